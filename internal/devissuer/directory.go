@@ -1,0 +1,92 @@
+package devissuer
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+)
+
+// An Account is a service account and the names of its groups.
+type Account struct {
+	Name   string
+	Groups []string
+}
+
+// A Client is an OAuth2 client: one audience, with its own issuer URL and keys.
+type Client struct {
+	Name string
+	// ScopeMaps grants scopes to the members of a group.
+	ScopeMaps map[string][]string
+	ClaimMaps []ClaimMap
+	// ShortNames makes preferred_username the account's name, not its SPN.
+	ShortNames bool
+	// LegacyCrypto signs with RS256, not ES256.
+	LegacyCrypto bool
+}
+
+// A ClaimMap adds values to a claim in the ID tokens of a group's members.
+type ClaimMap struct {
+	Claim  string
+	Group  string
+	Values []string
+	// Join makes the claim one string with this separator. Empty makes an array.
+	Join string
+}
+
+type client struct {
+	Client
+	key signingKey
+}
+
+// AddAccount creates or replaces an account.
+func (iss *Issuer) AddAccount(account Account) {
+	iss.locked(func() { iss.accounts[account.Name] = account })
+}
+
+// AddClient creates a client, or replaces it and so its signing key.
+func (iss *Issuer) AddClient(c Client) {
+	key := newSigningKey(c.LegacyCrypto)
+	iss.locked(func() { iss.clients[c.Name] = &client{Client: c, key: key} })
+}
+
+// RemoveClient deletes a client.
+func (iss *Issuer) RemoveClient(name string) { iss.locked(func() { delete(iss.clients, name) }) }
+
+// Grant creates the account, and for each name a client that gives the usual
+// scopes to its groups. It returns an API token of the account.
+func (iss *Issuer) Grant(account Account, clients ...string) string {
+	iss.AddAccount(account)
+	scopeMaps := map[string][]string{}
+	for _, group := range account.Groups {
+		scopeMaps[group] = []string{"openid", "groups", "groups_name"}
+	}
+	for _, name := range clients {
+		iss.AddClient(Client{Name: name, ScopeMaps: scopeMaps, ShortNames: true})
+	}
+	return iss.NewAPIToken(account.Name, APITokenOptions{Label: "tokenbroker"})
+}
+
+// allGroups adds the built-in group that Kanidm puts every account in.
+func (a Account) allGroups() []string {
+	return append([]string{"idm_all_accounts"}, a.Groups...)
+}
+
+func (c *client) grants(account Account, scope string) bool {
+	return slices.ContainsFunc(account.allGroups(), func(group string) bool {
+		return slices.Contains(c.ScopeMaps[group], scope)
+	})
+}
+
+func spn(name string) string { return name + "@" + Domain }
+
+func uuidOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return formatUUID(sum[:16])
+}
+
+func newUUID() string { return uuidOf(rand.Text()) }
+
+func formatUUID(b []byte) string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])
+}
