@@ -1,0 +1,88 @@
+package exchange
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+type claimSet map[string]json.RawMessage
+
+// values reads a claim as a list: an array's items, or the one value.
+func (claims claimSet) values(name string) []string {
+	raw, ok := claims[name]
+	if !ok {
+		return nil
+	}
+	var items []json.RawMessage
+	if json.Unmarshal(raw, &items) != nil {
+		items = []json.RawMessage{raw}
+	}
+	values := make([]string, len(items))
+	for i, item := range items {
+		if json.Unmarshal(item, &values[i]) != nil {
+			values[i] = string(item)
+		}
+	}
+	return values
+}
+
+// has also looks inside a single string, since a Kanidm claim map may join its
+// values with commas or spaces.
+func (claims claimSet) has(name, want string) bool {
+	values := claims.values(name)
+	if len(values) == 1 && claims[name][0] == '"' {
+		values = append(values, strings.FieldsFunc(values[0], func(r rune) bool { return r == ',' || r == ' ' })...)
+	}
+	return slices.Contains(values, want)
+}
+
+func (claims claimSet) public(algorithm string) Claims {
+	printable := func(name string) []string {
+		values := claims.values(name)
+		for i, value := range values {
+			values[i] = text.Printable(value)
+		}
+		return values
+	}
+	single := func(name string) string { return strings.Join(printable(name), " ") }
+	return Claims{
+		Issuer: single("iss"), Subject: single("sub"), Username: single("preferred_username"),
+		Groups: printable("groups"), ID: single("jti"), Algorithm: algorithm,
+	}
+}
+
+func (c *Client) checkRequiredClaims(claims claimSet) *Error {
+	for _, name := range slices.Sorted(maps.Keys(c.config.RequireClaims)) {
+		for _, want := range c.config.RequireClaims[name] {
+			if !claims.has(name, want) {
+				return c.missingClaim(claims, name, want)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Client) missingClaim(claims claimSet, name, want string) *Error {
+	if claims == nil {
+		return c.invalid("is opaque, so require_claims cannot be checked", "remove require_claims, or have the issuer send a JWT")
+	}
+	flaw := fmt.Sprintf("has no claim %q, and require_claims wants %q in it", name, want)
+	if values := claims.values(name); len(values) > 0 {
+		flaw = fmt.Sprintf("lacks %q in claim %q, which require_claims wants; it has %.300s", want, name, strings.Join(values, ", "))
+	}
+	switch {
+	case c.config.Kind == Generic:
+		return c.invalid(flaw, "grant it at the issuer, or correct require_claims")
+	case c.config.Token == AccessToken:
+		return c.invalid(flaw, "Kanidm puts groups and claim maps in the ID token only: set token to id")
+	case name == "groups":
+		return c.invalid(flaw, "run `kanidm group add-members GROUP ACCOUNT`; the scope groups gives SPNs, and groups_name gives short names")
+	}
+	return c.invalid(flaw, fmt.Sprintf("run `kanidm system oauth2 update-claim-map %s %s GROUP %s` for a group that the account is in",
+		c.config.Audience, name, want))
+}

@@ -1,0 +1,118 @@
+package exchange
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+const newAPITokenHint = "make a new one with `kanidm service-account api-token generate ACCOUNT LABEL` and put it in subject_token_file (in a pod, its Secret)"
+
+// refusal gives meaning to a reply that holds no token (RFC 6749, section 5.2).
+func (c *Client) refusal(r *response, credentials Credentials) *Error {
+	var reply struct {
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	_ = json.Unmarshal(r.body, &reply)
+	var failure *Error
+	switch {
+	case r.status >= 500 || r.status == http.StatusTooManyRequests:
+	// Kanidm sends these with status 400, but they pass.
+	case reply.Error == "server_error" || reply.Error == "temporarily_unavailable":
+		failure = r.fail(IssuerUnavailable, c.name()+" reported a fault of its own ("+reply.Error+")",
+			"look at the issuer's log; tokenbroker keeps retrying")
+	case c.config.Kind == Kanidm:
+		failure = c.kanidmRefusal(r, reply.Error, credentials.SubjectToken)
+	default:
+		failure = c.genericRefusal(r, reply.Error)
+	}
+	if failure == nil {
+		c.forgetIfMoved(r)
+		failure = c.unexpected("exchange", r)
+	}
+	if reply.Description != "" {
+		failure.Message += ": " + text.Quoted(reply.Description, credentials.secrets()...)
+	}
+	return failure
+}
+
+// forgetIfMoved has the next attempt discover again, unless the reply was
+// plainly an outage.
+func (c *Client) forgetIfMoved(r *response) {
+	if r.status < 500 && r.status != http.StatusTooManyRequests {
+		c.endpoint.Store(nil)
+	}
+}
+
+// kanidmRefusal supplies the descriptions that Kanidm leaves out.
+func (c *Client) kanidmRefusal(r *response, code string, subjectToken Secret) *Error {
+	client, scopes := c.config.Audience, strings.Join(c.config.Scopes, " ")
+	switch {
+	case r.status == http.StatusUnauthorized && len(r.body) == 0:
+		return c.unknownClient(r)
+	case code == "invalid_request":
+		return c.kanidmInvalidRequest(r, subjectToken)
+	case code == "access_denied":
+		return r.fail(AccessDenied,
+			fmt.Sprintf("Kanidm refused the scopes %q on client %q: no scope map grants them all to the account's groups", scopes, client),
+			fmt.Sprintf("run `kanidm system oauth2 update-scope-map %s GROUP %s` for a group that the account is in", client, scopes))
+	case code == "invalid_scope":
+		return r.fail(AccessDenied, fmt.Sprintf("Kanidm found a malformed scope in %q", scopes),
+			"correct scopes: each is letters, digits and _, in parts joined by - . or :")
+	case code == "invalid_target":
+		return r.fail(AccessDenied, fmt.Sprintf("Kanidm refused the audience or resource for client %q", client),
+			"remove resource, or set it to one of the client's redirect origins")
+	}
+	return nil
+}
+
+func (c *Client) kanidmInvalidRequest(r *response, subjectToken Secret) *Error {
+	const refused = "Kanidm refused the API token"
+	info, isAPIToken := apitoken.Parse(subjectToken.Reveal())
+	switch requested := c.config.RequestedTokenType; {
+	case len(c.config.Scopes) == 0:
+		return r.fail(AccessDenied, "Kanidm refused an exchange without a scope", "set scopes, for example to `openid groups`")
+	case c.config.SubjectTokenType != accessTokenType, requested != "" && requested != accessTokenType:
+		return r.fail(AccessDenied, "Kanidm exchanges only access tokens", "remove subject_token_type and requested_token_type")
+	case !isAPIToken:
+		return r.fail(CredentialRejected, refused+": it is malformed, or is not a service account's API token", newAPITokenHint)
+	case !info.Expiry.IsZero() && !info.Expiry.After(r.issuerNow()):
+		return r.fail(CredentialRejected,
+			fmt.Sprintf("%s %q: it expired at %s", refused, info.Label, info.Expiry.Format(time.RFC3339)), newAPITokenHint)
+	case info.Compact:
+		return r.fail(CredentialRejected, refused+": it has expired or been revoked, or its account is not valid", newAPITokenHint)
+	}
+	return r.fail(CredentialRejected,
+		fmt.Sprintf("%s %q: it has been revoked, its account is not valid, or another server issued it", refused, info.Label),
+		newAPITokenHint)
+}
+
+func (c *Client) unknownClient(r *response) *Error {
+	return r.fail(AccessDenied, fmt.Sprintf("Kanidm has no OAuth2 client named %q", c.config.Audience),
+		"set audience to a name from `kanidm system oauth2 list`, or create the client with `kanidm system oauth2 create`")
+}
+
+func (c *Client) genericRefusal(r *response, code string) *Error {
+	switch code {
+	case "invalid_request", "invalid_grant", "invalid_token":
+		return r.fail(CredentialRejected, "the issuer refused the subject token ("+code+")",
+			"check that subject_token_file holds a current token of the kind named by subject_token_type")
+	case "access_denied", "invalid_scope", "invalid_target":
+		return r.fail(AccessDenied, fmt.Sprintf("the issuer refused audience %q or its scopes (%s)", c.audience(), code),
+			"check audience, resource and scopes against what the issuer grants this client")
+	case "unauthorized_client", "unsupported_grant_type":
+		return r.fail(AccessDenied, "the issuer does not let this client exchange tokens ("+code+")",
+			"turn on token exchange (RFC 8693) for the client at the issuer")
+	}
+	if code == "invalid_client" || r.status == http.StatusUnauthorized {
+		return r.fail(AccessDenied, fmt.Sprintf("the issuer does not accept client %q", c.config.ClientID),
+			"check client_id and client_secret_file")
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package exchange
+
+import (
+	"math"
+	"time"
+)
+
+// A Token is a credential and what is known about it.
+type Token struct {
+	Value Secret
+	// IssuedAt and ExpiresAt are on the local clock, counted from when the request
+	// left, so they hold however wrong the issuer's clock is. ExpiresAt is zero
+	// only for a credential that came from no exchange.
+	IssuedAt, ExpiresAt time.Time
+	// ClockSkew is how far the issuer's clock is ahead of the local one.
+	ClockSkew time.Duration
+	// Claims is empty for an opaque token.
+	Claims Claims
+}
+
+// Claims are the verified, public facts of a token, safe to print.
+type Claims struct {
+	Issuer    string
+	Subject   string
+	Username  string
+	Groups    []string
+	ID        string // The "jti" claim.
+	Algorithm string
+}
+
+// Lifetime is how long the token lasts in all, or the longest Duration if it never expires.
+func (t Token) Lifetime() time.Duration {
+	if t.ExpiresAt.IsZero() {
+		return math.MaxInt64
+	}
+	return t.ExpiresAt.Sub(t.IssuedAt)
+}
+
+// Remaining is how long the token has left, or the longest Duration if it never expires.
+func (t Token) Remaining() time.Duration {
+	if t.ExpiresAt.IsZero() {
+		return math.MaxInt64
+	}
+	// The monotonic clock stops while a laptop sleeps, and the wall clock can be
+	// set back. Believe whichever says that more time has passed.
+	now := time.Now()
+	return min(t.ExpiresAt.Sub(now), t.ExpiresAt.Round(0).Sub(now))
+}

@@ -1,0 +1,132 @@
+package exchange
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// maxTokenSize keeps a token under Linux's limit for one variable, 128 KiB.
+const maxTokenSize = 120 << 10
+
+const checkIssuerHint = "check that issuer_url and audience name the right issuer, and what stands between it and this machine"
+
+// Public-key algorithms only: with "none" or an HMAC, anyone could sign.
+var algorithms = []string{
+	oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
+	oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512,
+}
+
+func (c *Client) invalid(flaw, hint string) *Error {
+	return &Error{Code: TokenInvalid, Message: fmt.Sprintf("the token for %q %s", c.audience(), flaw), Hint: hint}
+}
+
+func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (Token, *Error) {
+	raw := reply.AccessToken
+	// RFC 8693, section 2.2.1: access_token holds whichever type was requested.
+	if c.config.Token == IDToken && reply.IssuedType != idTokenType {
+		raw = reply.IDToken
+	}
+	switch {
+	case raw == "":
+		return Token{}, c.invalid("is missing: the reply holds no ID token", "add openid to scopes, or set token to access")
+	case len(raw) > maxTokenSize:
+		return Token{}, c.invalid("is larger than the limit of 120 KiB", "ask for groups_name in place of groups, or use a claim map")
+	case !text.IsToken(raw):
+		return Token{}, c.invalid("holds spaces or control characters", checkIssuerHint)
+	}
+
+	token := Token{Value: NewSecret(raw), IssuedAt: reply.sent, ClockSkew: reply.clockSkew()}
+	var limits []time.Duration
+	if seconds, err := reply.ExpiresIn.Int64(); err == nil {
+		limits = append(limits, time.Duration(max(min(seconds, 1<<31), 0))*time.Second)
+	}
+	var claims claimSet
+	if algorithm, signed := apitoken.JWSAlgorithm(raw); signed || c.config.Kind == Kanidm || c.config.Token == IDToken {
+		verified, failure := c.verifySignature(ctx, d, raw, algorithm)
+		if failure != nil {
+			return Token{}, failure
+		}
+		claimed, failure := c.checkRegisteredClaims(d, verified, reply.response)
+		if failure != nil {
+			return Token{}, failure
+		}
+		limits = append(limits, claimed...)
+		_ = verified.Claims(&claims) // Verify has parsed the same bytes.
+		token.Claims = claims.public(algorithm)
+	}
+	if len(limits) == 0 {
+		return Token{}, c.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")
+	}
+	// Timestamps are cut to the second, so up to one is already gone.
+	token.ExpiresAt = reply.sent.Add(slices.Min(limits) - time.Second)
+	if token.Remaining() <= 0 {
+		return Token{}, c.invalid("had expired when it arrived", "check the issuer's clock and its token lifetime")
+	}
+	if failure := c.checkRequiredClaims(claims); failure != nil {
+		return Token{}, failure
+	}
+	return token, nil
+}
+
+func (c *Client) verifySignature(ctx context.Context, d *discovery, raw, algorithm string) (*oidc.IDToken, *Error) {
+	if !slices.Contains(algorithms, algorithm) {
+		return nil, c.invalid(fmt.Sprintf("is not signed with a public key (alg %.10q)", algorithm), checkIssuerHint)
+	}
+	// Verify flattens its errors and trusts the local clock, so it checks the
+	// signature alone and checkRegisteredClaims does the rest.
+	config := &oidc.Config{SupportedSigningAlgs: algorithms, SkipClientIDCheck: true, SkipIssuerCheck: true, SkipExpiryCheck: true}
+	for fetched := false; ; fetched = true {
+		if keys := c.keys.Load(); keys != nil {
+			verified, err := oidc.NewVerifier(d.Issuer, &oidc.StaticKeySet{PublicKeys: *keys}, config).Verify(ctx, raw)
+			if err == nil {
+				return verified, nil
+			}
+		}
+		if fetched {
+			return nil, c.invalid("is malformed, or its signature matches none of the issuer's keys", checkIssuerHint)
+		}
+		// The issuer may have rotated its keys.
+		if failure := c.fetchKeys(ctx, d); failure != nil {
+			return nil, failure
+		}
+	}
+}
+
+// checkRegisteredClaims returns the upper bounds that the claims put on the token's life.
+func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *response) ([]time.Duration, *Error) {
+	if token.Issuer != d.Issuer {
+		return nil, c.invalid(fmt.Sprintf("comes from issuer %.200q, not %q", token.Issuer, d.Issuer), checkIssuerHint)
+	}
+	forResource := c.config.Kind == Generic && c.config.Resource != "" && slices.Contains(token.Audience, c.config.Resource)
+	if !forResource && !slices.Contains(token.Audience, c.audience()) {
+		return nil, c.invalid(fmt.Sprintf("is meant for another audience, %.200s", fmt.Sprintf("%q", token.Audience)), checkIssuerHint)
+	}
+	if token.Expiry.IsZero() {
+		return nil, c.invalid("has no known lifetime", "have the issuer put exp in its tokens")
+	}
+	// Either our clock or the one behind the Date header may be wrong. A token is
+	// refused only when it is out of date on both.
+	earlier, later := r.issuerNow(), r.received
+	if later.Before(earlier) {
+		earlier, later = later, earlier
+	}
+	var validity struct {
+		NotBefore *jwt.NumericDate `json:"nbf"`
+	}
+	if token.Claims(&validity) == nil && validity.NotBefore.Time().After(later.Add(time.Minute)) {
+		return nil, c.invalid("is not valid yet", "check the issuer's clock")
+	}
+	limits := []time.Duration{token.Expiry.Sub(earlier)}
+	if !token.IssuedAt.IsZero() {
+		limits = append(limits, token.Expiry.Sub(token.IssuedAt))
+	}
+	return limits, nil
+}

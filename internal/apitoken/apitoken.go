@@ -1,0 +1,69 @@
+// Package apitoken reads what a Kanidm API token says about itself. Only Kanidm
+// can verify one, so the result explains failures and never decides access.
+package apitoken
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// Info is the public part of an API token.
+type Info struct {
+	// Compact tokens hold only their ID, so the other fields are unknown.
+	Compact   bool
+	AccountID string
+	Label     string
+	// Expiry is zero for a token that never expires.
+	Expiry    time.Time
+	ReadWrite bool
+}
+
+// Parse reports false for anything that is not shaped like a Kanidm API token.
+func Parse(token string) (Info, bool) {
+	parts := strings.Split(token, ".")
+	if algorithm, ok := JWSAlgorithm(token); !ok || algorithm != "HS256" || len(parts) != 3 {
+		return Info{}, false
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil {
+		return Info{}, false
+	}
+	var claims struct {
+		AccountID string `json:"account_id"`
+		Label     string `json:"label"`
+		Expiry    *int64 `json:"expiry"`
+		Purpose   string `json:"purpose"`
+	}
+	if json.Unmarshal(payload, &claims) != nil || claims.AccountID == "" {
+		const uuidSize = 16
+		return Info{Compact: len(payload) == uuidSize}, len(payload) == uuidSize
+	}
+	info := Info{
+		AccountID: text.Printable(claims.AccountID),
+		Label:     text.Printable(claims.Label),
+		ReadWrite: claims.Purpose == "readwrite",
+	}
+	if claims.Expiry != nil {
+		info.Expiry = time.Unix(*claims.Expiry, 0).UTC()
+	}
+	return info, true
+}
+
+// JWSAlgorithm returns the "alg" of a token that starts with a JWS header. An
+// encrypted token (RFC 7516) is not one.
+func JWSAlgorithm(token string) (string, bool) {
+	encoded, _, dotted := strings.Cut(token, ".")
+	raw, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(encoded, "="))
+	var header struct {
+		Algorithm  string `json:"alg"`
+		Encryption string `json:"enc"`
+	}
+	if !dotted || err != nil || json.Unmarshal(raw, &header) != nil || header.Encryption != "" {
+		return "", false
+	}
+	return header.Algorithm, true
+}

@@ -1,0 +1,86 @@
+// Package transport is how tokenbroker reaches other servers: verified TLS,
+// the proxy named by HTTPS_PROXY, bounded set-up, and no redirects.
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// Roots is the system's roots plus those in extraPEM. Nil means the system's alone.
+func Roots(extraPEM []byte) *x509.CertPool {
+	if len(extraPEM) == 0 {
+		return nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(extraPEM)
+	return roots
+}
+
+// New returns an HTTP/1.1 transport. A request that times out takes its
+// connection with it, so one hung connection never holds up another request.
+func New(roots *x509.CertPool) *http.Transport {
+	const setUpTimeout = 4 * time.Second
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	return &http.Transport{
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            (&net.Dialer{Timeout: setUpTimeout}).DialContext,
+		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    setUpTimeout,
+		Protocols:              protocols,
+		IdleConnTimeout:        5 * time.Second,
+		MaxIdleConnsPerHost:    64,
+		MaxResponseHeaderBytes: 1 << 20,
+	}
+}
+
+// Client follows no redirect: a 307 would post the credential again, elsewhere.
+func Client(rt http.RoundTripper) *http.Client {
+	return &http.Client{
+		Transport:     rt,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// Explain turns a failed request into its cause and its cure. caSetting names
+// the setting that adds roots for this server.
+func Explain(err error, caSetting string) (cause, hint string) {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
+		return "cannot resolve " + dnsErr.Name + ": " + dnsErr.Err, "check the host name and this machine's DNS"
+	}
+	if certErr, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "its TLS certificate is not trusted: " + certErr.Err.Error(),
+			"if a private CA signed it, put that CA's PEM file in " + caSetting + "; else check the host name and this machine's clock"
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		return "it does not speak TLS", "check the port"
+	}
+	const checkNetwork = "check that it is up, and that HTTPS_PROXY, NO_PROXY and network policies let this machine reach it"
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() || errors.Is(err, context.DeadlineExceeded) {
+		return "no answer in time", checkNetwork
+	}
+	// net/http quotes the bytes of a malformed reply, which may echo the request.
+	cause, _, _ = strings.Cut(err.Error(), `"`)
+	return text.Safe(strings.TrimRight(cause, ": ")), checkNetwork
+}
+
+// IsLoopback reports whether host, without a port, can only mean this machine.
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
