@@ -1,0 +1,73 @@
+package client
+
+import "time"
+
+// A Token is what a tool presents to a target. For a proxied target it is the
+// proxy's key, never the credential.
+type Token struct {
+	Token string `json:"token"`
+	// ExpiresAt and ExpiresIn, in seconds, are zero for a static token or a key.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	ExpiresIn int64     `json:"expires_in,omitzero"`
+}
+
+// A Target says how tools reach one service.
+type Target struct {
+	Name     string `json:"name"`
+	Provider string `json:"provider"`
+	// URL is where tools connect: the service, or its proxy. It may be empty.
+	URL string `json:"url,omitempty"`
+	// Upstream is the service behind the proxy, and empty without one.
+	Upstream string `json:"upstream,omitempty"`
+	// CAFile holds the roots that URL needs, if it needs any.
+	CAFile string `json:"ca_file,omitempty"`
+	// Fingerprint is a digest of the settings that decide whose token this is.
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Status is what a broker holds. It has no token in it.
+type Status struct {
+	Version string         `json:"version"`
+	Ready   bool           `json:"ready"`
+	Targets []TargetStatus `json:"targets"`
+}
+
+// TargetStatus is the state of one target.
+type TargetStatus struct {
+	Name     string `json:"name"`
+	Provider string `json:"provider"`
+	// State is "starting", "ok", "degraded" (renewal fails, but a good token
+	// remains) or "failing".
+	State    string   `json:"state"`
+	Identity string   `json:"identity,omitempty"`
+	Groups   []string `json:"groups,omitempty"`
+	Proxy    string   `json:"proxy,omitempty"`
+	// ExpiresIn and ClockSkew are in seconds.
+	ExpiresAt         time.Time `json:"expires_at,omitzero"`
+	ExpiresIn         int64     `json:"expires_in,omitzero"`
+	NextRenewal       time.Time `json:"next_renewal,omitzero"`
+	ClockSkew         int64     `json:"clock_skew,omitzero"`
+	APITokenExpiresAt time.Time `json:"api_token_expires_at,omitzero"`
+	// LastError is the latest failure, kept after recovery.
+	LastError   *Error    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+}
+
+// A Report is the result of `tokenbroker doctor`.
+type Report struct {
+	OK     bool    `json:"ok"`
+	Checks []Check `json:"checks"`
+}
+
+// A Check is one link in the chain from the settings to the service.
+type Check struct {
+	// Target is empty for a check of the whole broker.
+	Target string `json:"target,omitempty"`
+	Name   string `json:"check"`
+	// Result is "pass", "warn", "fail" or "skip".
+	Result  string `json:"result"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+	// Code is the kind of a failure.
+	Code Code `json:"error,omitempty"`
+}
