@@ -1,0 +1,132 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+)
+
+// url returns nil for an empty or bad value. It never quotes the value, which
+// may hold a password.
+func (c *checker) url(v value) *url.URL {
+	if v.text == "" {
+		return nil
+	}
+	const example = "write it like https://host.example.com"
+	raw := v.text
+	if !strings.Contains(raw, "://") {
+		raw = "https://" + raw
+	}
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil || !text.IsToken(raw) || text.LooksLikeToken(u.Host) || !isHost(u.Hostname()) ||
+		strings.HasSuffix(u.Host, ":") || u.Port() != "" && !isPort(u.Port()):
+		c.fail(v.wrong("is not a URL", example))
+	case u.Scheme != "https" && u.Scheme != "http":
+		c.fail(v.wrong("must start with https://", example))
+	case u.User != nil:
+		c.fail(v.wrong("holds a user name or password", "remove everything up to the @"))
+	case u.RawQuery != "" || u.Fragment != "":
+		c.fail(v.wrong("has a ? or # part", "remove it"))
+	default:
+		defaultPort := map[string]string{"https": ":443", "http": ":80"}[u.Scheme]
+		host := strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+		return &url.URL{Scheme: u.Scheme, Host: host, Path: strings.TrimSuffix(path.Clean("/"+u.Path), "/")}
+	}
+	return nil
+}
+
+func isHost(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Zone() == ""
+	}
+	return host != "" && strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
+}
+
+func isPort(port string) bool {
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
+}
+
+// issuerURL also takes the URLs that people copy from Kanidm's pages and from
+// other clients' settings.
+func (c *checker) issuerURL(v value, kind exchange.Kind) string {
+	u := c.url(v)
+	if u == nil {
+		return ""
+	}
+	if u.Scheme != "https" {
+		c.fail(v.wrong("is http://, which would expose the API token", "use https://, with issuer_ca_file for a private CA"))
+	}
+	u.Path, _, _ = strings.Cut(u.Path, "/.well-known/openid-configuration")
+	if kind == exchange.Kanidm {
+		if first, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/"); first != "" && first != "oauth2" && first != "ui" {
+			c.fail(v.wrong("has a path that is not Kanidm's", "give Kanidm's origin alone; for another server, set issuer_kind to generic"))
+		}
+		u.Path = ""
+	}
+	return u.String()
+}
+
+func (c *checker) serviceURL(v value, t Target, allowHTTP bool) string {
+	u := c.url(v)
+	switch {
+	case u == nil:
+		return ""
+	case u.Scheme == "https":
+	case t.Provider.Kubeconfig && t.ProxyAddr == "":
+		c.fail(v.wrong("is http://, to which Kubernetes clients send no credential", "use https://"))
+	case !allowHTTP && !transport.IsLoopback(u.Hostname()):
+		c.fail(v.wrong("is http://, so the token would cross the network in the clear", "use https://, or set allow_http to true on the target"))
+	}
+	if t.Provider.Git {
+		u.Path = strings.TrimSuffix(u.Path, "/api/v1")
+	}
+	return u.String()
+}
+
+func (c *checker) address(v value) string {
+	if v.text == "" {
+		return ""
+	}
+	host, port, err := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(v.text, "http://"), "/"))
+	if err != nil || !isPort(port) || host != "" && !isHost(host) {
+		c.fail(v.wrong("is not a host and a port", "write it like 127.0.0.1:8702"))
+		return ""
+	}
+	if strings.EqualFold(host, "localhost") {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port)
+}
+
+func (c *checker) proxyAddress(v value) string {
+	address := c.address(v)
+	if host, _, _ := net.SplitHostPort(address); address != "" && !transport.IsLoopback(host) {
+		c.fail(v.wrong("is not a loopback address", "write it like 127.0.0.1:8702: the proxy must not be reachable from other machines"))
+	}
+	return address
+}
+
+func (c *checker) distinctListeners(config *Config) {
+	owners := map[string]string{config.MetricsAddr: "metrics_addr"}
+	for _, t := range config.Targets {
+		if t.ProxyAddr == "" || strings.HasSuffix(t.ProxyAddr, ":0") {
+			continue
+		}
+		owner := "proxy_addr of target " + t.Name
+		if other, taken := owners[t.ProxyAddr]; taken {
+			c.fail(fault.Usage(fmt.Sprintf("%s and %s are both %s", other, owner, t.ProxyAddr), "give each its own port"))
+		}
+		owners[t.ProxyAddr] = owner
+	}
+}

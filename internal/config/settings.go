@@ -1,0 +1,135 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// Sources are the places that settings come from, strongest first.
+type Sources struct {
+	// DirFlag and FileFlag are --dir and --config.
+	DirFlag, FileFlag string
+	Environ           []string
+}
+
+// Settings are read but not yet checked: enough for a command that only talks
+// to a running broker.
+type Settings struct {
+	file         string
+	top          section
+	subjectToken exchange.Secret
+	names        []string
+	targets      map[string]section
+}
+
+type section map[string]value
+
+// A value is one setting as it was written.
+type value struct {
+	// where names the setting and its place: "url of target a (x.yaml:4)", or a variable.
+	where string
+	// base is the folder that a relative path starts from.
+	base   string
+	text   string
+	claims map[string][]string
+}
+
+// Read gathers the settings. It fails on unknown names and bad syntax.
+func Read(sources Sources) (*Settings, error) {
+	s := &Settings{top: section{}, targets: map[string]section{}}
+	variables := ownVariables(sources.Environ)
+	file := value{where: "--config", text: sources.FileFlag}
+	if file.text == "" {
+		file = variables[configVariable]
+	}
+	if file.text != "" {
+		if err := s.readFile(file); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.readVariables(variables); err != nil {
+		return nil, err
+	}
+	if sources.DirFlag != "" {
+		s.top["dir"] = value{where: "--dir", text: sources.DirFlag}
+	}
+	return s, nil
+}
+
+// HasTargets reports whether there is anything to broker.
+func (s *Settings) HasTargets() bool { return len(s.names) > 0 }
+
+// Dir is the broker's folder, as an absolute path.
+func (s *Settings) Dir() (string, error) {
+	if dir := s.top["dir"]; dir.text != "" {
+		return dir.path()
+	}
+	return client.DefaultDir()
+}
+
+func (s *Settings) setTargets(where string, names []string) error {
+	if len(names) > MaxTargets {
+		return fault.Usage(fmt.Sprintf("%s names %d targets, more than the limit of %d", where, len(names), MaxTargets),
+			"split them among several brokers")
+	}
+	seen := map[string]string{}
+	for _, name := range names {
+		if !isSafeName(name) {
+			return fault.Usage(fmt.Sprintf("%s: the target name %s is not safe as a file name", where, text.Quoted(name)),
+				"use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit; set audience if the client has another name")
+		}
+		if twin, ok := seen[variablePart(name)]; ok {
+			return fault.Usage(fmt.Sprintf("%s: targets %q and %q would share their variables", where, twin, name), "rename or remove one")
+		}
+		seen[variablePart(name)] = name
+		if s.targets[name] == nil {
+			s.targets[name] = section{}
+		}
+	}
+	s.names = names
+	return nil
+}
+
+func isSafeName(name string) bool {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return strings.IndexAny(name, alphanumeric) == 0 && len(name) <= 64 &&
+		strings.Trim(name, alphanumeric+"-_.") == "" && !text.LooksLikeToken(name)
+}
+
+func (v value) wrong(problem, cure string) error { return fault.Usage(v.where+" "+problem, cure) }
+
+func (v value) path() (string, error) {
+	path := v.text
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", v.wrong("starts with ~, but HOME is not set", "write the whole path")
+		}
+		path = filepath.Join(home, rest)
+	}
+	if strings.ContainsFunc(path, unicode.IsControl) {
+		return "", v.wrong("holds a line break or another control character", "give the path of a file, not its content")
+	}
+	// A file may be named by a commit hash, which looks like a token.
+	if text.LooksLikeToken(path) && !strings.HasPrefix(path, "/") && !strings.Contains(path, "./") {
+		return "", v.wrong("holds what looks like a token, not a path", "put the token in a file, and give that file's path")
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(cmp.Or(v.base, "."), path)
+	}
+	return filepath.Abs(path)
+}
+
+// list takes commas, spaces or both, and the brackets and quotes of a pasted YAML list.
+func (v value) list() []string {
+	return strings.FieldsFunc(v.text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'`, r) })
+}

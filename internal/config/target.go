@@ -1,0 +1,124 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// none turns off a parameter that has a default.
+const none = "none"
+
+func (c *checker) target(name string, s section, shared Target) Target {
+	var t Target
+	if s["static_token_file"].text != "" {
+		c.unset(s, "has no effect with static_token_file, which makes no exchange", "remove one of the two",
+			"audience", "scopes", "token", "require_claims", "resource", "requested_token_type", "subject_token_file")
+		t = Target{Static: true, Credential: c.credential(s, "static_token_file")}
+	} else {
+		t = c.exchangingTarget(name, s, shared)
+	}
+	t.Name = name
+	var known bool
+	if t.Provider, known = providers.Lookup(cmp.Or(c.oneOf(s["provider"], providers.Names()...), name)); !known {
+		t.Provider, _ = providers.Lookup("generic")
+	}
+	t.CA = c.certificates(s["ca_file"])
+	t.ProxyAddr = c.proxyAddress(s["proxy_addr"])
+	t.URL = c.serviceURL(s["url"], t, c.boolean(s["allow_http"]))
+	switch {
+	case t.ProxyAddr != "" && t.Provider.Key == nil:
+		c.fail(s["proxy_addr"].wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
+	case t.ProxyAddr != "" && t.URL == "":
+		c.fail(s["proxy_addr"].wrong("is set without url", "set url to the service that the proxy leads to"))
+	}
+	return t
+}
+
+func (c *checker) exchangingTarget(name string, s section, t Target) Target {
+	if s["subject_token_file"].text != "" {
+		t.Credential = c.credential(s, "subject_token_file")
+	}
+	e := &t.Exchange
+	e.Audience = cmp.Or(c.word(s["audience"]), name)
+	e.Scopes = c.scopes(s["scopes"])
+	e.Token = exchange.TokenKind(c.oneOf(s["token"], "id", "access"))
+	e.RequireClaims = c.claims(s["require_claims"])
+	e.Resource = c.word(s["resource"])
+	e.RequestedTokenType = c.tokenType(s["requested_token_type"])
+
+	if e.Kind == exchange.Kanidm {
+		e.Token = cmp.Or(e.Token, exchange.IDToken)
+		c.checkForKanidm(name, s, e)
+	} else if e.Token = cmp.Or(e.Token, exchange.AccessToken); e.Audience == none {
+		if e.Audience = ""; e.Resource == "" && e.ClientID == "" {
+			c.fail(s["audience"].wrong("is none, so nothing says whom the token must be for", "set resource or client_id"))
+		}
+	}
+	switch {
+	case e.IssuerURL == "":
+		c.fail(fault.Usage(fmt.Sprintf("issuer_url is not set, and target %s needs an exchange", name),
+			"set issuer_url, such as https://idm.example.com, or give the target a static_token_file"))
+	case t.Credential.File == "" && t.Credential.Value.Reveal() == "":
+		c.fail(fault.Usage(fmt.Sprintf("subject_token_file is not set, and target %s needs an API token to exchange", name),
+			"set subject_token_file, or put the token in "+SubjectTokenVariable+"; an empty variable counts as unset"))
+	}
+	return t
+}
+
+func (c *checker) checkForKanidm(name string, s section, e *exchange.Config) {
+	// Kanidm finds a client by any case, then compares the audience with its lower-case name.
+	e.Audience = strings.ToLower(e.Audience)
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	switch {
+	case strings.IndexAny(e.Audience, letters) != 0 || strings.Trim(e.Audience, letters+"0123456789-_.") != "" || len(e.Audience) > 64:
+		c.fail(fault.Usage(cmp.Or(s["audience"].where, "the audience of target "+name)+" cannot be the name of a Kanidm client",
+			"set audience to a name from `kanidm system oauth2 list`"))
+	case len(e.Scopes) == 0:
+		c.fail(s["scopes"].wrong("is empty, and Kanidm needs a scope", "remove it to get `openid groups`"))
+	case e.Token == exchange.IDToken && !slices.Contains(e.Scopes, "openid"):
+		c.fail(s["scopes"].wrong("lacks openid, without which Kanidm issues no ID token", "add openid, or set token to access"))
+	case e.RequestedTokenType != "" && !strings.HasSuffix(e.RequestedTokenType, ":access_token"):
+		c.fail(s["requested_token_type"].wrong("is refused by Kanidm", "remove it; token picks the ID or the access token"))
+	}
+}
+
+func (c *checker) scopes(v value) []string {
+	if v.text == "" {
+		return []string{"openid", "groups"}
+	}
+	scopes := v.list()
+	if slices.Equal(scopes, []string{none}) {
+		return nil
+	}
+	for _, scope := range scopes {
+		c.word(value{where: "each scope in " + v.where, text: scope})
+	}
+	return scopes
+}
+
+// claims takes a YAML mapping, or the `a=x,b=y` that fits a variable.
+func (c *checker) claims(v value) map[string][]string {
+	const cure = "write `require_claims: {name: value}`, or name=value,name=value in a variable"
+	claims := v.claims
+	if v.text != "" {
+		claims = map[string][]string{}
+		v.text = strings.NewReplacer(" = ", "=", ": ", "=", "{", "", "}", "").Replace(v.text)
+		for _, pair := range v.list() {
+			name, want, _ := strings.Cut(pair, "=")
+			claims[name] = append(claims[name], want)
+		}
+	}
+	for name, wanted := range claims {
+		if name == "" || len(wanted) == 0 || slices.Contains(wanted, "") {
+			c.fail(v.wrong("has a claim without a name or a value: "+text.Quoted(name), cure))
+		}
+	}
+	return claims
+}

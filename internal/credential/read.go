@@ -1,0 +1,107 @@
+// Package credential gets a target's token: it reads the long-lived secret as
+// people really save it, exchanges it, and notices when it changes.
+package credential
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+const maxFileSize = 120 << 10
+
+// Read returns the token that c names, read anew. Errors are *exchange.Error.
+func Read(c config.Credential) (exchange.Secret, error) {
+	content, err := readText(c)
+	if err != nil {
+		return exchange.Secret{}, err
+	}
+	token := clean(content)
+	switch {
+	case token == "":
+		return exchange.Secret{}, rejected(c, "is empty", "put the token in it")
+	case !text.IsToken(token):
+		return exchange.Secret{}, rejected(c, "holds more than a token: spaces, several lines or non-ASCII characters",
+			"keep only the token itself, on one line")
+	}
+	return exchange.NewSecret(token), nil
+}
+
+// readClientSecret only trims: unlike a token, a password may hold any character.
+func readClientSecret(c config.Credential) (exchange.Secret, error) {
+	if c.File == "" {
+		return exchange.Secret{}, nil
+	}
+	content, err := readText(c)
+	if err == nil && content == "" {
+		err = rejected(c, "is empty", "put the client's secret in it")
+	}
+	return exchange.NewSecret(content), err
+}
+
+func readText(c config.Credential) (string, error) {
+	if c.File == "" {
+		return strings.TrimSpace(text.Decode([]byte(c.Value.Reveal()))), nil
+	}
+	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
+		return "", rejected(c, "is not a regular file",
+			"name the file that holds the token; to pass on a program's output, use "+config.SubjectTokenVariable)
+	}
+	content, err := files.ReadLimited(c.File, maxFileSize)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", rejected(c, "does not exist", "create it with the token inside; in a pod, check the Secret's name and key")
+	case errors.Is(err, fs.ErrPermission):
+		return "", rejected(c, fmt.Sprintf("is not readable by uid %d", os.Geteuid()),
+			"change its owner or mode; in a pod without fsGroup, give the Secret volume defaultMode 0444")
+	case err != nil:
+		return "", rejected(c, "cannot be read: "+err.Error(), "name a file that holds only the token")
+	}
+	return strings.TrimSpace(text.Decode(content)), nil
+}
+
+func rejected(c config.Credential, problem, cure string) error {
+	subject := strings.TrimSpace(c.Setting + " " + c.File)
+	return &exchange.Error{Code: exchange.CredentialRejected, Message: text.Safe(subject + " " + problem), Hint: cure}
+}
+
+// clean undoes what copying and templating do to a token.
+func clean(content string) string {
+	token := unwrap(content)
+	// A Secret's value is often encoded once too often. An opaque token may be
+	// base64 by nature, so decode only when the result is plainly a token.
+	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(token), "")); err == nil {
+		if inner := unwrap(text.Decode(decoded)); isRecognisable(inner) {
+			return inner
+		}
+	}
+	return token
+}
+
+func unwrap(s string) string {
+	const wrapping = " \t\r\n\"'`“”‘’\u00a0\u200b"
+	s = strings.Trim(s, wrapping)
+	for _, prefix := range []string{"authorization:", "bearer ", "token "} {
+		if len(s) > len(prefix) && strings.EqualFold(s[:len(prefix)], prefix) {
+			s = strings.Trim(s[len(prefix):], wrapping)
+		}
+	}
+	return s
+}
+
+func isRecognisable(token string) bool {
+	const forgejoTokenSize = 20
+	_, isJWS := apitoken.JWSAlgorithm(token)
+	raw, err := hex.DecodeString(token)
+	return isJWS || err == nil && len(raw) == forgejoTokenSize
+}

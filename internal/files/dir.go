@@ -1,0 +1,112 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// WrapperNames are the names under which the binary stands in for OpenTofu.
+var WrapperNames = []string{"terraform", "tofu"}
+
+// Dir is the broker's folder.
+type Dir string
+
+func (d Dir) join(parts ...string) string {
+	return filepath.Join(append([]string{string(d)}, parts...)...)
+}
+
+// Socket is the path of the socket.
+func (d Dir) Socket() string { return d.join("broker.sock") }
+
+// Kubeconfig is the path of the kubeconfig.
+func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
+
+// Token is the path of a target's token.
+func (d Dir) Token(target string) string { return d.join("tokens", target) }
+
+// CA is the path of the roots that tools need for a target.
+func (d Dir) CA(target string) string { return d.join("ca", target+".pem") }
+
+// Proxy is the path of something that a target's proxy keeps across restarts.
+func (d Dir) Proxy(target, extension string) string { return d.join("proxy", target+extension) }
+
+// Binary is the path of the installed tokenbroker.
+func (d Dir) Binary() string { return d.join("bin", "tokenbroker") }
+
+// Cache is the folder of commands that run without a broker.
+func (d Dir) Cache() string { return d.join("cache") }
+
+// An Owner is the one broker that may write to a Dir.
+type Owner struct {
+	Dir
+	gid    int
+	unlock func()
+}
+
+// Own locks the folder, creating it if need be, and clears what an earlier
+// broker left. Unless gid is -1, that group may read the files without secrets.
+// The error is ErrLocked if another broker runs there.
+func Own(d Dir, gid int) (*Owner, error) {
+	// An existing folder is left as it is: a pod's volume belongs to root.
+	if _, err := os.Stat(string(d)); errors.Is(err, fs.ErrNotExist) {
+		if err := makeDir(string(d), gid); err != nil {
+			return nil, err
+		}
+	}
+	unlock, err := TryLock(d.join("broker.lock"))
+	if err != nil {
+		return nil, err
+	}
+	o := &Owner{Dir: d, gid: gid, unlock: unlock}
+	if err := o.clear(); err != nil {
+		unlock()
+		return nil, err
+	}
+	return o, nil
+}
+
+// clear removes only what a broker wrote, in case dir names a folder with other uses.
+func (o *Owner) clear() error {
+	if err := os.Remove(o.Socket()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, folder := range []string{".", "tokens", "ca", "proxy", "bin"} {
+		entries, _ := os.ReadDir(o.join(folder))
+		for _, entry := range entries {
+			if leftover, _ := filepath.Match(tempPrefix+"[0-9]*", entry.Name()); leftover {
+				_ = os.Remove(o.join(folder, entry.Name()))
+			}
+		}
+	}
+	return nil
+}
+
+// Release removes the socket and frees the folder. The kubeconfig, the binary
+// and the proxies' keys stay for clients that outlive a restart.
+func (o *Owner) Release() {
+	_ = o.clear()
+	o.unlock()
+}
+
+// WriteSecret writes a file for this user alone.
+func (o *Owner) WriteSecret(path string, content []byte) error { return o.write(path, content, -1) }
+
+// WritePublic writes a file that the socket's group may also read.
+func (o *Owner) WritePublic(path string, content []byte) error { return o.write(path, content, o.gid) }
+
+func (o *Owner) write(path string, content []byte, gid int) error {
+	if folder := filepath.Dir(path); folder != string(o.Dir) {
+		if err := makeDir(folder, gid); err != nil {
+			return err
+		}
+	}
+	// On a full volume, a restart must not fail over a file that is already right.
+	if existing, err := ReadLimited(path, int64(len(content))); err == nil && slices.Equal(existing, content) {
+		return setAccess(path, 0o600, gid)
+	}
+	return write(path, bytes.NewReader(content), 0o600, gid)
+}

@@ -1,0 +1,44 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// Install copies the program at source to Binary, and links the wrapper's names to it.
+func (o *Owner) Install(source string) error {
+	folder := filepath.Dir(o.Binary())
+	if err := makeDir(folder, o.gid); err != nil {
+		return err
+	}
+	program, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	original, err := program.Stat()
+	if err != nil {
+		return err
+	}
+	// A restart finds its own copy, and need not hold two in an in-memory volume.
+	installed, err := os.Stat(o.Binary())
+	if err != nil || installed.Size() != original.Size() || !installed.ModTime().Equal(original.ModTime()) {
+		if err := write(o.Binary(), program, 0o700, o.gid); err != nil {
+			return err
+		}
+		if err := os.Chtimes(o.Binary(), original.ModTime(), original.ModTime()); err != nil {
+			return err
+		}
+	}
+	// Each link appears in one step: a runner that found none would start the real tofu bare.
+	for _, name := range WrapperNames {
+		temp := filepath.Join(folder, tempPrefix+"0"+name)
+		if err := os.Symlink(filepath.Base(o.Binary()), temp); err != nil {
+			return err
+		}
+		if err := os.Rename(temp, filepath.Join(folder, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

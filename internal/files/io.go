@@ -1,0 +1,88 @@
+// Package files owns the broker's folder: its layout, its lock, and writes that
+// leave a file whole or absent.
+package files
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const tempPrefix = ".tmp-"
+
+// ReadLimited reads a file of at most limit bytes.
+func ReadLimited(path string, limit int64) ([]byte, error) {
+	// Without O_NONBLOCK, opening a pipe that has no writer would wait for ever.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err == nil && int64(len(content)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", path, limit>>10)
+	}
+	return content, err
+}
+
+// Write replaces a file in one step, with mode 0600.
+func Write(path string, content []byte) error {
+	return write(path, bytes.NewReader(content), 0o600, -1)
+}
+
+// write does not sync: everything here is made again after a crash.
+func write(path string, content io.Reader, mode fs.FileMode, gid int) (err error) {
+	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = temp.Close()
+			_ = os.Remove(temp.Name())
+		}
+	}()
+	if _, err := io.Copy(temp, content); err != nil {
+		return err
+	}
+	if err := setAccess(temp.Name(), mode, gid); err != nil {
+		return err
+	}
+	if err := temp.Close(); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}
+
+// setAccess sets the owner's permissions and, unless gid is -1, lets that group
+// read and run what the owner may.
+func setAccess(path string, mode fs.FileMode, gid int) error {
+	if gid >= 0 {
+		if err := os.Chown(path, -1, gid); err != nil {
+			return err
+		}
+		mode |= mode & 0o500 >> 3
+	}
+	return os.Chmod(path, mode)
+}
+
+// MakePrivateDir makes sure that path is a folder of this user, closed to others.
+func MakePrivateDir(path string) error { return makeDir(path, -1) }
+
+func makeDir(path string, gid int) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || !info.IsDir() || int(stat.Uid) != os.Geteuid() {
+		return fmt.Errorf("%s is not a folder of this user", path)
+	}
+	return setAccess(path, 0o700, gid)
+}

@@ -1,0 +1,45 @@
+package providers
+
+import (
+	"net/http"
+	"strings"
+)
+
+func init() {
+	register(Provider{Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer})
+}
+
+// genericVariables gives a target named my-api MY_API_TOKEN, MY_API_URL and MY_API_CA_FILE.
+func genericVariables(a Access) map[string]string {
+	prefix := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(a.Target))
+	if strings.IndexAny(prefix, "0123456789") == 0 {
+		prefix = "_" + prefix
+	}
+	variables := map[string]string{prefix + "_TOKEN": a.Token}
+	if a.URL != nil {
+		variables[prefix+"_URL"] = a.URL.String()
+	}
+	if a.CAFile != "" {
+		variables[prefix+"_CA_FILE"] = a.CAFile
+	}
+	return variables
+}
+
+// authorizationKey reads `Bearer X`, `token X`, and X as a Basic password.
+func authorizationKey(r *http.Request) string {
+	if user, password, ok := r.BasicAuth(); ok {
+		if password == "" || password == "x-oauth-basic" {
+			return user
+		}
+		return password
+	}
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "token") {
+		return strings.TrimSpace(key)
+	}
+	return ""
+}
+
+func authorizeBearer(r *http.Request, credential string) {
+	r.Header.Set("Authorization", "Bearer "+credential)
+}

@@ -1,0 +1,64 @@
+package providers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// A Probe is what an identity check needs.
+type Probe struct {
+	// Client must follow no redirect.
+	Client *http.Client
+	// URL is the service itself, without a trailing slash.
+	URL   string
+	Token string
+	// Issuer, Audience and Algorithm are empty unless the token is an exchanged JWT.
+	Issuer, Audience, Algorithm string
+}
+
+// Identity is who a service takes the caller for, in its own, unfiltered words.
+type Identity struct {
+	Username string
+	Groups   []string
+}
+
+// A Refusal is a service's answer that it does not know the caller.
+type Refusal struct {
+	// Message says what happened, and Hint what to do about it.
+	Message, Hint string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// ask sends one request. The reply is nil unless it is a success in JSON.
+func ask[T any](ctx context.Context, p Probe, method, path, scheme, body string) (reply *T, status int, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, p.URL+path, strings.NewReader(body))
+	if err != nil {
+		return nil, 0, err
+	}
+	request.Header.Set("Authorization", scheme+" "+p.Token)
+	request.Header.Set("Accept", "application/json")
+	if body != "" {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := p.Client.Do(request)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 || json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil {
+		reply = nil
+	}
+	return reply, response.StatusCode, nil
+}
+
+func unrecognisedReply(service string, status int) error {
+	return &Refusal{
+		Message: fmt.Sprintf("the reply (HTTP %d) is not what %s sends", status, service),
+		Hint:    "check url, and any gateway or login page in front of the service",
+	}
+}
