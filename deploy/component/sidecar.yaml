@@ -1,0 +1,77 @@
+# Keep the JSON comments. kustomize has no schema for this kind, and reads them
+# as one: without them it would replace each list instead of merging into it.
+# Its openapi field would do the same, but at the cost of every built-in schema.
+apiVersion: infra.contrib.fluxcd.io/v1alpha2
+kind: Terraform
+metadata:
+  name: any
+spec:
+  runnerPodTemplate:
+    spec:
+      env: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+        # The wrapper comes first, then the stock runner's own PATH.
+        - name: PATH
+          value: /run/tokenbroker/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+        # Should the wrapper be bypassed, the provider still does not act as the runner.
+        - name: KUBE_CONFIG_PATH
+          value: /run/tokenbroker/kubeconfig
+      volumeMounts: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+        - name: tokenbroker
+          mountPath: /run/tokenbroker
+          readOnly: true
+      volumes: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+        - name: tokenbroker
+          emptyDir:
+            medium: Memory
+            sizeLimit: 48Mi
+        # The resource supplies secretName.
+        - name: tokenbroker-secret
+          secret:
+            # A missing Secret then fails the plan, with the cause, and does not
+            # leave the pod waiting.
+            optional: true
+            # The template has no fsGroup, so the file belongs to root.
+            defaultMode: 0444
+      initContainers: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+        - name: tokenbroker
+          image: tokenbroker
+          args: [serve]
+          restartPolicy: Always
+          env: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+            - name: TOKENBROKER_DIR
+              value: /run/tokenbroker
+            - name: TOKENBROKER_INSTALL
+              value: "true"
+            - name: TOKENBROKER_SUBJECT_TOKEN_FILE
+              value: /var/run/secrets/tokenbroker/token
+          volumeMounts: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+            - name: tokenbroker
+              mountPath: /run/tokenbroker
+            - name: tokenbroker-secret
+              mountPath: /var/run/secrets/tokenbroker
+              readOnly: true
+          # The command waits for the broker, so the first call passes.
+          startupProbe:
+            exec:
+              command: [/tokenbroker, ready, --wait, 10s]
+            timeoutSeconds: 25
+            periodSeconds: 1
+            failureThreshold: 3
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 10m
+              memory: 48Mi
+            limits:
+              memory: 128Mi
+          securityContext:
+            # The runner's uid: the socket and the files are open to their owner alone.
+            runAsUser: 65532
+            runAsGroup: 65532
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault

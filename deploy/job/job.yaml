@@ -1,0 +1,79 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: tofu-apply
+spec:
+  backoffLimit: 0
+  ttlSecondsAfterFinished: 3600
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: tofu
+      securityContext:
+        runAsUser: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: tokenbroker
+          image: tokenbroker
+          args: [serve]
+          # A native sidecar: it stops when tofu does, so the Job completes.
+          restartPolicy: Always
+          env:
+            - {name: TOKENBROKER_DIR, value: /run/tokenbroker}
+            - {name: TOKENBROKER_INSTALL, value: "true"}
+            - {name: TOKENBROKER_SUBJECT_TOKEN_FILE, value: /var/run/secrets/tokenbroker/token}
+            - {name: TOKENBROKER_ISSUER_URL, value: "https://idm.example.com"}
+            - {name: TOKENBROKER_TARGETS, value: kubernetes}
+            - {name: TOKENBROKER_TARGET_KUBERNETES_URL, value: "https://kubernetes.default.svc"}
+            - {name: TOKENBROKER_TARGET_KUBERNETES_CA_FILE, value: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt}
+          volumeMounts:
+            - {name: tokenbroker, mountPath: /run/tokenbroker}
+            - {name: tokenbroker-secret, mountPath: /var/run/secrets/tokenbroker, readOnly: true}
+          startupProbe:
+            exec: {command: [/tokenbroker, ready, --wait, 10s]}
+            timeoutSeconds: 25
+            periodSeconds: 1
+            failureThreshold: 3
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests: {cpu: 10m, memory: 48Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      containers:
+        - name: tofu
+          # Any image with a shell and tofu on the PATH below.
+          image: opentofu
+          workingDir: /tmp
+          command: [/bin/sh, -ec]
+          args:
+            - |
+              cp /source/*.tf .
+              tofu init -input=false
+              tofu apply -input=false -auto-approve
+          env:
+            - {name: HOME, value: /tmp}
+            - {name: PATH, value: "/run/tokenbroker/bin:/usr/local/bin:/usr/bin:/bin"}
+            - {name: KUBE_CONFIG_PATH, value: /run/tokenbroker/kubeconfig}
+          volumeMounts:
+            - {name: tokenbroker, mountPath: /run/tokenbroker, readOnly: true}
+            - {name: source, mountPath: /source, readOnly: true}
+            - {name: temp, mountPath: /tmp}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      volumes:
+        - name: tokenbroker
+          emptyDir: {medium: Memory, sizeLimit: 48Mi}
+        - name: tokenbroker-secret
+          secret: {secretName: tofu-token, optional: true, defaultMode: 0444}
+        - name: source
+          configMap: {name: tofu-root}
+        - name: temp
+          emptyDir: {}

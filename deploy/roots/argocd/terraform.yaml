@@ -1,0 +1,36 @@
+apiVersion: infra.contrib.fluxcd.io/v1alpha2
+kind: Terraform
+metadata:
+  name: argocd-config
+  namespace: flux-system
+  labels:
+    tokenbroker/sidecar: "true"
+spec:
+  interval: 10m
+  approvePlan: auto
+  path: ./argocd
+  sourceRef:
+    kind: GitRepository
+    name: iac
+  varsFrom:
+    - kind: Secret
+      name: argocd-config-vars
+  runnerPodTemplate:
+    spec:
+      volumes:
+        - name: tokenbroker-secret
+          secret:
+            secretName: argocd-config-token
+      initContainers:
+        - name: tokenbroker
+          env:
+            - name: TOKENBROKER_ISSUER_URL
+              value: https://idm.example.com
+            - name: TOKENBROKER_TARGETS
+              value: argocd
+            - name: TOKENBROKER_TARGET_ARGOCD_URL
+              value: https://argocd.example.com
+            - name: TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS
+              value: argocd_role=admin
+            - name: TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR
+              value: 127.0.0.1:8701

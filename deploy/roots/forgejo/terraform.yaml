@@ -1,0 +1,34 @@
+apiVersion: infra.contrib.fluxcd.io/v1alpha2
+kind: Terraform
+metadata:
+  name: forgejo-config
+  namespace: flux-system
+  labels:
+    tokenbroker/sidecar: "true"
+spec:
+  interval: 10m
+  approvePlan: auto
+  path: ./forgejo
+  sourceRef:
+    kind: GitRepository
+    name: iac
+  varsFrom:
+    - kind: Secret
+      name: forgejo-config-vars
+  runnerPodTemplate:
+    spec:
+      volumes:
+        - name: tokenbroker-secret
+          secret:
+            secretName: forgejo-config-token
+      initContainers:
+        - name: tokenbroker
+          env:
+            - name: TOKENBROKER_TARGETS
+              value: forgejo
+            - name: TOKENBROKER_TARGET_FORGEJO_URL
+              value: https://git.example.com
+            - name: TOKENBROKER_TARGET_FORGEJO_STATIC_TOKEN_FILE
+              value: /var/run/secrets/tokenbroker/token
+            - name: TOKENBROKER_TARGET_FORGEJO_PROXY_ADDR
+              value: 127.0.0.1:8702
