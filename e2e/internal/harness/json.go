@@ -1,0 +1,16 @@
+package harness
+
+import (
+	"encoding/json"
+	"testing"
+)
+
+// Decode parses a program's JSON output.
+func Decode[T any](t testing.TB, text string) T {
+	t.Helper()
+	var value T
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return value
+}

@@ -1,0 +1,84 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+)
+
+// ToolsDir is where e2e/install-tools puts the pinned programs.
+func ToolsDir() string {
+	if dir := os.Getenv("E2E_TOOLS"); dir != "" {
+		return dir
+	}
+	return filepath.Join(os.Getenv("HOME"), ".cache", "tokenbroker", "tools")
+}
+
+// RepoRoot is the checkout's top folder.
+func RepoRoot() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Tool returns the path of a pinned program, or else of the one on PATH.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	if path, err := exec.LookPath(filepath.Join(ToolsDir(), "bin", name)); err == nil {
+		return path
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Fatalf("%s is neither in %s nor on PATH: run e2e/install-tools", name, ToolsDir())
+	}
+	return path
+}
+
+// SharedTool is Tool at a path that any uid may run, alone in its folder so
+// that the folder can go on PATH.
+func SharedTool(t testing.TB, name string) string {
+	t.Helper()
+	path := sharedPath(t, name, name)
+	Check(t, linkOrCopy(Tool(t, name), path))
+	return path
+}
+
+// OptionalTool returns the program that a variable names, and skips the test
+// if it is unset. It is for programs that install-tools cannot install.
+func OptionalTool(t testing.TB, variable string) string {
+	t.Helper()
+	path := os.Getenv(variable)
+	if path == "" {
+		t.Skipf("%s does not name a program", variable)
+	}
+	return path
+}
+
+// Tokenbroker returns the static binary, built once, which any uid may run.
+func Tokenbroker(t testing.TB) string {
+	t.Helper()
+	path := sharedPath(t, "tokenbroker", "tokenbroker")
+	Check(t, build())
+	return path
+}
+
+var build = sync.OnceValue(func() error {
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(sharedDir, "tokenbroker", "tokenbroker"), "./cmd/tokenbroker")
+	cmd.Dir = RepoRoot()
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building tokenbroker: %w\n%s", err, output)
+	}
+	return nil
+})
+
+func sharedPath(t testing.TB, folder, name string) string {
+	t.Helper()
+	if sharedDir == "" {
+		t.Fatal("this package's TestMain must call harness.Main")
+	}
+	return filepath.Join(sharedDir, folder, name)
+}
