@@ -60,7 +60,9 @@ func (c *Client) checkRequiredClaims(claims claimSet) *Error {
 	for _, name := range slices.Sorted(maps.Keys(c.config.RequireClaims)) {
 		for _, want := range c.config.RequireClaims[name] {
 			if !claims.has(name, want) {
-				return c.missingClaim(claims, name, want)
+				failure := c.missingClaim(claims, name, want)
+				failure.MissingClaim = name
+				return failure
 			}
 		}
 	}

@@ -16,6 +16,8 @@ import (
 
 // IssuerInfo is what an issuer tells anyone who asks.
 type IssuerInfo struct {
+	// Answered means that DNS and TLS worked and a reply came.
+	Answered bool
 	// URL is the "iss" of its tokens.
 	URL string
 	// KanidmVersion is empty for other issuers.
@@ -56,7 +58,7 @@ func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) 
 	if failure != nil {
 		return nil, IssuerInfo{}, failure
 	}
-	info := IssuerInfo{KanidmVersion: r.kanidmVersion(), ClockSkew: r.clockSkew()}
+	info := IssuerInfo{Answered: true, KanidmVersion: r.kanidmVersion(), ClockSkew: r.clockSkew()}
 	// An ingress also answers 404 while Kanidm is away, but without Kanidm's headers.
 	if r.status == http.StatusNotFound && c.config.Kind == Kanidm && (info.KanidmVersion != "" || r.operationID() != "") {
 		return nil, info, c.unknownClient(r)

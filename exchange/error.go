@@ -24,6 +24,8 @@ type Error struct {
 	Message, Hint string
 	// OperationID finds the request in Kanidm's log.
 	OperationID string
+	// MissingClaim is the required claim that a verified token failed on.
+	MissingClaim string
 	// RetryAfter is how long the issuer asked to be left alone.
 	RetryAfter time.Duration
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-const newAPITokenHint = "make a new one with `kanidm service-account api-token generate ACCOUNT LABEL` and put it in subject_token_file (in a pod, its Secret)"
-
 // refusal gives meaning to a reply that holds no token (RFC 6749, section 5.2).
 func (c *Client) refusal(r *response, credentials Credentials) *Error {
 	var reply struct {
@@ -81,16 +79,16 @@ func (c *Client) kanidmInvalidRequest(r *response, subjectToken Secret) *Error {
 	case c.config.SubjectTokenType != accessTokenType, requested != "" && requested != accessTokenType:
 		return r.fail(AccessDenied, "Kanidm exchanges only access tokens", "remove subject_token_type and requested_token_type")
 	case !isAPIToken:
-		return r.fail(CredentialRejected, refused+": it is malformed, or is not a service account's API token", newAPITokenHint)
+		return r.fail(CredentialRejected, refused+": it is malformed, or is not a service account's API token", apitoken.ReplaceHint)
 	case !info.Expiry.IsZero() && !info.Expiry.After(r.issuerNow()):
 		return r.fail(CredentialRejected,
-			fmt.Sprintf("%s %q: it expired at %s", refused, info.Label, info.Expiry.Format(time.RFC3339)), newAPITokenHint)
+			fmt.Sprintf("%s %q: it expired at %s", refused, info.Label, info.Expiry.Format(time.RFC3339)), apitoken.ReplaceHint)
 	case info.Compact:
-		return r.fail(CredentialRejected, refused+": it has expired or been revoked, or its account is not valid", newAPITokenHint)
+		return r.fail(CredentialRejected, refused+": it has expired or been revoked, or its account is not valid", apitoken.ReplaceHint)
 	}
 	return r.fail(CredentialRejected,
 		fmt.Sprintf("%s %q: it has been revoked, its account is not valid, or another server issued it", refused, info.Label),
-		newAPITokenHint)
+		apitoken.ReplaceHint)
 }
 
 func (c *Client) unknownClient(r *response) *Error {

@@ -11,6 +11,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
+// ReplaceHint is the cure for an API token that Kanidm does not take, or soon will not.
+const ReplaceHint = "make a new one with `kanidm service-account api-token generate ACCOUNT LABEL` and put it in subject_token_file (in a pod, its Secret)"
+
 // Info is the public part of an API token.
 type Info struct {
 	// Compact tokens hold only their ID, so the other fields are unknown.
@@ -20,6 +23,12 @@ type Info struct {
 	// Expiry is zero for a token that never expires.
 	Expiry    time.Time
 	ReadWrite bool
+}
+
+// ExpiresSoon reports whether it is time to replace the token.
+func (i Info) ExpiresSoon() bool {
+	const notice = 14 * 24 * time.Hour
+	return !i.Expiry.IsZero() && time.Until(i.Expiry) < notice
 }
 
 // Parse reports false for anything that is not shaped like a Kanidm API token.

@@ -6,7 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"log/slog"
-	"os/user"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,12 +122,15 @@ func (c *checker) boolean(v value) bool {
 	return false
 }
 
-func (c *checker) logLevel(v value) slog.Level {
+func (c *checker) logLevel(v value) slog.Leveler {
+	if v.text == "" {
+		return nil
+	}
 	if strings.EqualFold(v.text, "warning") {
 		return slog.LevelWarn
 	}
 	var level slog.Level
-	_ = level.UnmarshalText([]byte(cmp.Or(c.oneOf(v, "debug", "info", "warn", "error"), "info")))
+	_ = level.UnmarshalText([]byte(c.oneOf(v, "debug", "info", "warn", "error")))
 	return level
 }
 
@@ -143,13 +146,17 @@ func (c *checker) group(v value) int {
 	if v.text == "" {
 		return -1
 	}
+	// os/user would tie the binary to the C library's name service.
 	id := v.text
-	if group, err := user.LookupGroup(v.text); err == nil {
-		id = group.Gid
+	groups, _ := os.ReadFile("/etc/group")
+	for line := range strings.Lines(string(groups)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == v.text {
+			id = fields[2]
+		}
 	}
 	gid, err := strconv.ParseUint(id, 10, 31)
 	if err != nil {
-		c.fail(v.wrong("names no group", "use a group's name or number"))
+		c.fail(v.wrong("names no group", "use a number, or a name from /etc/group"))
 	}
 	return int(gid)
 }

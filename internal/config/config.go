@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -45,7 +46,8 @@ type Config struct {
 	// SocketGID is -1 unless socket_group is set.
 	SocketGID   int
 	MetricsAddr string
-	LogLevel    slog.Level
+	// LogLevel is nil unless set.
+	LogLevel slog.Leveler
 	// LogFormat is "text", "json", or empty to suit the output.
 	LogFormat string
 
@@ -94,6 +96,23 @@ func (c *Config) Target(name string) (Target, error) {
 		return Target{}, fault.UnknownTarget(name, c.Names())
 	}
 	return c.Targets[i], nil
+}
+
+// Select returns the named targets, or all of them if names is empty.
+func (c *Config) Select(names []string) ([]Target, error) {
+	for _, name := range names {
+		if _, err := c.Target(name); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(c.Targets), func(t Target) bool {
+		return len(names) > 0 && !slices.Contains(names, t.Name)
+	}), nil
+}
+
+// Describe is the target as tools see it when they connect directly.
+func (t Target) Describe() client.Target {
+	return client.Target{Name: t.Name, Provider: t.Provider.Name, URL: t.URL, Fingerprint: t.Fingerprint()}
 }
 
 // Fingerprint changes with any setting that decides whose token this is or

@@ -2,11 +2,12 @@ package files
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 )
 
 // WrapperNames are the names under which the binary stands in for OpenTofu.
@@ -21,6 +22,9 @@ func (d Dir) join(parts ...string) string {
 
 // Socket is the path of the socket.
 func (d Dir) Socket() string { return d.join("broker.sock") }
+
+// Lock is the path of the file that a running broker holds locked.
+func (d Dir) Lock() string { return d.join("broker.lock") }
 
 // Kubeconfig is the path of the kubeconfig.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
@@ -40,6 +44,17 @@ func (d Dir) Binary() string { return d.join("bin", "tokenbroker") }
 // Cache is the folder of commands that run without a broker.
 func (d Dir) Cache() string { return d.join("cache") }
 
+// Store keeps content in the cache under a name made from its digest, so that
+// two sets of settings never overwrite each other's file.
+func (d Dir) Store(kind string, content []byte) (path string, err error) {
+	digest := sha256.Sum256(content)
+	path = filepath.Join(d.Cache(), kind+"-"+hex.EncodeToString(digest[:12]))
+	if err := MakePrivateDir(d.Cache()); err != nil {
+		return "", err
+	}
+	return path, Write(path, content)
+}
+
 // An Owner is the one broker that may write to a Dir.
 type Owner struct {
 	Dir
@@ -57,7 +72,7 @@ func Own(d Dir, gid int) (*Owner, error) {
 			return nil, err
 		}
 	}
-	unlock, err := TryLock(d.join("broker.lock"))
+	unlock, err := TryLock(d.Lock())
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +120,7 @@ func (o *Owner) write(path string, content []byte, gid int) error {
 		}
 	}
 	// On a full volume, a restart must not fail over a file that is already right.
-	if existing, err := ReadLimited(path, int64(len(content))); err == nil && slices.Equal(existing, content) {
+	if bytes.Equal(ReadPrivate(path), content) {
 		return setAccess(path, 0o600, gid)
 	}
 	return write(path, bytes.NewReader(content), 0o600, gid)

@@ -21,8 +21,8 @@ func (o *Owner) Install(source string) error {
 		return err
 	}
 	// A restart finds its own copy, and need not hold two in an in-memory volume.
-	installed, err := os.Stat(o.Binary())
-	if err != nil || installed.Size() != original.Size() || !installed.ModTime().Equal(original.ModTime()) {
+	installed, err := os.Lstat(o.Binary())
+	if err != nil || !isOwn(installed) || installed.Size() != original.Size() || !installed.ModTime().Equal(original.ModTime()) {
 		if err := write(o.Binary(), program, 0o700, o.gid); err != nil {
 			return err
 		}

@@ -29,6 +29,21 @@ func ReadLimited(path string, limit int64) ([]byte, error) {
 	return content, err
 }
 
+// ReadPrivate returns a small file that this user owns, or nil. In a folder that
+// others may write to, any other file could have been planted.
+func ReadPrivate(path string) []byte {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || !isOwn(info) {
+		return nil
+	}
+	content, _ := ReadLimited(path, 1<<20)
+	return content
+}
+
+func isOwn(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
 // Write replaces a file in one step, with mode 0600.
 func Write(path string, content []byte) error {
 	return write(path, bytes.NewReader(content), 0o600, -1)
@@ -81,7 +96,7 @@ func makeDir(path string, gid int) error {
 	if err != nil {
 		return err
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || !info.IsDir() || int(stat.Uid) != os.Geteuid() {
+	if !info.IsDir() || !isOwn(info) {
 		return fmt.Errorf("%s is not a folder of this user", path)
 	}
 	return setAccess(path, 0o700, gid)

@@ -3,9 +3,15 @@ package kube
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // A Cluster is one Kubernetes target.
@@ -14,10 +20,40 @@ type Cluster struct {
 	CA             []byte
 }
 
+// Clusters picks the targets that get a context, and reads their CA files.
+func Clusters(targets []client.Target) ([]Cluster, error) {
+	var clusters []Cluster
+	for _, target := range targets {
+		if !HasContext(target) {
+			continue
+		}
+		cluster := Cluster{Target: target.Name, Server: target.URL}
+		if target.CAFile != "" {
+			var err error
+			if cluster.CA, err = os.ReadFile(target.CAFile); err != nil {
+				return nil, err
+			}
+		}
+		clusters = append(clusters, cluster)
+	}
+	return clusters, nil
+}
+
+// HasContext reports whether a target belongs in a kubeconfig.
+func HasContext(target client.Target) bool {
+	provider, _ := providers.Lookup(target.Provider)
+	return provider.Kubeconfig && target.URL != ""
+}
+
 // A Plugin is the command line of tokenbroker, without its subcommand.
 type Plugin struct {
 	Command string
 	Flags   []string
+}
+
+// SocketPlugin asks the broker in dir, whatever settings its caller has.
+func SocketPlugin(command, dir string) Plugin {
+	return Plugin{Command: command, Flags: []string{"--dir", dir, "--socket-only"}}
 }
 
 // deadEnd is the context of a broker without a Kubernetes target. Given no
@@ -50,6 +86,15 @@ func Kubeconfig(clusters []Cluster, plugin Plugin) []byte {
 	}
 	return fmt.Appendf(nil, "apiVersion: v1\nkind: Config\ncurrent-context: %s\nclusters:\n%susers:\n%scontexts:\n%s",
 		quote(current.Target), &servers, &users, &contexts)
+}
+
+// HasCurrentContext reports whether the file is a kubeconfig that picks a context.
+func HasCurrentContext(path string) bool {
+	var kubeconfig struct {
+		CurrentContext string `yaml:"current-context"`
+	}
+	content, err := os.ReadFile(path)
+	return err == nil && yaml.Unmarshal(content, &kubeconfig) == nil && kubeconfig.CurrentContext != ""
 }
 
 // quote relies on Go's escapes all being valid in a double-quoted YAML string.

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
+)
+
+// Short enough to watch a renewal.
+const demoLifetime = 6 * time.Second
+
+func newDemoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo [-- COMMAND [ARG...]]",
+		Short: "Show the whole flow on a built-in issuer, with nothing to set up",
+		Example: `  tokenbroker demo
+  tokenbroker demo -- tokenbroker status`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			issuer, err := devissuer.Start()
+			if err != nil {
+				return err
+			}
+			defer issuer.Close()
+			own, err := demoSettings(issuer)
+			if err != nil {
+				return err
+			}
+			if len(args) > 0 {
+				return hostAndRun(cmd.Context(), own, nil, 0, args)
+			}
+			issuer.SetLifetime(demoLifetime)
+			return host(cmd.Context(), own, func(ctx context.Context, c connection) error { return showDemo(ctx, issuer, c.socket) })
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+// demoSettings sets up the issuer as the Kanidm guide would, and ignores the user's own settings.
+func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
+	account := devissuer.Account{Name: "tofu-demo", Groups: []string{"k8s_configmap_writers", "argocd_admins"}}
+	apiToken := issuer.Grant(account, "kubernetes", "forgejo", "vault")
+	issuer.AddClient(devissuer.Client{
+		Name: "argocd", ShortNames: true,
+		ScopeMaps: map[string][]string{"argocd_admins": {"openid", "groups", "groups_name"}},
+		ClaimMaps: []devissuer.ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}},
+	})
+	settings, err := config.Read(config.Sources{Environ: []string{
+		"TOKENBROKER_ISSUER_URL=" + issuer.URL,
+		"TOKENBROKER_SUBJECT_TOKEN=" + apiToken,
+		"TOKENBROKER_DIR=" + os.TempDir(), // host replaces it.
+		"TOKENBROKER_TARGETS=kubernetes,argocd,forgejo,vault",
+		"TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin",
+	}})
+	if err != nil {
+		return nil, err
+	}
+	own, err := settings.Check()
+	if err != nil {
+		return nil, err
+	}
+	own.IssuerCA = issuer.CA
+	return own, nil
+}
+
+func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Client) error {
+	status, err := socket.Status(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := socket.Token(ctx, "argocd", 0)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("A stand-in for Kanidm runs at %s. Its tokens last %s; Kanidm's last 15m.\n", issuer.URL, demoLifetime)
+	fmt.Print("The broker traded one API token for a verified token per target:\n\n")
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  TARGET\tIDENTITY\tTIME LEFT\tGROUPS")
+	for _, t := range status.Targets {
+		groups := strings.ReplaceAll(doctor.Groups(t.Groups), "@"+devissuer.Domain, "")
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", t.Name, t.Identity, timeLeft(t), groups)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+
+	fmt.Print("\nIt renews near half-life, without being asked. Watching argocd:\n\n")
+	renewed, err := awaitRenewal(ctx, socket, first)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("  %s with %s still left on the old token; the new one has %s\n", paint(green, "renewed"),
+		time.Until(first.ExpiresAt).Round(100*time.Millisecond), time.Until(renewed.ExpiresAt).Round(100*time.Millisecond))
+	fmt.Print("\nNext, run a command with these tokens: tokenbroker demo -- tokenbroker doctor\n")
+	return nil
+}
+
+func awaitRenewal(ctx context.Context, socket client.Client, old client.Token) (client.Token, error) {
+	for {
+		token, err := socket.Token(ctx, "argocd", 0)
+		if err != nil || token.Token != old.Token {
+			return token, err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/toolenv"
+)
+
+func newGitCredentialCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:       "git-credential get|store|erase",
+		Short:     "Answer git's request for a Forgejo target's credential",
+		Example:   `  git config credential.https://git.example.com.helper '!tokenbroker git-credential'`,
+		Args:      takes("get, store or erase"),
+		ValidArgs: []string{"get", "store", "erase"},
+	}
+	only := cmd.Flags().String("target", "", "answer only for the target with this `name`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// There is nothing to store or erase, and git wants unknown actions ignored.
+		if args[0] != "get" {
+			_, err := io.Copy(io.Discard, io.LimitReader(os.Stdin, 1<<20))
+			return err
+		}
+		return answerGit(cmd.Context(), g, *only)
+	}
+	return cmd
+}
+
+func answerGit(ctx context.Context, g *globals, only string) error {
+	c, err := g.connect(ctx, server.ViaGit)
+	if err != nil {
+		return err
+	}
+	broker := c.broker()
+	targets, err := broker.Targets(ctx)
+	if err != nil {
+		return err
+	}
+	target, found, err := toolenv.GitTarget(os.Stdin, slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only }))
+	if !found {
+		return err
+	}
+	token, err := broker.Token(ctx, target.Name, 0)
+	if err != nil {
+		// Otherwise git would bury the cause under a prompt for a password.
+		_ = result("quit=1\n")
+		return err
+	}
+	reply := "username=tokenbroker\npassword=" + token.Token + "\n"
+	if !token.ExpiresAt.IsZero() {
+		reply += fmt.Sprintf("password_expiry_utc=%d\n", token.ExpiresAt.Unix())
+	}
+	return result(reply)
+}

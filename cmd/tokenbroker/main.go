@@ -1,0 +1,88 @@
+// Command tokenbroker trades one long-lived token for short-lived ones, and
+// hands those to kubectl, OpenTofu, Argo CD and git.
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/harden"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+func main() {
+	if err := harden.Process(); err != nil {
+		warn(err.Error())
+	}
+	if name := filepath.Base(os.Args[0]); slices.Contains(files.WrapperNames, name) {
+		os.Exit(report(wrap(name, os.Args[1:])))
+	}
+	os.Exit(report(newRootCommand().Execute()))
+}
+
+// globals are the flags of every command.
+type globals struct {
+	config, dir string
+	socketOnly  bool
+}
+
+func newRootCommand() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "tokenbroker",
+		Short: "Short-lived tokens for Kubernetes, Argo CD, Forgejo and Vault, from one Kanidm API token",
+		Example: `  tokenbroker demo
+  tokenbroker --config tokenbroker.yaml doctor
+  tokenbroker --config tokenbroker.yaml run -- tofu apply`,
+		Args:                       unknownCommand,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, text.Safe(err.Error())) })
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.config, "config", "", "the settings `file` (or TOKENBROKER_CONFIG)")
+	flags.StringVar(&g.dir, "dir", "", "the broker's `folder` (or TOKENBROKER_DIR)")
+	flags.BoolVar(&g.socketOnly, "socket-only", false, "ask the broker in --dir, and ignore all settings")
+	root.AddCommand(
+		newServeCommand(g), newTokenCommand(g), newExecCredentialCommand(g), newKubeconfigCommand(g),
+		newEnvCommand(g), newRunCommand(g), newGitCredentialCommand(g), newReadyCommand(g),
+		newStatusCommand(g), newDoctorCommand(g), newDemoCommand(), newVersionCommand(), newCompletionCommand(),
+	)
+	return root
+}
+
+func usage(cmd *cobra.Command, problem string) error {
+	return fault.Usage(problem, "usage: "+cmd.UseLine()+"; see `"+cmd.CommandPath()+" --help`")
+}
+
+func unknownCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	hint := "see `tokenbroker --help`"
+	if similar := root.SuggestionsFor(args[0]); len(similar) > 0 {
+		hint = "did you mean `tokenbroker " + similar[0] + "`?"
+	}
+	return fault.Usage("unknown command "+text.Quoted(args[0]), hint)
+}
+
+// takes wants exactly the named argument, or none. Unlike cobra's checks, it
+// does not repeat an argument, which may be a misplaced token.
+func takes(argument string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case argument == "" && len(args) > 0:
+			return usage(cmd, cmd.Name()+" takes no arguments")
+		case argument != "" && (len(args) != 1 || args[0] == ""):
+			return usage(cmd, cmd.Name()+" takes one argument: "+argument)
+		}
+		return nil
+	}
+}

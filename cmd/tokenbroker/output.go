@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/child"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+)
+
+// Standard output carries the result alone. Everything else goes to standard error.
+
+// exitStatus ends the program with a code, when there is nothing more to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// report prints what happened and what to do, and returns the exit code.
+func report(err error) int {
+	if status, silent := errors.AsType[exitStatus](err); silent || err == nil {
+		return int(status)
+	}
+	failure := fault.From(err)
+	fmt.Fprintln(os.Stderr, "tokenbroker: error: "+withOperationID(failure))
+	if failure.Hint != "" {
+		fmt.Fprintln(os.Stderr, "tokenbroker: hint: "+failure.Hint)
+	}
+	if start, ok := errors.AsType[*child.StartError](err); ok {
+		return start.ExitCode()
+	}
+	return fault.ExitCode(failure.Code)
+}
+
+func withOperationID(failure *client.Error) string {
+	if failure.OperationID == "" {
+		return failure.Message
+	}
+	return failure.Message + " (operation ID " + failure.OperationID + ")"
+}
+
+func warn(message string) { fmt.Fprintln(os.Stderr, "tokenbroker: warning: "+message) }
+
+func result[T string | []byte](content T) error {
+	_, err := os.Stdout.Write([]byte(content))
+	return err
+}
+
+func resultAsJSON[T client.Status | client.Report](content T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(content)
+}
+
+// outputFormat is the value of --output.
+type outputFormat string
+
+func (f *outputFormat) String() string { return string(*f) }
+func (f *outputFormat) Type() string   { return "text|json" }
+
+func (f *outputFormat) Set(value string) error {
+	if value != "text" && value != "json" {
+		return errors.New("use text or json")
+	}
+	*f = outputFormat(value)
+	return nil
+}
+
+func addOutputFlag(cmd *cobra.Command) *outputFormat {
+	format := outputFormat("text")
+	cmd.Flags().VarP(&format, "output", "o", "the format of the result")
+	return &format
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// ANSI colours.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	faint  = "2"
+)
+
+// paint colours words for standard output, if that is a terminal that wants colour.
+func paint(colour, words string) string {
+	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !isTerminal(os.Stdout) {
+		return words
+	}
+	return "\x1b[" + colour + "m" + words + "\x1b[0m"
+}
+
+func newLogger(c *config.Config, defaultLevel slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogLevel == nil {
+		options.Level = defaultLevel
+	}
+	if c.LogFormat == "text" || c.LogFormat == "" && isTerminal(os.Stderr) {
+		return slog.New(slog.NewTextHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewJSONHandler(os.Stderr, options))
+}

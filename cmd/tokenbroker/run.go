@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/child"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/toolenv"
+)
+
+func newRunCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command with the targets' variables, hosting a broker for it if none runs",
+		Example: `  tokenbroker run -- tofu apply
+  tokenbroker run --target argocd -- argocd app list`,
+	}
+	cmd.Flags().SetInterspersed(false)
+	targets := cmd.Flags().StringSlice("target", nil, "use only the targets with these `names`")
+	_ = cmd.RegisterFlagCompletionFunc("target", g.completeTargets)
+	minTTL := addMinTTLFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usage(cmd, "run needs a command")
+		}
+		c, err := g.connect(cmd.Context(), server.ViaEnv)
+		if err != nil {
+			return err
+		}
+		if c.own != nil {
+			return hostAndRun(cmd.Context(), c.own, *targets, *minTTL, args)
+		}
+		request, err := c.environmentRequest(*targets, *minTTL)
+		if err != nil {
+			return err
+		}
+		environment, err := childEnvironment(cmd.Context(), request, g.longLivedSecrets())
+		if err != nil {
+			return err
+		}
+		return child.Become(args, environment.List())
+	}
+	return cmd
+}
+
+func hostAndRun(ctx context.Context, own *config.Config, targets []string, minTTL time.Duration, args []string) error {
+	secrets := secretsIn(own)
+	var err error
+	if own.Targets, err = own.Select(targets); err != nil {
+		return err
+	}
+	return host(ctx, own, func(ctx context.Context, c connection) error {
+		request, err := c.environmentRequest(nil, minTTL)
+		if err != nil {
+			return err
+		}
+		environment, err := childEnvironment(ctx, request, secrets)
+		if err != nil {
+			return err
+		}
+		code, err := child.Run(args, environment.List())
+		if err != nil {
+			return err
+		}
+		return exitStatus(code)
+	})
+}
+
+// childEnvironment has the targets' variables and the way to the broker, but no
+// settings and no long-lived secret.
+func childEnvironment(ctx context.Context, request toolenv.Request, secrets []string) (toolenv.Environment, error) {
+	request.Inherited = withoutSettings(request.Inherited, string(request.Dir), secrets)
+	variables, err := toolenv.Build(ctx, request)
+	maps.Copy(request.Inherited, variables)
+	return request.Inherited, err
+}
+
+// longLivedSecrets are those that this process can read, if it has settings.
+func (g *globals) longLivedSecrets() []string {
+	if settings, err := g.settings(); err == nil {
+		if own, err := settings.Check(); err == nil {
+			return secretsIn(own)
+		}
+	}
+	return nil
+}
+
+func secretsIn(own *config.Config) []string {
+	var secrets []string
+	for _, target := range own.Targets {
+		for _, c := range []config.Credential{target.Credential, target.ClientSecret} {
+			if secret, err := credential.Read(c); err == nil {
+				secrets = append(secrets, secret.Reveal())
+			}
+		}
+	}
+	return secrets
+}
+
+// withoutSettings also drops a secret under any other name: a CI job tends to
+// hold it twice, as its own variable and as ours.
+func withoutSettings(inherited toolenv.Environment, dir string, secrets []string) toolenv.Environment {
+	const shortestSecret = 12 // A shorter one would match innocent variables.
+	raw := os.Getenv(config.SubjectTokenVariable)
+	cleaned, _ := credential.Read(config.Credential{Value: exchange.NewSecret(raw)})
+	secrets = append(secrets, raw, cleaned.Reveal())
+	maps.DeleteFunc(inherited, func(name, value string) bool {
+		return strings.HasPrefix(name, config.Prefix) || slices.ContainsFunc(secrets, func(secret string) bool {
+			return len(secret) >= shortestSecret && strings.Contains(value, secret)
+		})
+	})
+	inherited[config.Prefix+"DIR"] = dir
+	return inherited
+}

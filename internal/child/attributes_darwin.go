@@ -1,0 +1,5 @@
+package child
+
+import "syscall"
+
+func attributes(ownGroup bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: ownGroup} }

@@ -1,0 +1,135 @@
+// Package doctor walks the chain from the settings to each service, and says
+// which link is broken and how to mend it.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// The results of a check.
+const (
+	Pass = "pass"
+	Warn = "warn"
+	Fail = "fail"
+	Skip = "skip"
+)
+
+// A Patient is one target to examine.
+type Patient struct {
+	Source *credential.Source
+	// Fetch gets a token with a new exchange.
+	Fetch func(context.Context) (exchange.Token, error)
+}
+
+// BadSettings is the report when there is no chain to walk.
+func BadSettings(err error) client.Report {
+	e := &examination{}
+	e.fail("settings", err)
+	return client.Report{Checks: e.checks}
+}
+
+// Examine checks the patients side by side, and reports them in order.
+func Examine(ctx context.Context, settings *config.Config, patients []Patient) client.Report {
+	const atOnce = 32
+	examinations := make([]*examination, len(patients))
+	turns := make(chan struct{}, atOnce)
+	var running sync.WaitGroup
+	for i, patient := range patients {
+		examinations[i] = &examination{Patient: patient, target: patient.Source.Target}
+		turns <- struct{}{}
+		running.Go(func() {
+			defer func() { <-turns }()
+			examinations[i].run(ctx)
+		})
+	}
+	running.Wait()
+
+	overall := &examination{}
+	origin := "the environment"
+	if settings.File != "" {
+		origin = settings.File
+	}
+	overall.pass("settings", fmt.Sprintf("valid, from %s; targets: %s", origin, brief(settings.Names())))
+	report := client.Report{Checks: overall.checks}
+	for _, e := range examinations {
+		report.Checks = append(report.Checks, e.checks...)
+	}
+	report.OK = !slices.ContainsFunc(report.Checks, func(c client.Check) bool { return c.Result == Fail })
+	return report
+}
+
+type examination struct {
+	Patient
+	target  config.Target
+	secrets []string
+	checks  []client.Check
+}
+
+// run goes on past a failure wherever later links can still be judged.
+func (e *examination) run(ctx context.Context) {
+	usable := e.checkSecret()
+	if !e.target.Static && !e.checkIssuer(ctx) {
+		usable = false
+	}
+	var token exchange.Token
+	if usable {
+		token, usable = e.checkToken(ctx)
+	} else if !e.target.Static {
+		e.add("exchange", Skip, "needs the links above", "")
+	}
+	e.checkService(ctx, token, usable)
+}
+
+func (e *examination) add(name, result, message, hint string) {
+	e.checks = append(e.checks, client.Check{
+		Target: e.target.Name, Name: name, Result: result,
+		Message: text.Safe(message, e.secrets...), Hint: text.Safe(hint, e.secrets...),
+	})
+}
+
+func (e *examination) pass(name, message string) { e.add(name, Pass, message, "") }
+
+func (e *examination) fail(name string, err error) {
+	failure := fault.From(err)
+	if failure.OperationID != "" {
+		failure.Message += " (operation ID " + failure.OperationID + ")"
+	}
+	e.add(name, Fail, failure.Message, failure.Hint)
+	e.checks[len(e.checks)-1].Code = failure.Code
+}
+
+// brief keeps a line readable when there are hundreds of groups.
+func brief(names []string) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// Groups words a list of groups, leaving out the UUID that Kanidm sends with each name.
+func Groups(groups []string) string {
+	named := slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
+		const uuidLength = 36
+		tail := group[max(0, len(group)-uuidLength):]
+		return len(tail) == uuidLength && strings.Count(tail, "-") == 4 && strings.Trim(tail, "0123456789abcdef-") == ""
+	})
+	switch {
+	case len(named) > 0:
+		return brief(named)
+	case len(groups) > 0:
+		return brief(groups)
+	}
+	return "none"
+}

@@ -1,0 +1,68 @@
+// Package metrics defines the Prometheus metrics. Every label comes from the
+// settings or a fixed set, never from a caller.
+package metrics
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Metrics belong to one broker.
+type Metrics struct {
+	Exchanges        *prometheus.CounterVec
+	ExchangeDuration *prometheus.HistogramVec
+	TokenExpiry      *prometheus.GaugeVec
+	APITokenExpiry   *prometheus.GaugeVec
+	TokensServed     *prometheus.CounterVec
+	proxyRequests    *prometheus.CounterVec
+
+	registry *prometheus.Registry
+}
+
+// New registers the metrics.
+func New(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return register(registry, prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels))
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return register(registry, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels))
+	}
+	gauge("tokenbroker_build_info", "Always 1.", "version").WithLabelValues(version).Set(1)
+	return &Metrics{
+		registry:  registry,
+		Exchanges: counter("tokenbroker_exchanges_total", "Attempts to exchange, by result.", "target", "result"),
+		ExchangeDuration: register(registry, prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "tokenbroker_exchange_duration_seconds", Help: "Time for an attempt, discovery and verification included.",
+			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
+		}, []string{"target"})),
+		TokenExpiry: gauge("tokenbroker_token_expiry_timestamp_seconds",
+			"When the token expires: 0 without one, +Inf for a static one.", "target"),
+		APITokenExpiry: gauge("tokenbroker_api_token_expiry_timestamp_seconds",
+			"When the Kanidm API token expires, if it says.", "target"),
+		TokensServed:  counter("tokenbroker_tokens_served_total", "Tokens handed out, by way of delivery.", "target", "via"),
+		proxyRequests: counter("tokenbroker_proxy_requests_total", "Requests to a proxy, by HTTP status.", "target", "code"),
+	}
+}
+
+func register[C prometheus.Collector](registry *prometheus.Registry, collector C) C {
+	registry.MustRegister(collector)
+	return collector
+}
+
+// CountProxied counts one request. An upstream chooses the status, so made-up ones share a label.
+func (m *Metrics) CountProxied(target string, status int) {
+	code := "other"
+	if http.StatusText(status) != "" {
+		code = strconv.Itoa(status)
+	}
+	m.proxyRequests.WithLabelValues(target, code).Inc()
+}
+
+// Handler serves the metrics. They are too few to be worth a compressor's memory.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+}

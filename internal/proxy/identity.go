@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/pem"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+const (
+	keyPrefix = "tbk_"
+	// 26 characters of rand.Text are 128 bits.
+	minKeyLength = len(keyPrefix) + 26
+)
+
+// An Identity is what running clients hold on to, and so what a restart must keep.
+type Identity struct {
+	Key string
+	// Certificate is nil for a proxy without TLS. CA is the same for clients to trust.
+	Certificate *tls.Certificate
+	CA          []byte
+	// Files is what the caller must write for LoadIdentity to find next time.
+	Files map[string][]byte
+}
+
+// LoadIdentity returns what an earlier broker left in dir, and makes anew
+// whatever is missing or damaged.
+func LoadIdentity(dir files.Dir, target config.Target) (Identity, error) {
+	keyPath, tlsPath := dir.Proxy(target.Name, ".key"), dir.Proxy(target.Name, ".pem")
+	key := string(files.ReadPrivate(keyPath))
+	if !strings.HasPrefix(key, keyPrefix) || len(key) < minKeyLength || !text.IsToken(key) {
+		key = keyPrefix + rand.Text()
+	}
+	identity := Identity{Key: key, Files: map[string][]byte{keyPath: []byte(key)}}
+	// client-go sends no credential over plain HTTP.
+	if !target.Provider.Kubeconfig {
+		return identity, nil
+	}
+
+	host, _, _ := net.SplitHostPort(target.ProxyAddr)
+	bundle := files.ReadPrivate(tlsPath)
+	pair, err := tls.X509KeyPair(bundle, bundle)
+	const spareLife = 30 * 24 * time.Hour
+	if err != nil || pair.Leaf.VerifyHostname(host) != nil || time.Until(pair.Leaf.NotAfter) < spareLife || time.Now().Before(pair.Leaf.NotBefore) {
+		certPEM, keyPEM, err := selfsigned.New("tokenbroker proxy for "+target.Name, net.ParseIP(host))
+		if err != nil {
+			return Identity{}, err
+		}
+		bundle = append(certPEM, keyPEM...)
+		if pair, err = tls.X509KeyPair(bundle, bundle); err != nil {
+			return Identity{}, err
+		}
+	}
+	identity.Files[tlsPath] = bundle
+	identity.Certificate = &pair
+	identity.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Leaf.Raw})
+	return identity, nil
+}

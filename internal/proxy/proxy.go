@@ -1,0 +1,165 @@
+// Package proxy puts a target's current credential on each request from a
+// local tool, which itself holds only a key that is worthless elsewhere.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+)
+
+// Config sets up the proxy of one target.
+type Config struct {
+	Target   config.Target
+	Identity Identity
+	// Credential returns the current credential, or why there is none.
+	Credential func(context.Context) (exchange.Token, error)
+	// Rejected hears of each credential that the upstream refused.
+	Rejected func(exchange.Token)
+	// Count hears of each request's status.
+	Count func(status int)
+	Log   *slog.Logger
+}
+
+// A Proxy leads to one fixed upstream.
+type Proxy struct {
+	config   Config
+	listener net.Listener
+	local    *url.URL
+	upstream *url.URL
+	errorLog *log.Logger
+	// Argo CD prefers HTTP/1.1 when offered both, so gRPC needs a transport that
+	// offers only HTTP/2. Everything else, upgrades included, needs HTTP/1.1.
+	http1, http2 *http.Transport
+}
+
+// Listen binds the target's proxy_addr. The caller must Serve or Close.
+func Listen(ctx context.Context, c Config) (*Proxy, error) {
+	upstream, err := url.Parse(c.Target.URL)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Target.ProxyAddr)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		config: c, listener: listener, upstream: upstream, errorLog: listen.DebugLog(c.Log),
+		local: &url.URL{Scheme: "http", Host: listener.Addr().String()},
+	}
+	if c.Identity.Certificate != nil {
+		p.local.Scheme = "https"
+	}
+	roots := transport.Roots(c.Target.CA)
+	p.http1, p.http2 = transport.New(roots), transport.New(roots)
+	p.http1.IdleConnTimeout, p.http2.IdleConnTimeout = 30*time.Second, 30*time.Second
+	p.http2.Protocols = new(http.Protocols)
+	p.http2.Protocols.SetHTTP2(true)
+	p.http2.Protocols.SetUnencryptedHTTP2(true)
+	// Finds a dead connection, but not so often that a gRPC server takes offence.
+	p.http2.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5*time.Minute + 10*time.Second}
+	if upstream.Scheme == "http" {
+		// HTTP_PROXY would get to read the credential.
+		p.http1.Proxy, p.http2.Proxy = nil, nil
+	}
+	return p, nil
+}
+
+// URL is where tools connect.
+func (p *Proxy) URL() string { return p.local.String() }
+
+// Close is for a proxy that will not be served.
+func (p *Proxy) Close() error { return p.listener.Close() }
+
+// Serve blocks until ctx ends.
+func (p *Proxy) Serve(ctx context.Context) error {
+	defer p.http1.CloseIdleConnections()
+	defer p.http2.CloseIdleConnections()
+	server := &http.Server{Handler: p, Protocols: new(http.Protocols), IdleTimeout: 2 * time.Minute}
+	server.Protocols.SetHTTP1(true)
+	if certificate := p.config.Identity.Certificate; certificate != nil {
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12}
+		server.Protocols.SetHTTP2(true)
+	} else {
+		server.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return listen.Serve(ctx, server, p.listener, p.config.Log)
+}
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if refusal := p.guard(r); refusal != nil {
+		p.refuse(w, r, refusal)
+		return
+	}
+	token, err := p.config.Credential(r.Context())
+	if err != nil {
+		p.refuse(w, r, noCredential(p.config.Target.Name, err))
+		return
+	}
+	call := &call{Proxy: p, token: token}
+	// FlushInterval stays 0. Streams are flushed anyway, and -1 would split a
+	// trailers-only gRPC reply in two, which turns NotFound into Internal.
+	reverse := httputil.ReverseProxy{
+		Rewrite: call.rewrite, ModifyResponse: call.inspect, ErrorHandler: call.fail,
+		Transport: p.http1, BufferPool: buffers, ErrorLog: p.errorLog,
+	}
+	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
+		reverse.Transport = p.http2
+	}
+	reverse.ServeHTTP(w, r)
+}
+
+// A call is one request on its way through.
+type call struct {
+	*Proxy
+	token   exchange.Token
+	secrets secrets
+}
+
+func (c *call) rewrite(r *httputil.ProxyRequest) {
+	r.SetURL(c.upstream)
+	// A session cookie would be a second credential, and one that works elsewhere.
+	r.Out.Header.Del("Cookie")
+	// The transport then asks for gzip itself and undoes it, so replies can be masked.
+	r.Out.Header.Del("Accept-Encoding")
+	c.config.Target.Provider.Authorize(r.Out, c.token.Value.Reveal())
+	c.secrets = secretsOf(c.token.Value.Reveal(), r.Out.Header.Get("Authorization"))
+}
+
+func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() != nil {
+		return
+	}
+	cause, hint := transport.Explain(err, "ca_file")
+	message := fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.config.Target.Name, text.Safe(cause, c.token.Value.Reveal()))
+	c.refuse(w, r, &refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint})
+}
+
+type bufferPool struct{ sync.Pool }
+
+const bufferSize = 32 << 10
+
+var buffers = new(bufferPool)
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.Pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.Pool.Put((*[bufferSize]byte)(buffer)) }

@@ -1,0 +1,86 @@
+package proxy
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+)
+
+// gRPC status codes, as they appear in a header.
+const (
+	grpcInvalidArgument  = "3"
+	grpcPermissionDenied = "7"
+	grpcUnimplemented    = "12"
+	grpcUnavailable      = "14"
+	grpcUnauthenticated  = "16"
+)
+
+// A refusal is an answer of the proxy's own.
+type refusal struct {
+	status        int
+	grpcStatus    string
+	code          client.Code
+	message, hint string
+}
+
+// noCredential is never a 401: git and kubectl would blame the key and hide the cause.
+func noCredential(target string, err error) *refusal {
+	failure := fault.From(fmt.Errorf("target %s: %w", target, err))
+	r := &refusal{http.StatusBadGateway, grpcUnauthenticated, failure.Code, failure.Message, failure.Hint}
+	switch failure.Code {
+	case client.CredentialRejected, client.TokenInvalid:
+	case client.AccessDenied:
+		r.grpcStatus = grpcPermissionDenied
+	default:
+		r.status, r.grpcStatus = http.StatusServiceUnavailable, grpcUnavailable
+	}
+	return r
+}
+
+func isGRPC(h http.Header) bool { return strings.HasPrefix(h.Get("Content-Type"), "application/grpc") }
+
+func isGRPCWeb(h http.Header) bool {
+	return strings.HasPrefix(h.Get("Content-Type"), "application/grpc-web")
+}
+
+// refuse answers in the caller's protocol, so that the caller shows the cause.
+func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *refusal) {
+	p.config.Count(refusal.status)
+	p.config.Log.Debug("proxy refused a request", "target", p.config.Target.Name, "status", refusal.status, "cause", refusal.message)
+	line := fault.Line(&client.Error{Message: refusal.message, Hint: refusal.hint})
+	header := w.Header()
+	if isGRPC(r.Header) {
+		// Trailers-only, the one form in which Argo CD's gRPC-web client reads an error.
+		header.Set("Content-Type", r.Header.Get("Content-Type"))
+		header.Set("Grpc-Status", refusal.grpcStatus)
+		header.Set("Grpc-Message", strings.ReplaceAll(url.PathEscape(line), "%20", " "))
+		return
+	}
+
+	var contentType string
+	var body []byte
+	provider := p.config.Target.Provider
+	if provider.Failure != nil {
+		contentType, body = provider.Failure(r, refusal.status, line)
+	}
+	if body == nil {
+		contentType = "application/json"
+		body, _ = json.Marshal(client.Error{Code: refusal.code, Message: line})
+	}
+	if refusal.status == http.StatusUnauthorized {
+		// git asks its helper only after a Basic challenge.
+		challenge := `Bearer realm="tokenbroker"`
+		if provider.Git {
+			challenge = `Basic realm="tokenbroker"`
+		}
+		header.Set("WWW-Authenticate", challenge)
+	}
+	header.Set("Content-Type", contentType)
+	w.WriteHeader(refusal.status)
+	_, _ = w.Write(body)
+}

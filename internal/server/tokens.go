@@ -1,0 +1,90 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/kube"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// The ways of delivery that a caller may name. The set is closed because each is a metric's label.
+const (
+	ViaToken          = "token"
+	ViaExecCredential = "exec-credential"
+	ViaEnv            = "env"
+	ViaGit            = "git"
+)
+
+func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
+	query, err := parameters(r, "min_ttl", "via")
+	if err != nil {
+		return err
+	}
+	via := cmp.Or(query.Get("via"), ViaToken)
+	if !slices.Contains([]string{ViaToken, ViaExecCredential, ViaEnv, ViaGit}, via) {
+		return fault.Usage("via names no way of delivery", "leave it out")
+	}
+	token, err := tokenFor(b, r, query, via)
+	switch {
+	case err != nil:
+		return err
+	case strings.HasPrefix(r.Header.Get("Accept"), "text/plain"):
+		writeText(w, "text/plain; charset=utf-8", token.Token)
+	default:
+		writeJSON(w, http.StatusOK, token)
+	}
+	return nil
+}
+
+func serveExecCredential(b Backend, w http.ResponseWriter, r *http.Request) error {
+	query, err := parameters(r, "min_ttl", "api_version")
+	if err != nil {
+		return err
+	}
+	version, err := kube.APIVersion(query.Get("api_version"))
+	if err != nil {
+		return err
+	}
+	token, err := tokenFor(b, r, query, ViaExecCredential)
+	if err == nil {
+		writeText(w, "application/json", string(kube.ExecCredential(token, version)))
+	}
+	return err
+}
+
+func tokenFor(b Backend, r *http.Request, query url.Values, via string) (client.Token, error) {
+	var minTTL time.Duration
+	if asked := query.Get("min_ttl"); asked != "" {
+		var err error
+		if minTTL, err = time.ParseDuration(asked); err != nil || minTTL < 0 {
+			return client.Token{}, fault.Usage("min_ttl is not a positive duration", "write it like 90s or 5m")
+		}
+	}
+	uid, _ := r.Context().Value(uidKey{}).(int)
+	return b.Token(r.Context(), r.PathValue("target"), minTTL, Caller{UID: uid, Via: via})
+}
+
+// parameters refuses unknown ones: a caller who asks for an audience or a scope
+// must not think that it got one.
+func parameters(r *http.Request, known ...string) (url.Values, error) {
+	if r.URL.RawQuery == "" {
+		return nil, nil
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, fault.Usage("the query is malformed", "percent-encode its values")
+	}
+	for name := range query {
+		if !slices.Contains(known, name) {
+			return nil, fault.Usage("unknown parameter "+text.Quoted(name), "this route takes: "+strings.Join(known, ", "))
+		}
+	}
+	return query, nil
+}

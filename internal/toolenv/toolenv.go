@@ -1,0 +1,167 @@
+// Package toolenv works out the environment that points tools at the targets.
+package toolenv
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/kube"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// A Broker is a running broker's client, or its stand-in.
+type Broker interface {
+	Token(ctx context.Context, target string, minTTL time.Duration) (client.Token, error)
+	Targets(ctx context.Context) ([]client.Target, error)
+}
+
+// A Request says what to build.
+type Request struct {
+	Broker Broker
+	Dir    files.Dir
+	// Running means that a broker keeps the kubeconfig in Dir.
+	Running bool
+	// Plugin is how kubectl and git call back.
+	Plugin kube.Plugin
+	// Targets is empty for all of them.
+	Targets []string
+	MinTTL  time.Duration
+	// Inherited is what the tools would get otherwise.
+	Inherited Environment
+	// BestEffort leaves out the variables of a target without a token, and refuses nothing.
+	BestEffort bool
+}
+
+// Build returns the variables to set on top of the inherited ones.
+func Build(ctx context.Context, r Request) (Environment, error) {
+	all, err := r.Broker.Targets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := choose(all, r.Targets)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.refuseOverrides(targets, r.Inherited); err != nil {
+		return nil, err
+	}
+	tokens, err := r.fetch(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := r.kubeconfig(all, targets)
+	if err != nil {
+		return nil, err
+	}
+
+	variables := Environment{}
+	for i, target := range targets {
+		if tokens[i] == "" && !kube.HasContext(target) {
+			continue
+		}
+		access := providers.Access{
+			Target: target.Name, Proxied: target.Upstream != "", Token: tokens[i],
+			CAFile: target.CAFile, KubeconfigFile: kubeconfig, Environment: r.Inherited,
+		}
+		if target.URL != "" {
+			if access.URL, err = url.Parse(target.URL); err != nil {
+				return nil, err
+			}
+		}
+		for name, value := range providerOf(target, targets).Variables(access) {
+			if other, taken := variables[name]; taken && other != value {
+				return nil, fault.Usage(fmt.Sprintf("target %s and another both set %s", target.Name, name), "rename one, or name only the targets that you need")
+			}
+			variables[name] = value
+		}
+	}
+	// A generic target named kube would set KUBE_TOKEN.
+	if err := r.refuseOverrides(targets, variables); err != nil {
+		return nil, err
+	}
+	git, err := gitVariables(targets, r.Plugin, r.Inherited)
+	maps.Copy(variables, git)
+	return variables, err
+}
+
+func choose(all []client.Target, names []string) ([]client.Target, error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	known := make([]string, len(all))
+	for i, target := range all {
+		known[i] = target.Name
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fault.UnknownTarget(name, known)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(t client.Target) bool { return !slices.Contains(names, t.Name) }), nil
+}
+
+// providerOf settles who gets a provider's variables when several targets share
+// it: the one named after it. The others get generic ones, so that a tool never
+// lands on an instance that nobody chose. Clusters share one kubeconfig instead.
+func providerOf(target client.Target, chosen []client.Target) providers.Provider {
+	provider, known := providers.Lookup(target.Provider)
+	shared := slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Provider == target.Provider && t.Name != target.Name })
+	if !known || shared && target.Name != target.Provider && !provider.Kubeconfig {
+		provider, _ = providers.Lookup("generic")
+	}
+	return provider
+}
+
+func (r Request) refuseOverrides(targets []client.Target, environment Environment) error {
+	for _, target := range targets {
+		for _, name := range providerOf(target, targets).Overrides {
+			if environment[name] != "" && !r.BestEffort {
+				return fault.Usage(fmt.Sprintf("%s is set, and would override the identity or the address of target %s", name, target.Name),
+					"unset "+name)
+			}
+		}
+	}
+	return nil
+}
+
+// fetch asks side by side, so that the wait is that of one target. It also asks
+// for tokens that no variable holds, since OpenTofu would hide the plugin's error.
+func (r Request) fetch(ctx context.Context, targets []client.Target) ([]string, error) {
+	tokens, errs := make([]string, len(targets)), make([]error, len(targets))
+	var running sync.WaitGroup
+	for i, target := range targets {
+		running.Go(func() {
+			var token client.Token
+			token, errs[i] = r.Broker.Token(ctx, target.Name, r.MinTTL)
+			tokens[i] = token.Token
+		})
+	}
+	running.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 && !r.BestEffort {
+		return nil, errs[i]
+	}
+	return tokens, nil
+}
+
+// kubeconfig is the broker's own file if that has just the chosen clusters.
+// Otherwise its current context could be one that was not chosen.
+func (r Request) kubeconfig(all, chosen []client.Target) (string, error) {
+	withoutContext := func(t client.Target) bool { return !kube.HasContext(t) }
+	chosen = slices.DeleteFunc(slices.Clone(chosen), withoutContext)
+	if len(chosen) == 0 || r.Running && len(chosen) == len(slices.DeleteFunc(slices.Clone(all), withoutContext)) {
+		return r.Dir.Kubeconfig(), nil
+	}
+	clusters, err := kube.Clusters(chosen)
+	if err != nil {
+		return "", err
+	}
+	return r.Dir.Store("kubeconfig", kube.Kubeconfig(clusters, r.Plugin))
+}
