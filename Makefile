@@ -1,6 +1,51 @@
-.PHONY: e2e
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+E2E_TOOLS ?= $(HOME)/.cache/tokenbroker/tools
+GOLANGCI_LINT = $(firstword $(wildcard $(E2E_TOOLS)/bin/golangci-lint) golangci-lint)
+SHA256SUM = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+.PHONY: test race lint tools e2e bench dist dist-check
+
+test:
+	go test ./...
+
+race:
+	go test -race ./...
+
+lint: tools
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd e2e && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+tools:
+	e2e/install-tools
 
 # One package at a time: each starts real servers.
-e2e:
-	e2e/install-tools
-	cd e2e && go test -p 1 -count=1 -timeout 20m $$(go list ./... | grep -v '/e2e/bench$$')
+e2e: tools
+	cd e2e && go test -p 1 -count=1 -timeout 20m ./...
+
+bench: tools
+	cd e2e && go test -run '^$$' -bench . -benchtime 1x -timeout 20m ./bench
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=tokenbroker_$(VERSION)_$$platform; \
+		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
+			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/tokenbroker ./cmd/tokenbroker; \
+		cp -R README.md docs deploy dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
+
+# Unpacks this machine's archive outside the checkout, and runs it there.
+dist-check: dist
+	cd dist && $(SHA256SUM) --check SHA256SUMS
+	set -e; name=tokenbroker_$(VERSION)_$$(go env GOOS)_$$(go env GOARCH); \
+	unpacked=$$(mktemp -d); trap 'rm -r "$$unpacked"' EXIT; \
+	tar -C "$$unpacked" -xzf dist/$$name.tar.gz; \
+	cd "$$unpacked/$$name"; \
+	./tokenbroker version | grep -F '$(VERSION)'; \
+	./tokenbroker demo
