@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -78,6 +79,8 @@ func (c *Client) kanidmInvalidRequest(r *response, subjectToken Secret) *Error {
 		return r.fail(AccessDenied, "Kanidm refused an exchange without a scope", "set scopes, for example to `openid groups`")
 	case c.config.SubjectTokenType != accessTokenType, requested != "" && requested != accessTokenType:
 		return r.fail(AccessDenied, "Kanidm exchanges only access tokens", "remove subject_token_type and requested_token_type")
+	case !isResource(c.config.Resource):
+		return r.fail(AccessDenied, "Kanidm refused a malformed resource", "set resource to an absolute URL without a # part, or remove it")
 	case !isAPIToken:
 		return r.fail(CredentialRejected, refused+": it is malformed, or is not a service account's API token", apitoken.ReplaceHint)
 	case !info.Expiry.IsZero() && !info.Expiry.After(r.issuerNow()):
@@ -89,6 +92,12 @@ func (c *Client) kanidmInvalidRequest(r *response, subjectToken Secret) *Error {
 	return r.fail(CredentialRejected,
 		fmt.Sprintf("%s %q: it has been revoked, its account is not valid, or another server issued it", refused, info.Label),
 		apitoken.ReplaceHint)
+}
+
+// isResource follows RFC 8693, section 2.1. The parameter is optional.
+func isResource(resource string) bool {
+	u, err := url.Parse(resource)
+	return resource == "" || err == nil && u.IsAbs() && !strings.Contains(resource, "#")
 }
 
 func (c *Client) unknownClient(r *response) *Error {

@@ -34,7 +34,9 @@ func (i Info) ExpiresSoon() bool {
 // Parse reports false for anything that is not shaped like a Kanidm API token.
 func Parse(token string) (Info, bool) {
 	parts := strings.Split(token, ".")
-	if algorithm, ok := JWSAlgorithm(token); !ok || algorithm != "HS256" || len(parts) != 3 {
+	// Kanidm signed them with ES256 up to 1.8, and those outlive an upgrade.
+	algorithm, ok := JWSAlgorithm(token)
+	if !ok || algorithm != "HS256" && algorithm != "ES256" || len(parts) != 3 {
 		return Info{}, false
 	}
 	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
@@ -49,7 +51,8 @@ func Parse(token string) (Info, bool) {
 	}
 	if json.Unmarshal(payload, &claims) != nil || claims.AccountID == "" {
 		const uuidSize = 16
-		return Info{Compact: len(payload) == uuidSize}, len(payload) == uuidSize
+		compact := algorithm == "HS256" && len(payload) == uuidSize
+		return Info{Compact: compact}, compact
 	}
 	info := Info{
 		AccountID: text.Printable(claims.AccountID),

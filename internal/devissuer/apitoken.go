@@ -16,17 +16,28 @@ type APITokenOptions struct {
 	ReadWrite bool
 	// Compact makes the payload the token's ID alone.
 	Compact bool
+	// Age dates the token back.
+	Age time.Duration
 }
 
 type apiToken struct {
 	account string
 	expiry  time.Time
+	revoked bool
+	// Until then a revoked token still works.
+	graceEnds time.Time
 }
+
+// Kanidm takes a young token on its signature alone, since the record of it may
+// not have replicated yet. A compact token means nothing without its record.
+const replicationGrace = 5 * time.Minute
 
 // NewAPIToken issues an API token for an account.
 func (iss *Issuer) NewAPIToken(account string, options APITokenOptions) string {
 	iss.mu.Lock()
 	defer iss.mu.Unlock()
+	issuedAt := iss.now().Add(-options.Age)
+	record := apiToken{account: account, expiry: options.Expiry}
 	payload := make([]byte, 16)
 	_, _ = rand.Read(payload)
 	if !options.Compact {
@@ -37,7 +48,8 @@ func (iss *Issuer) NewAPIToken(account string, options APITokenOptions) string {
 			Expiry    *int64 `json:"expiry"`
 			IssuedAt  int64  `json:"issued_at"`
 			Purpose   string `json:"purpose"`
-		}{uuidOf(account), formatUUID(payload), options.Label, nil, iss.now().Unix(), "readonly"}
+		}{uuidOf(account), formatUUID(payload), options.Label, nil, issuedAt.Unix(), "readonly"}
+		record.graceEnds = issuedAt.Add(replicationGrace)
 		if !options.Expiry.IsZero() {
 			claims.Expiry = new(options.Expiry.Unix())
 		}
@@ -48,16 +60,23 @@ func (iss *Issuer) NewAPIToken(account string, options APITokenOptions) string {
 	}
 	key := jose.JSONWebKey{Key: iss.apiTokenKey, KeyID: "api-tokens"}
 	token := sign(jose.SigningKey{Algorithm: jose.HS256, Key: key}, "", payload)
-	iss.apiTokens[token] = apiToken{account: account, expiry: options.Expiry}
+	iss.apiTokens[token] = record
 	return token
 }
 
 // Revoke destroys an API token.
-func (iss *Issuer) Revoke(token string) { iss.locked(func() { delete(iss.apiTokens, token) }) }
+func (iss *Issuer) Revoke(token string) {
+	iss.mu.Lock()
+	defer iss.mu.Unlock()
+	record := iss.apiTokens[token]
+	record.revoked = true
+	iss.apiTokens[token] = record
+}
 
 func (iss *Issuer) authenticate(token string) (Account, bool) {
 	record, ok := iss.apiTokens[token]
-	if !ok || !record.expiry.IsZero() && !iss.now().Before(record.expiry) {
+	expired := !record.expiry.IsZero() && !iss.now().Before(record.expiry)
+	if !ok || expired || record.revoked && !iss.now().Before(record.graceEnds) {
 		return Account{}, false
 	}
 	account, ok := iss.accounts[record.account]

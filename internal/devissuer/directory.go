@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // An Account is a service account and the names of its groups.
@@ -23,6 +24,8 @@ type Client struct {
 	ShortNames bool
 	// LegacyCrypto signs with RS256, not ES256.
 	LegacyCrypto bool
+	// Origin, such as https://app.example.com, is where a resource may point.
+	Origin string
 }
 
 // A ClaimMap adds values to a claim in the ID tokens of a group's members.
@@ -44,6 +47,9 @@ func (iss *Issuer) AddAccount(account Account) {
 	iss.locked(func() { iss.accounts[account.Name] = account })
 }
 
+// RemoveAccount deletes an account.
+func (iss *Issuer) RemoveAccount(name string) { iss.locked(func() { delete(iss.accounts, name) }) }
+
 // AddClient creates a client, or replaces it and so its signing key.
 func (iss *Issuer) AddClient(c Client) {
 	key := newSigningKey(c.LegacyCrypto)
@@ -53,18 +59,23 @@ func (iss *Issuer) AddClient(c Client) {
 // RemoveClient deletes a client.
 func (iss *Issuer) RemoveClient(name string) { iss.locked(func() { delete(iss.clients, name) }) }
 
-// Grant creates the account, and for each name a client that gives the usual
-// scopes to its groups. It returns an API token of the account.
+// ClientFor is a client that gives the usual scopes to the account's groups.
+func ClientFor(name string, account Account) Client {
+	c := Client{Name: name, ScopeMaps: map[string][]string{}, ShortNames: true}
+	for _, group := range account.Groups {
+		c.ScopeMaps[group] = []string{"openid", "groups", "groups_name"}
+	}
+	return c
+}
+
+// Grant creates the account and a ClientFor it under each name. It returns an
+// API token of the account.
 func (iss *Issuer) Grant(account Account, clients ...string) string {
 	iss.AddAccount(account)
-	scopeMaps := map[string][]string{}
-	for _, group := range account.Groups {
-		scopeMaps[group] = []string{"openid", "groups", "groups_name"}
-	}
 	for _, name := range clients {
-		iss.AddClient(Client{Name: name, ScopeMaps: scopeMaps, ShortNames: true})
+		iss.AddClient(ClientFor(name, account))
 	}
-	return iss.NewAPIToken(account.Name, APITokenOptions{Label: "tokenbroker"})
+	return iss.NewAPIToken(account.Name, APITokenOptions{Label: "tokenbroker", Age: time.Hour})
 }
 
 // allGroups adds the built-in group that Kanidm puts every account in.

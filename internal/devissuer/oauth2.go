@@ -99,11 +99,16 @@ func (iss *Issuer) serveToken(w http.ResponseWriter, r *http.Request) {
 // refusal makes Kanidm's checks in Kanidm's order, which decides the error
 // when a request has several faults.
 func (c *client) refusal(form url.Values, hasSecret bool, account Account, authenticated bool, scopes []string) string {
+	resource, err := url.Parse(form.Get("resource"))
 	switch {
 	case hasSecret, form.Has("actor_token"), form.Has("actor_token_type"),
 		form.Has("requested_token_type") && form.Get("requested_token_type") != accessTokenType:
 		return "invalid_request"
-	case form.Has("audience") && form.Get("audience") != c.Name, form.Has("resource"):
+	case form.Has("audience") && form.Get("audience") != c.Name:
+		return "invalid_target"
+	case form.Has("resource") && (err != nil || !resource.IsAbs() || strings.Contains(form.Get("resource"), "#")):
+		return "invalid_request"
+	case form.Has("resource") && resource.Scheme+"://"+resource.Host != c.Origin:
 		return "invalid_target"
 	case form.Get("subject_token_type") != accessTokenType, !authenticated, len(scopes) == 0:
 		return "invalid_request"

@@ -95,16 +95,3 @@ users: [{name: test, user: {token: %q}}]
 contexts: [{name: test, context: {cluster: test, user: test}}]
 `, c.URL, c.CAFile, token))
 }
-
-// Authentication is an AuthenticationConfiguration that trusts one Kanidm
-// client, and puts "kanidm:" before the names of its users and groups.
-func Authentication(issuerURL, audience string, ca []byte) string {
-	return fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1
-kind: AuthenticationConfiguration
-jwt:
-- issuer: {url: %q, audiences: [%q], certificateAuthority: %q}
-  claimMappings:
-    username: {claim: preferred_username, prefix: "kanidm:"}
-    groups: {claim: groups, prefix: "kanidm:"}
-`, issuerURL, audience, ca)
-}

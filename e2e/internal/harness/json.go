@@ -14,3 +14,9 @@ func Decode[T any](t testing.TB, text string) T {
 	}
 	return value
 }
+
+// Encode is the JSON of a value that always has one.
+func Encode[T string | []string | map[string]map[string][]string | map[string]string](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}

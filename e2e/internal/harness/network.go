@@ -40,16 +40,23 @@ type API struct {
 	Header http.Header
 }
 
-// Do sends one request, with a JSON body if there is one.
-func (a API) Do(method, path, body string) (status int, reply string, err error) {
+// A Reply is a whole HTTP response.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Do sends one request. A body is JSON unless Header says otherwise.
+func (a API) Do(method, path, body string) (Reply, error) {
 	request, err := http.NewRequest(method, a.URL+path, strings.NewReader(body))
 	if err != nil {
-		return 0, "", err
+		return Reply{}, err
 	}
 	if a.Header != nil {
 		request.Header = a.Header.Clone()
 	}
-	if body != "" {
+	if body != "" && request.Header.Get("Content-Type") == "" {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	roots := x509.NewCertPool()
@@ -60,11 +67,11 @@ func (a API) Do(method, path, body string) (status int, reply string, err error)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return 0, "", err
+		return Reply{}, err
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
-	return response.StatusCode, string(content), err
+	return Reply{response.StatusCode, response.Header, string(content)}, err
 }
 
 // Call returns the reply to a request that must succeed.
@@ -84,9 +91,9 @@ func (a API) Answers(path string) func() error {
 }
 
 func (a API) call(method, path, body string) (string, error) {
-	status, reply, err := a.Do(method, path, body)
-	if err == nil && status/100 != 2 {
-		err = fmt.Errorf("%s %s: status %d: %s", method, path, status, reply)
+	reply, err := a.Do(method, path, body)
+	if err == nil && reply.Status/100 != 2 {
+		err = fmt.Errorf("%s %s: status %d: %s", method, path, reply.Status, reply.Body)
 	}
-	return reply, err
+	return reply.Body, err
 }
