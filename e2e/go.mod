@@ -2,13 +2,33 @@ module github.com/tokenbroker/tokenbroker/e2e
 
 go 1.26.0
 
-require github.com/tokenbroker/tokenbroker v0.0.0
+require (
+	github.com/hashicorp/terraform-exec v0.26.0
+	github.com/improbable-eng/grpc-web v0.15.0
+	github.com/tokenbroker/tokenbroker v0.0.0
+	github.com/soheilhy/cmux v0.1.5
+	google.golang.org/grpc v1.86.0
+)
 
 require (
+	github.com/apparentlymart/go-textseg/v15 v15.0.0 // indirect
+	github.com/cenkalti/backoff/v4 v4.1.1 // indirect
 	github.com/coreos/go-oidc/v3 v3.22.0 // indirect
+	github.com/desertbit/timer v0.0.0-20180107155436-c41aec40b27f // indirect
 	github.com/go-jose/go-jose/v4 v4.1.9 // indirect
+	github.com/hashicorp/go-version v1.9.0 // indirect
+	github.com/hashicorp/terraform-json v0.29.0 // indirect
+	github.com/klauspost/compress v1.11.7 // indirect
+	github.com/rs/cors v1.7.0 // indirect
+	github.com/zclconf/go-cty v1.18.1 // indirect
 	go.yaml.in/yaml/v4 v4.0.0 // indirect
+	golang.org/x/net v0.60.0 // indirect
 	golang.org/x/oauth2 v0.38.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20261208174415-ec42e8b014cb // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+	nhooyr.io/websocket v1.8.6 // indirect
 )
 
 replace github.com/tokenbroker/tokenbroker => ../

@@ -80,9 +80,10 @@ func interruptContext(ctx context.Context) (context.Context, func()) {
 }
 
 // privateDir prefers memory to disk, and needs a path short enough for a socket.
+// The image has no /tmp, but container engines provide /dev/shm.
 func privateDir() (dir string, err error) {
 	const pattern = "tokenbroker-run-"
-	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), os.TempDir(), "/tmp"} {
+	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), os.TempDir(), "/tmp", "/dev/shm"} {
 		if longest := files.Dir(parent + "/" + pattern + "4294967295"); !filepath.IsAbs(parent) || len(longest.Socket()) > listen.MaxSocketPath {
 			continue
 		}

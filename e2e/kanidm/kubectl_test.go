@@ -13,7 +13,7 @@ func TestKubectl(t *testing.T) {
 	harness.OnEachIssuer(t, func(t *testing.T, site harness.Site, directory harness.Directory) {
 		apiToken := directory.Grant(harness.Writer, "kubernetes", "argocd")
 		cluster := site.StartCluster(t)
-		settings := fmt.Sprintf("targets:\n  kubernetes: {url: %q, ca_file: %q}\n  argocd:\n", cluster.URL, cluster.CAFile)
+		settings := "targets:\n  argocd:\n" + cluster.Target("kubernetes")
 		broker := harness.StartBroker(t, settings, site.Env(t, apiToken)...)
 		cluster.AwaitTrust(t, broker.Token(t, "kubernetes"))
 

@@ -88,10 +88,13 @@ func clean(content string) string {
 	return token
 }
 
+// kanidmBanner comes before the token in the output of `kanidm service-account api-token generate`.
+const kanidmBanner = "Success: This token will only be displayed ONCE"
+
 func unwrap(s string) string {
 	const wrapping = " \t\r\n\"'`“”‘’\u00a0\u200b"
 	s = strings.Trim(s, wrapping)
-	for _, prefix := range []string{"authorization:", "bearer ", "token "} {
+	for _, prefix := range []string{kanidmBanner, "authorization:", "bearer ", "token "} {
 		if len(s) > len(prefix) && strings.EqualFold(s[:len(prefix)], prefix) {
 			s = strings.Trim(s[len(prefix):], wrapping)
 		}

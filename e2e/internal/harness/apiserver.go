@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
@@ -94,4 +95,15 @@ clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
 users: [{name: test, user: {token: %q}}]
 contexts: [{name: test, context: {cluster: test, user: test}}]
 `, c.URL, c.CAFile, token))
+}
+
+// Target is the cluster as a line under `targets:` in a settings file, with more `key: value` pairs.
+func (c *Cluster) Target(name string, more ...string) string {
+	return fmt.Sprintf("  %s: {provider: kubernetes, url: %q, ca_file: %q, %s}\n", name, c.URL, c.CAFile, strings.Join(more, ", "))
+}
+
+// Greeting is the value that the example root writes.
+func (c *Cluster) Greeting(t testing.TB) string {
+	t.Helper()
+	return c.Admin(t, "get", "configmap", "example", "--output=jsonpath={.data.greeting}").Output(t)
 }

@@ -72,6 +72,17 @@ func (c Command) Output(t testing.TB) string {
 	return result.Stdout
 }
 
+// AwaitSuccess runs the program until it succeeds.
+func (c Command) AwaitSuccess(t testing.TB) {
+	t.Helper()
+	Eventually(t, c.name()+" to succeed", func() error {
+		if result := c.Run(t); result.ExitCode != 0 {
+			return errors.New(result.Stdout + result.Stderr)
+		}
+		return nil
+	})
+}
+
 // Own gives a file or folder to a Command's UID.
 func Own(t testing.TB, path string, uid int) {
 	t.Helper()

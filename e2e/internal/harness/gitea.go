@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,6 +17,8 @@ type Gitea struct {
 	URL string
 	// User is an ordinary user, and Token an API token of it with every scope.
 	User, Token string
+
+	cli Command
 }
 
 // StartGitea returns once Gitea answers. Each of settings is more text for its app.ini.
@@ -51,9 +54,17 @@ ENABLED = false
 	g.Await(t, "Gitea to be healthy", API{URL: g.URL}.Answers("/api/healthz"))
 	gitea.With("admin", "user", "create", "--username", g.User, "--email", g.User+"@example.com",
 		"--random-password", "--must-change-password=false").Output(t)
-	words := strings.Fields(gitea.With("admin", "user", "generate-access-token", "--username", g.User, "--scopes", "all", "--raw").Output(t))
-	g.Token = words[len(words)-1] // Log lines may come first.
+	g.cli = gitea
+	g.Token = g.NewToken(t, "all")
 	return g
+}
+
+// NewToken issues another API token of the user.
+func (g *Gitea) NewToken(t testing.TB, scopes ...string) string {
+	t.Helper()
+	words := strings.Fields(g.cli.With("admin", "user", "generate-access-token", "--username", g.User,
+		"--token-name", rand.Text(), "--scopes", strings.Join(scopes, ","), "--raw").Output(t))
+	return words[len(words)-1] // Log lines may come first.
 }
 
 // API calls Gitea as its user.

@@ -41,13 +41,7 @@ metadata: {name: %[1]q}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]q}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: %[2]q}]
 `, group+":"+strings.Join(resources, "-"), group, strings.Join(resources, ", ")))
-	c.Await(t, "the role to take effect", func() error {
-		result := c.Admin(t, "auth", "can-i", "create", resources[0], "--as=anyone", "--as-group="+group).Run(t)
-		if result.ExitCode != 0 {
-			return fmt.Errorf("kubectl auth can-i: %s%s", result.Stdout, result.Stderr)
-		}
-		return nil
-	})
+	c.Admin(t, "auth", "can-i", "create", resources[0], "--as=anyone", "--as-group="+group).AwaitSuccess(t)
 }
 
 // ServiceAccountToken creates a ServiceAccount if it is missing, and returns a token of it.

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -77,6 +78,17 @@ func (p *Process) Stop() int {
 		p.Kill()
 	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// AwaitLog waits until the process has written some words.
+func (p *Process) AwaitLog(t testing.TB, words string) {
+	t.Helper()
+	p.Await(t, words, func() error {
+		if !strings.Contains(p.Log(), words) {
+			return errors.New("not in the log")
+		}
+		return nil
+	})
 }
 
 // Await is Eventually for a condition that cannot come true once the process has ended.

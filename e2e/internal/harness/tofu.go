@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -17,6 +18,7 @@ func Tofu(t testing.TB, dir string, args ...string) Command {
 
 // TofuConfig returns a value for TF_CLI_CONFIG_FILE that makes OpenTofu take
 // the pinned kubernetes and helm providers from a mirror that any uid may read.
+// TOFU_PROVIDERS may name a mirror with more.
 // Where they are not installed, OpenTofu downloads providers as usual.
 func TofuConfig(t testing.TB) string {
 	t.Helper()
@@ -31,5 +33,24 @@ func TofuConfig(t testing.TB) string {
 	for _, provider := range providers {
 		Check(t, linkOrCopy(provider, filepath.Join(mirror, "registry.opentofu.org", provider[len(pinned):])))
 	}
+	if extra := os.Getenv("TOFU_PROVIDERS"); extra != "" {
+		providers, err := filepath.Glob(filepath.Join(extra, "*", "*", "*", "*", "*", "terraform-provider-*"))
+		Check(t, err)
+		for _, provider := range providers {
+			Check(t, linkOrCopy(provider, filepath.Join(mirror, provider[len(extra):])))
+		}
+	}
 	return TempFile(t, "mirror.tfrc", fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
+}
+
+// ExampleRoot copies a root from deploy/iac to a new folder.
+func ExampleRoot(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Dir(TempFile(t, "main.tf", ReadFile(t, filepath.Join(RepoRoot(), "deploy", "iac", name, "main.tf"))))
+}
+
+// Under returns the command as the last arguments of another, such as `tokenbroker run --`.
+func (c Command) Under(launcher Command) Command {
+	c.Path, c.Args = launcher.Path, slices.Concat(launcher.Args, []string{c.Path}, c.Args)
+	return c.WithEnv(launcher.Env...)
 }

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,20 +59,30 @@ func OptionalTool(t testing.TB, variable string) string {
 // Tokenbroker returns the static binary, built once, which any uid may run.
 func Tokenbroker(t testing.TB) string {
 	t.Helper()
-	path := sharedPath(t, "tokenbroker", "tokenbroker")
-	Check(t, build())
+	return Build(t, "cmd/tokenbroker")
+}
+
+var building sync.Mutex
+
+// Build builds a program of this checkout as a release is built, once.
+func Build(t testing.TB, folder string) string {
+	t.Helper()
+	path := sharedPath(t, filepath.Base(folder), filepath.Base(folder))
+	building.Lock()
+	defer building.Unlock()
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", path)
+	cmd.Dir, cmd.Env = filepath.Join(RepoRoot(), folder), append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", folder, err, output)
+	}
 	return path
 }
 
-var build = sync.OnceValue(func() error {
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(sharedDir, "tokenbroker", "tokenbroker"), "./cmd/tokenbroker")
-	cmd.Dir = RepoRoot()
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building tokenbroker: %w\n%s", err, output)
-	}
-	return nil
-})
+// SharedDir holds what SharedTool, Build and TofuConfig point to.
+func SharedDir() string { return sharedDir }
 
 func sharedPath(t testing.TB, folder, name string) string {
 	t.Helper()

@@ -1,0 +1,65 @@
+package harness
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+)
+
+// GrantArgoAdmin sets up the client argocd as the Kanidm guide does, and returns
+// an API token of the account tofu-argocd.
+func GrantArgoAdmin(directory Directory) string {
+	account := devissuer.Account{Name: "tofu-argocd", Groups: []string{"argocd_admins"}}
+	apiToken := directory.Grant(account)
+	client := devissuer.ClientFor("argocd", account)
+	client.ClaimMaps = []devissuer.ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}}
+	directory.AddClient(client)
+	return apiToken
+}
+
+// An ArgoCD is the real API server, without Redis, a repository server or a controller.
+type ArgoCD struct {
+	URL, CAFile string
+	// CLI is the path of the argocd command.
+	CLI string
+}
+
+// StartArgoCD runs the program that ARGOCD names, with the CRDs in ARGOCD_CRDS
+// and the shipped trust settings. Each of settings is one more `key: value` for argocd-cm.
+func StartArgoCD(t testing.TB, cluster *Cluster, issuer Site, settings ...string) *ArgoCD {
+	t.Helper()
+	program, crds := OptionalTool(t, "ARGOCD"), OptionalTool(t, "ARGOCD_CRDS")
+	addr := FreeAddr(t)
+	cert, key, err := selfsigned.New("argocd")
+	Check(t, err)
+	a := &ArgoCD{URL: "https://" + addr, CAFile: TempFile(t, "argocd.pem", string(cert)), CLI: program}
+
+	cluster.Admin(t, "apply", "--server-side", "--kustomize", crds).Output(t)
+	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").Output(t)
+	cluster.Admin(t, "create", "namespace", "argocd").Output(t)
+	trust := filepath.Join(RepoRoot(), "deploy", "trust", "argocd")
+	cluster.Apply(t, strings.NewReplacer("https://argocd.example.com", a.URL, "https://idm.example.com", issuer.URL).Replace(
+		fmt.Sprintf(`%s    rootCA: %q
+  %s
+---
+%s---
+apiVersion: v1
+kind: Secret
+metadata: {name: argocd-secret, namespace: argocd, labels: {app.kubernetes.io/part-of: argocd}}
+stringData: {tls.crt: %q, tls.key: %q, oidc.kanidm.clientSecret: unused}
+`, ReadFile(t, filepath.Join(trust, "argocd-cm.yaml")), issuer.CA, strings.Join(settings, "\n  "),
+			ReadFile(t, filepath.Join(trust, "argocd-rbac-cm.yaml")), cert, key)))
+
+	// The defaults name hosts in a cluster, and listen on every address.
+	server := Command{Path: program, Env: []string{"ARGOCD_BINARY_NAME=argocd-server"}, Args: []string{
+		"--kubeconfig", cluster.AdminKubeconfig, "--namespace", "argocd",
+		"--address", "127.0.0.1", "--port", portOf(addr), "--metrics-address", "127.0.0.1", "--metrics-port", portOf(FreeAddr(t)),
+		"--redis", FreeAddr(t), "--repo-server", FreeAddr(t), "--dex-server", FreeAddr(t),
+	}}.Start(t)
+	server.Await(t, "Argo CD to answer", API{URL: a.URL, CA: cert}.Answers("/api/version"))
+	return a
+}
