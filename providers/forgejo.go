@@ -47,11 +47,11 @@ func isForgejoAPI(r *http.Request) bool {
 
 // git shows a plain-text body as "remote: ...". The API's clients read the
 // proxy's usual JSON.
-func forgejoFailure(r *http.Request, _ int, message string) (string, []byte) {
+func forgejoFailure(r *http.Request, _ int, message string) (http.Header, []byte) {
 	if isForgejoAPI(r) {
-		return "", nil
+		return nil, nil
 	}
-	return "text/plain; charset=utf-8", []byte(message + "\n")
+	return http.Header{"Content-Type": {"text/plain; charset=utf-8"}}, []byte(message + "\n")
 }
 
 func forgejoIdentify(ctx context.Context, p Probe) (Identity, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -34,7 +35,8 @@ func kubernetesVariables(a Access) map[string]string {
 }
 
 // kubernetesFailure is a Status object, the only body whose message client-go shows.
-func kubernetesFailure(_ *http.Request, status int, message string) (string, []byte) {
+// During discovery kubectl drops even that, but prints a warning.
+func kubernetesFailure(_ *http.Request, status int, message string) (http.Header, []byte) {
 	body, _ := json.Marshal(struct {
 		Kind       string `json:"kind"`
 		APIVersion string `json:"apiVersion"`
@@ -43,7 +45,7 @@ func kubernetesFailure(_ *http.Request, status int, message string) (string, []b
 		Reason     string `json:"reason"`
 		Code       int    `json:"code"`
 	}{"Status", "v1", "Failure", message, strings.ReplaceAll(http.StatusText(status), " ", ""), status})
-	return "application/json", body
+	return http.Header{"Content-Type": {"application/json"}, "Warning": {"299 - " + strconv.QuoteToASCII(message)}}, body
 }
 
 func kubernetesIdentify(ctx context.Context, p Probe) (Identity, error) {

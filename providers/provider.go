@@ -29,7 +29,8 @@ type Provider struct {
 	// Authorize replaces the key with the credential.
 	Authorize func(r *http.Request, credential string)
 	// Failure, if set, words an error of the proxy as the service would.
-	Failure func(r *http.Request, status int, message string) (contentType string, body []byte)
+	// A nil body leaves it to the proxy.
+	Failure func(r *http.Request, status int, message string) (http.Header, []byte)
 
 	// Identify, if set, asks the service who the token makes the caller. The error
 	// is a *Refusal if the service answered.

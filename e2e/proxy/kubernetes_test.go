@@ -17,7 +17,7 @@ func TestKubernetesStraight(t *testing.T) {
 	issuer.Revoke(apiToken)
 	held := holdKey(t, broker)
 	broker.Restart(t)
-	held.With("get", "--raw=/api").Run(t).WantFailure(t, 1, "Kanidm refused the API token")
+	held.With("get", "configmaps").Run(t).WantFailure(t, 1, "Kanidm refused the API token")
 }
 
 func TestKubernetesThroughAGateway(t *testing.T) {

@@ -3,6 +3,7 @@ package proxy
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -62,14 +63,14 @@ func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *refusal)
 		return
 	}
 
-	var contentType string
+	var own http.Header
 	var body []byte
 	provider := p.config.Target.Provider
 	if provider.Failure != nil {
-		contentType, body = provider.Failure(r, refusal.status, line)
+		own, body = provider.Failure(r, refusal.status, line)
 	}
 	if body == nil {
-		contentType = "application/json"
+		own = http.Header{"Content-Type": {"application/json"}}
 		body, _ = json.Marshal(client.Error{Code: refusal.code, Message: line})
 	}
 	if refusal.status == http.StatusUnauthorized {
@@ -80,7 +81,7 @@ func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *refusal)
 		}
 		header.Set("WWW-Authenticate", challenge)
 	}
-	header.Set("Content-Type", contentType)
+	maps.Copy(header, own)
 	w.WriteHeader(refusal.status)
 	_, _ = w.Write(body)
 }
