@@ -35,6 +35,7 @@ func TestImage(t *testing.T) {
 
 	for _, architecture := range []string{"amd64", "arm64"} {
 		buildah.With("build", "--pull-never", "--network=host", "--platform=linux/"+architecture, "--tag=tokenbroker:"+architecture,
+			"--build-arg=BUILDPLATFORM=linux/"+runtime.GOARCH, // buildah 1.28 does not set it.
 			"--build-arg=BUILD_IMAGE=localhost/builder", "--build-arg=VERSION=v0-test",
 			"--volume="+goDirs[0]+":/go:ro", "--volume="+goDirs[1]+":/modules", "--volume="+goDirs[2]+":/cache", harness.RepoRoot()).Output(t)
 		tree := strings.TrimSpace(buildah.With("mount", from("tokenbroker:"+architecture)).Output(t))

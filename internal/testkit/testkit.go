@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -123,4 +124,22 @@ func (w *World) Environ(extra ...string) []string {
 // Config is the checked form of Environ.
 func (w *World) Config(extra ...string) *config.Config {
 	return Must(Must(config.Read(config.Sources{Environ: w.Environ(extra...)})).Check())
+}
+
+// WantIn fails the test unless text holds each of the wanted strings.
+func WantIn(t testing.TB, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Fatalf("%q is missing from:\n%s", want, text)
+		}
+	}
+}
+
+// Check fails the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	stopLimit   = 10 * time.Second
-	shownLogEnd = 25
+	shownLogEnd = 15
 )
 
 // A Process is a program running in the background.

@@ -5,18 +5,15 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
-	"strings"
 	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // WantIn fails the test unless text holds each of the wanted strings.
 func WantIn(t testing.TB, text string, wanted ...string) {
 	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Fatalf("%q is missing from:\n%s", want, text)
-		}
-	}
+	testkit.WantIn(t, text, wanted...)
 }
 
 // WantFailure fails the test unless the program exited with code and said each of the wanted strings.

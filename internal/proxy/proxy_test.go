@@ -1,0 +1,302 @@
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const key, secret = "tbk_key", "the-credential-0123456789"
+
+// A rig is a proxy in front of a TLS server, at the prefix /base.
+type rig struct {
+	*Proxy
+	t                 *testing.T
+	calls, rejections atomic.Int32
+	failure           atomic.Pointer[exchange.Error]
+}
+
+func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, changes ...func(*config.Target)) *rig {
+	r := &rig{t: t}
+	server, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		r.calls.Add(1)
+		upstream(w, request)
+	}))
+	provider, _ := providers.Lookup(providerName)
+	target := config.Target{Name: providerName, Provider: provider, URL: server.URL + "/base", CA: ca, ProxyAddr: "127.0.0.1:0"}
+	for _, change := range changes {
+		change(&target)
+	}
+	r.Proxy = testkit.Must(Listen(t.Context(), Config{
+		Target: target, Identity: Identity{Key: key}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
+		Rejected: func(exchange.Token) { r.rejections.Add(1) },
+		Credential: func(context.Context) (exchange.Token, error) {
+			if failure := r.failure.Load(); failure != nil {
+				return exchange.Token{}, failure
+			}
+			return exchange.Token{Value: exchange.NewSecret(secret)}, nil
+		},
+	}))
+	served := make(chan error)
+	go func() { served <- r.Serve(t.Context()) }()
+	t.Cleanup(func() { testkit.Check(t, <-served) })
+	return r
+}
+
+// open writes a request by hand, since net/http would mend or refuse the bad ones.
+// A header replaces the default of its name.
+func (r *rig) open(request string, headers ...string) (net.Conn, *http.Response, *bufio.Reader) {
+	r.t.Helper()
+	for _, standard := range []string{"Host: " + r.local.Host, "Authorization: Bearer " + key} {
+		name, _, _ := strings.Cut(standard, " ")
+		if !slices.ContainsFunc(headers, func(h string) bool { return strings.HasPrefix(h, name) }) {
+			headers = append(headers, standard)
+		}
+	}
+	conn := testkit.Must(net.Dial("tcp", r.local.Host))
+	r.t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	line, body, _ := strings.Cut(request, "\n")
+	fmt.Fprintf(conn, "%s HTTP/1.1\r\nContent-Length: %d\r\n%s\r\n\r\n%s", line, len(body), strings.Join(headers, "\r\n"), body)
+	reader := bufio.NewReader(conn)
+	reply, err := http.ReadResponse(reader, nil)
+	testkit.Check(r.t, err)
+	return conn, reply, reader
+}
+
+// send returns the status line, headers, body and trailers as text.
+func (r *rig) send(request string, headers ...string) string {
+	r.t.Helper()
+	_, reply, _ := r.open(request, headers...)
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	testkit.Check(r.t, err)
+	var out strings.Builder
+	_, _ = reply.Header.Write(&out), reply.Trailer.Write(&out)
+	return reply.Status + "\n" + out.String() + string(body)
+}
+
+func ok(http.ResponseWriter, *http.Request) {}
+
+func basic(user, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+}
+
+func TestGuards(t *testing.T) {
+	r := newRig(t, "generic", ok)
+	for name, c := range map[string]struct{ request, header, status string }{
+		"no key":             {"GET /", "Authorization: ", "401"},
+		"wrong key":          {"GET /", "Authorization: Bearer tbk_kez", "401"},
+		"part of the key":    {"GET /", "Authorization: Bearer tbk_", "401"},
+		"the credential":     {"GET /", "Authorization: Bearer " + secret, "401"},
+		"foreign host":       {"GET /", "Host: other.example.com:" + r.local.Port(), "403"},
+		"another port":       {"GET /", "Host: 127.0.0.1:1", "403"},
+		"absolute URL":       {"GET http://other.example.com/", "", "403"},
+		"origin":             {"GET /", "Origin: https://page.example.com", "403"},
+		"navigation":         {"GET /", "Sec-Fetch-Site: none", "403"},
+		"impersonation":      {"GET /", "impersonate-group: system:masters", "403"},
+		"CONNECT":            {"CONNECT " + r.local.Host, "", "405"},
+		"TRACE":              {"TRACE /", "", "405"},
+		"trace":              {"trace /", "", "405"},
+		"asterisk":           {"OPTIONS *", "", "400"},
+		"climb":              {"GET /a/../../admin", "", "400"},
+		"encoded climb":      {"GET /%2e%2E/admin", "", "400"},
+		"twice encoded":      {"GET /%252e%252e%252fadmin", "", "400"},
+		"backslash":          {"GET /..%5cadmin", "", "400"},
+		"climb with a ;part": {"GET /..;x/admin", "", "400"},
+	} {
+		if reply := r.send(c.request, cmp.Or(c.header, "X-Case: "+name)); !strings.HasPrefix(reply, c.status) || !strings.Contains(reply, "tokenbroker: ") {
+			t.Errorf("%s: got %s", name, reply)
+		}
+	}
+	if n := r.calls.Load(); n != 0 {
+		t.Errorf("%d refused requests reached the upstream", n)
+	}
+	testkit.WantIn(t, r.send("GET /compare/a...b/..c", "Host: localhost:"+r.local.Port()), "200 OK")
+}
+
+func TestKeyIsReplacedByTheCredential(t *testing.T) {
+	for _, c := range []struct{ provider, path, sent, name, want string }{
+		{"generic", "/a%2Fb?q=1", "Connection: Authorization", "Authorization", "Bearer " + secret},
+		{"generic", "/", "Cookie: session=1", "Cookie", ""},
+		{"argocd", "/", "Token: " + key, "Token", secret},
+		{"argocd", "/", "Token: ", "Token", secret},
+		{"argocd", "/", "Token: " + key, "Authorization", "Bearer " + secret},
+		{"forgejo", "/api/v1/user", "Authorization: token " + key, "Authorization", "token " + secret},
+		{"forgejo", "/a/b.git/info/refs", "Authorization: " + basic("git", key), "Authorization", basic("tokenbroker", secret)},
+		{"forgejo", "/a/b.git/info/refs", "Authorization: " + basic(key, ""), "Authorization", basic("tokenbroker", secret)},
+		{"forgejo", "/api/v1/users/a/tokens", "Authorization: " + basic("git", key), "Authorization", "token " + secret},
+	} {
+		r := newRig(t, c.provider, func(_ http.ResponseWriter, got *http.Request) {
+			if got.Header.Get(c.name) != c.want || got.RequestURI != "/base"+c.path || strings.Contains(fmt.Sprint(got.Header), key) {
+				t.Errorf("%+v: the upstream got %s with %v", c, got.RequestURI, got.Header)
+			}
+		})
+		testkit.WantIn(t, r.send("GET "+c.path, c.sent), "200 OK")
+	}
+}
+
+func TestRedirectsAreNotFollowed(t *testing.T) {
+	elsewhere := newRig(t, "generic", ok)
+	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, r.FormValue("to"), http.StatusTemporaryRedirect)
+	}, func(target *config.Target) { target.CA = append(target.CA, elsewhere.config.Target.CA...) })
+	for to, want := range map[string]string{
+		elsewhere.upstream.String(): elsewhere.upstream.String(),
+		"/base/next":                r.URL() + "/next",
+		"/basement":                 r.upstream.String() + "ment",
+	} {
+		testkit.WantIn(t, r.send("GET /?to="+to), "307", "Location: "+want+"\r\n")
+	}
+	if r.calls.Load() != 3 || elsewhere.calls.Load() != 0 {
+		t.Error("a redirect was followed")
+	}
+}
+
+func TestRefusedRequestIsReportedAndNotReplayed(t *testing.T) {
+	r := newRig(t, "argocd", func(w http.ResponseWriter, request *http.Request) {
+		w.Header().Set("Content-Type", request.Header.Get("Content-Type"))
+		switch path.Base(request.URL.Path) {
+		case "rest":
+			w.WriteHeader(http.StatusUnauthorized)
+		case "early":
+			w.Header().Set("Grpc-Status", "16")
+		case "late":
+			_ = http.NewResponseController(w).Flush()
+			w.Header().Set(http.TrailerPrefix+"Grpc-Status", "16")
+		default:
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	testkit.WantIn(t, r.send("POST /rest\nbody"), "401")
+	testkit.WantIn(t, r.send("POST /early\nbody", "Content-Type: application/grpc-web"), "Grpc-Status: 16")
+	testkit.WantIn(t, r.send("POST /late\nbody", "Content-Type: application/grpc"), "Grpc-Status: 16")
+	testkit.WantIn(t, r.send("POST /forbidden\nbody"), "403")
+	if r.calls.Load() != 4 || r.rejections.Load() != 3 {
+		t.Errorf("%d calls and %d rejections", r.calls.Load(), r.rejections.Load())
+	}
+}
+
+func TestFailuresComeInTheCallersProtocol(t *testing.T) {
+	const line = "no luck (hint: mend it)"
+	for _, c := range []struct {
+		provider, request, contentType string
+		code                           exchange.Code
+		want                           []string
+	}{
+		{"generic", "GET /", "", exchange.IssuerUnavailable, []string{"503", `"error":"issuer_unavailable"`, line}},
+		{"kubernetes", "GET /api", "", exchange.CredentialRejected, []string{"502", `"kind":"Status"`, line, `Warning: 299 - "tokenbroker: `}},
+		{"forgejo", "GET /a.git/info/refs", "", exchange.CredentialRejected, []string{"502", "text/plain", line}},
+		{"forgejo", "GET /api/v1/user", "", exchange.CredentialRejected, []string{"502", `"message":"tokenbroker: `}},
+		{"argocd", "POST /s/m", "application/grpc-web+proto", exchange.AccessDenied, []string{"200", "Grpc-Status: 7", "no luck"}},
+	} {
+		r := newRig(t, c.provider, ok)
+		r.failure.Store(&exchange.Error{Code: c.code, Message: "no luck", Hint: "mend it"})
+		testkit.WantIn(t, r.send(c.request, "Content-Type: "+c.contentType), c.want...)
+	}
+}
+
+func TestUpstreamCertificateIsVerified(t *testing.T) {
+	r := newRig(t, "generic", ok, func(target *config.Target) { target.CA = nil })
+	testkit.WantIn(t, r.send("GET /"), "502", "not trusted", "ca_file")
+	if r.calls.Load() != 0 {
+		t.Error("the credential went to an untrusted server")
+	}
+}
+
+func TestEchoedCredentialIsMasked(t *testing.T) {
+	r := newRig(t, "forgejo", func(w http.ResponseWriter, r *http.Request) {
+		sent := r.Header.Get("Authorization")
+		w.Header().Set("X-Echo", sent)
+		w.Header().Set("Set-Cookie", "session=1")
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Encoding", "gzip")
+		packed := gzip.NewWriter(w)
+		fmt.Fprintf(packed, "you sent %s.", sent)
+		_ = packed.Close()
+	})
+	for _, authorization := range []string{"token " + key, basic("git", key)} {
+		reply := r.send("GET /", "Authorization: "+authorization, "Accept-Encoding: gzip")
+		testkit.WantIn(t, reply, "you sent ", "****")
+		if strings.Contains(reply, secret) || strings.Contains(reply, basic("tokenbroker", secret)[6:40]) || strings.Contains(reply, "Cookie") {
+			t.Errorf("got %s", reply)
+		}
+	}
+}
+
+func TestStreamsAreNotHeldBack(t *testing.T) {
+	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintln(w, "event")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})
+	conn, reply, _ := r.open("GET /?watch=true")
+	defer reply.Body.Close()
+	defer conn.Close()
+	if line, err := bufio.NewReader(reply.Body).ReadString('\n'); line != "event\n" {
+		t.Errorf("got %q, %v", line, err)
+	}
+}
+
+func TestUpgrade(t *testing.T) {
+	r := newRig(t, "kubernetes", func(w http.ResponseWriter, r *http.Request) {
+		conn, buffered, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", r.Header.Get("Upgrade"))
+		line, _ := buffered.ReadString('\n')
+		fmt.Fprint(conn, strings.ToUpper(line))
+	})
+	conn, reply, reader := r.open("POST /exec", "Connection: Upgrade", "Upgrade: SPDY/3.1")
+	defer reply.Body.Close()
+	fmt.Fprintln(conn, "hello")
+	if line, err := reader.ReadString('\n'); reply.StatusCode != http.StatusSwitchingProtocols || line != "HELLO\n" {
+		t.Errorf("got %s and %q, %v", reply.Status, line, err)
+	}
+}
+
+func TestIdentitySurvivesAndMends(t *testing.T) {
+	provider, _ := providers.Lookup("kubernetes")
+	dir, target := files.Dir(testkit.Dir(t)), config.Target{Name: "a", Provider: provider, ProxyAddr: "127.0.0.1:1"}
+	load := func(damage int) Identity {
+		identity, err := LoadIdentity(dir, target)
+		testkit.Check(t, err)
+		for path, content := range identity.Files {
+			testkit.Check(t, files.MakePrivateDir(filepath.Dir(path)))
+			testkit.Write(t, path, string(content[:len(content)/damage]))
+		}
+		return identity
+	}
+	first, second, third := load(1), load(2), load(1)
+	if first.Key != second.Key || !bytes.Equal(first.CA, second.CA) {
+		t.Error("a restart changed the identity")
+	}
+	if third.Key == first.Key || len(third.Key) != len(first.Key) || bytes.Equal(third.CA, first.CA) {
+		t.Error("the damaged files were not replaced")
+	}
+}
