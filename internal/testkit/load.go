@@ -17,11 +17,12 @@ type Load struct {
 	t  testing.TB
 	mu sync.Mutex
 	// goodUntil is when the newest token enters the margin in which it is not served.
-	goodUntil time.Time
-	tokens    map[string]bool
-	failures  []*client.Error
-	failing   bool
-	stop      func()
+	goodUntil    time.Time
+	tokens       map[string]bool
+	failures     []*client.Error
+	failing      bool
+	brokerMayDie bool
+	stop         func()
 }
 
 // StartLoad runs until Stop or the end of the test. lifetime is that of the tokens.
@@ -52,7 +53,7 @@ func (l *Load) call(ctx context.Context, dir string, lifetime time.Duration) {
 		l.goodUntil = token.ExpiresAt.Add(-min(30*time.Second, lifetime/10))
 	} else if failure, ok := errors.AsType[*client.Error](err); ok {
 		l.failures, l.failing = append(l.failures, failure), true
-		if time.Now().Before(goodUntil) {
+		if time.Now().Before(goodUntil) && (failure.Code != client.NoBroker || !l.brokerMayDie) {
 			l.t.Errorf("a caller failed while a good token was cached: %v", err)
 		}
 	}
@@ -93,6 +94,13 @@ func (l *Load) AwaitFailure() *client.Error {
 		return first != nil
 	})
 	return first
+}
+
+// ExpectNoBroker is for a test that kills the broker, and its cache with it.
+func (l *Load) ExpectNoBroker() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.brokerMayDie = true
 }
 
 // Stop waits for the callers to end.

@@ -19,6 +19,8 @@ const (
 
 // A Process is a program running in the background.
 type Process struct {
+	Started time.Time
+
 	name    string
 	cmd     *exec.Cmd
 	logPath string
@@ -36,6 +38,7 @@ func (c Command) Start(t testing.TB) *Process {
 	Check(t, err)
 	defer log.Close()
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.Started = time.Now()
 	Check(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)

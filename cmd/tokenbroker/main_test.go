@@ -1,0 +1,75 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+// binary is the real program, as `go install` makes it on this machine.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir := testkit.Must(os.MkdirTemp("/tmp", "tb"))
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(testkit.Must(filepath.EvalSymlinks(dir)), "tokenbroker")
+	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary).CombinedOutput()
+	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
+		panic(fmt.Sprintf("%v\n%s", err, output))
+	}
+	m.Run()
+}
+
+// A process is the program with only the given variables, and no terminal.
+type process struct {
+	*exec.Cmd
+	stdout, stderr *testkit.Log
+}
+
+func command(t *testing.T, environ []string, args ...string) process {
+	p := process{exec.CommandContext(t.Context(), binary, args...), new(testkit.Log), new(testkit.Log)}
+	p.Env = append([]string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin"}, environ...)
+	p.Stdout, p.Stderr, p.WaitDelay = p.stdout, p.stderr, 10*time.Second
+	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return p
+}
+
+func (p process) start(t *testing.T) process {
+	t.Helper()
+	testkit.Check(t, p.Start())
+	t.Cleanup(func() { _ = p.Wait() })
+	return p
+}
+
+// wantExit runs the process, or waits for it, and returns its standard output.
+func (p process) wantExit(t *testing.T, code int) string {
+	t.Helper()
+	if p.Process == nil {
+		p.start(t)
+	}
+	if _ = p.Wait(); p.ProcessState.ExitCode() != code {
+		t.Fatalf("%q: %v, want exit code %d\n%s%s", p.Args[1:], p.ProcessState, code, p.stdout, p.stderr)
+	}
+	return p.stdout.String()
+}
+
+func (p process) awaitOutput(t *testing.T, words string) {
+	t.Helper()
+	testkit.Eventually(t, words, func() bool { return strings.Contains(p.stdout.String()+p.stderr.String(), words) })
+}
+
+func serve(t *testing.T, w *testkit.World, settings ...string) process {
+	t.Helper()
+	p := command(t, w.Environ(settings...), "serve").start(t)
+	testkit.Eventually(t, "the broker to be ready", func() bool { return client.Client{Dir: w.Dir}.Ready(t.Context()) == nil })
+	return p
+}

@@ -1,0 +1,68 @@
+package toolenv
+
+import (
+	"maps"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/kube"
+)
+
+var forgejo = []client.Target{{Name: "forgejo", Provider: "forgejo", URL: "https://git.kitchen.example.com"}}
+
+var gitRequests = map[string]bool{
+	"protocol=https\nhost=git.kitchen.example.com\npath=a/b.git\n\n":              true,
+	"protocol=https\r\nhost=GIT.kitchen.example.com:443\r\n":                      true,
+	"protocol=http\nhost=git.kitchen.example.com\n":                               false,
+	"protocol=https\nhost=git.kitchen.example.com:8443\n":                         false,
+	"protocol=https\nhost=git.kitchen.example.com.example.net\n":                  false,
+	"protocol=https\nhost=git.\u212aitchen.example.com\n":                         false,
+	"protocol=https\nhost=other.example.com\nhost=git.kitchen.example.com\n":      false,
+	"protocol=https\nhost=other.example.com\npath=\rhost=git.kitchen.example.com": false,
+	"protocol=https\n\nhost=git.kitchen.example.com\n":                            false,
+	"": false,
+}
+
+func TestGitGetsAnAnswerOnlyForTheTargetsOrigin(t *testing.T) {
+	for request, want := range gitRequests {
+		if _, got, _ := GitTarget(strings.NewReader(request), forgejo); got != want {
+			t.Errorf("%q: got %v", request, got)
+		}
+	}
+}
+
+func FuzzGitRequest(f *testing.F) {
+	for request := range gitRequests {
+		f.Add(request)
+	}
+	own := regexp.MustCompile(`(?m)^host=(?i:git.kitchen.example.com)(:443)?\r?$`)
+	f.Fuzz(func(t *testing.T, request string) {
+		if _, found, _ := GitTarget(strings.NewReader(request), forgejo); found && (!own.MatchString(request) || !strings.Contains(request, "protocol=https")) {
+			t.Fatalf("answered %q", request)
+		}
+	})
+}
+
+func TestGitSettingsDoNotPileUp(t *testing.T) {
+	first, err := gitVariables(forgejo, kube.Plugin{Command: "/bin/x"}, nil)
+	second, errAgain := gitVariables(forgejo, kube.Plugin{Command: "/bin/x"}, first)
+	if err != nil || errAgain != nil || len(first) == 0 || !maps.Equal(first, second) {
+		t.Errorf("got %v, then %v", first, second)
+	}
+}
+
+func FuzzExports(f *testing.F) {
+	for _, seed := range []string{"it's", "$(exit 1) `exit 1`", "a\nexit 1\n", `\'\\"`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		value = strings.ReplaceAll(value, "\x00", "")
+		got, err := exec.Command("sh", "-c", Environment{"A": value}.Exports()+`printf %s "$A"`).Output()
+		if err != nil || string(got) != value {
+			t.Fatalf("the shell read %q as %q, %v", value, got, err)
+		}
+	})
+}

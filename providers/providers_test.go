@@ -1,0 +1,65 @@
+package providers_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"net/url"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+func TestVariables(t *testing.T) {
+	for _, c := range []struct{ provider, url, caFile, options, want string }{
+		{"argocd", "", "", "", "map[ARGOCD_AUTH_TOKEN:t]"},
+		{"argocd", "http://127.0.0.1:8701", "", "--grpc-web", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--grpc-web --plaintext ARGOCD_SERVER:127.0.0.1:8701]"},
+		{"argocd", "http://127.0.0.1:8701", "", "--plaintext", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--plaintext ARGOCD_SERVER:127.0.0.1:8701]"},
+		{"argocd", "https://a/cd", "/c a", "", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt '/c a' --grpc-web-root-path cd ARGOCD_SERVER:a:443]"},
+		{"forgejo", "https://a", "", "", "map[FORGEJO_API_TOKEN:t FORGEJO_HOST:https://a GITEA_BASE_URL:https://a GITEA_TOKEN:t]"},
+		{"kubernetes", "https://a", "", "", "map[KUBECONFIG:/k KUBE_CONFIG_PATH:/k]"},
+		{"kubernetes", "", "", "", "map[]"},
+		{"vault", "https://a", "/c", "", "map[TERRAFORM_VAULT_AUTH_JWT:t VAULT_ADDR:https://a VAULT_CACERT:/c]"},
+		{"generic", "https://a", "/c", "", "map[_1_MY_API_CA_FILE:/c _1_MY_API_TOKEN:t _1_MY_API_URL:https://a]"},
+	} {
+		access := providers.Access{Target: "1.my-api", Token: "t", CAFile: c.caFile, KubeconfigFile: "/k", Environment: map[string]string{"ARGOCD_OPTS": c.options}}
+		if c.url != "" {
+			access.URL, _ = url.Parse(c.url)
+		}
+		provider, _ := providers.Lookup(c.provider)
+		if got := fmt.Sprint(provider.Variables(access)); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestIdentify(t *testing.T) {
+	for _, c := range []struct {
+		provider   string
+		status     int
+		body, want string
+	}{
+		{"kubernetes", 201, `{"status":{"userInfo":{"username":"me","groups":["a"]}}}`, "{me [a]}"},
+		{"kubernetes", 401, "", "refused the token"},
+		{"kubernetes", 200, "<html>", "not what a Kubernetes API server sends"},
+		{"argocd", 200, `{"loggedIn":true,"username":"me","groups":["a"]}`, "{me [a]}"},
+		{"argocd", 200, "{}", "anonymous"},
+		{"argocd", 401, "", "refused the token"},
+		{"argocd", 302, "", "HTTP 302"},
+		{"forgejo", 200, `{"login":"me"}`, "{me []}"},
+		{"forgejo", 403, "", "will not say"},
+		{"forgejo", 200, "null", "not what Forgejo sends"},
+	} {
+		server := httptest.NewServer(testkit.Reply(c.status, c.body))
+		provider, _ := providers.Lookup(c.provider)
+		identity, err := provider.Identify(t.Context(), providers.Probe{Client: transport.Client(server.Client().Transport), URL: server.URL, Token: "t"})
+		server.Close()
+		got := fmt.Sprint(identity)
+		if refusal, ok := errors.AsType[*providers.Refusal](err); ok && refusal.Hint != "" {
+			got = refusal.Message
+		}
+		testkit.WantIn(t, got, c.want)
+	}
+}
