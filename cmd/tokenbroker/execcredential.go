@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -15,20 +16,29 @@ func newExecCredentialCommand(g *globals) *cobra.Command {
 		Short:             "Print a target's token for kubectl and client-go",
 		Args:              takes("a target"),
 		ValidArgsFunction: g.completeTargets,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			version, err := kube.RequestedVersion(os.Getenv("KUBERNETES_EXEC_INFO"))
-			if err != nil {
-				return err
-			}
-			c, err := g.connect(cmd.Context(), server.ViaExecCredential)
-			if err != nil {
-				return err
-			}
-			token, err := c.broker().Token(cmd.Context(), args[0], 0)
-			if err != nil {
-				return err
-			}
-			return result(kube.ExecCredential(token, version))
-		},
+		RunE:              func(cmd *cobra.Command, args []string) error { return execCredential(cmd.Context(), g, args[0]) },
 	}
+}
+
+// isPluginCall matches the arguments in a broker's kubeconfig. Every kubectl call
+// pays for this process, so they skip setting up the other commands.
+func isPluginCall(args []string) bool {
+	return len(args) == 5 && args[0] == "exec-credential" && args[1] != "" && args[1][0] != '-' &&
+		args[2] == "--dir" && args[4] == "--socket-only"
+}
+
+func execCredential(ctx context.Context, g *globals, target string) error {
+	version, err := kube.RequestedVersion(os.Getenv("KUBERNETES_EXEC_INFO"))
+	if err != nil {
+		return err
+	}
+	c, err := g.connect(ctx, server.ViaExecCredential)
+	if err != nil {
+		return err
+	}
+	token, err := c.broker().Token(ctx, target, 0)
+	if err != nil {
+		return err
+	}
+	return result(kube.ExecCredential(token, version))
 }

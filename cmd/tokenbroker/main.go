@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,9 @@ func main() {
 	}
 	if name := filepath.Base(os.Args[0]); slices.Contains(files.WrapperNames, name) {
 		os.Exit(report(wrap(name, os.Args[1:])))
+	}
+	if args := os.Args[1:]; isPluginCall(args) {
+		os.Exit(report(execCredential(context.Background(), &globals{dir: args[3], socketOnly: true}, args[1])))
 	}
 	os.Exit(report(newRootCommand().Execute()))
 }

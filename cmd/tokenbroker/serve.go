@@ -2,6 +2,7 @@ package main
 
 import (
 	"log/slog"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,10 @@ func newServeCommand(g *globals) *cobra.Command {
 			})
 			if err != nil {
 				return err
+			}
+			// Parsing the system's roots leaves garbage that an idle process would hold on to.
+			if running.Ready(ctx) == nil {
+				debug.FreeOSMemory()
 			}
 			return running.Wait()
 		},

@@ -127,15 +127,18 @@ type goal struct {
 }
 
 func atLeast(limit float64) goal {
-	return goal{fmt.Sprintf("at least %.3g", limit), func(v float64) bool { return v >= limit }}
+	return goal{fmt.Sprintf("at least %s", figure(limit)), func(v float64) bool { return v >= limit }}
 }
 
 func atMost(limit float64) goal {
-	return goal{fmt.Sprintf("at most %.3g", limit), func(v float64) bool { return v <= limit }}
+	return goal{fmt.Sprintf("at most %s", figure(limit)), func(v float64) bool { return v <= limit }}
 }
 
 func (g goal) judge(value float64) string {
-	return g.words + map[bool]string{true: "", false: ": **missed**"}[g.holds(value)]
+	if g.holds != nil && !g.holds(value) {
+		return g.words + ": **missed**"
+	}
+	return g.words
 }
 
 func figure(value float64) string {

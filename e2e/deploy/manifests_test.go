@@ -55,7 +55,7 @@ func installController(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
 	cluster.Apply(t, harness.ReadFile(t, harness.OptionalTool(t, "TERRAFORM_CRD")))
 	cluster.Apply(t, prerequisites)
-	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").Output(t)
+	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 	cluster.Admin(t, "apply", "--namespace=flux-system", "--filename", deployDir("variants/isolated/tenant/runner.yaml")).Output(t)
 }
 

@@ -2,9 +2,11 @@ package server
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,9 +40,23 @@ func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
 	case strings.HasPrefix(r.Header.Get("Accept"), "text/plain"):
 		writeText(w, "text/plain; charset=utf-8", token.Token)
 	default:
-		writeJSON(w, http.StatusOK, token)
+		writeToken(w, token)
 	}
 	return nil
+}
+
+// writeToken spares the busiest route the JSON encoder, which would be two thirds
+// of its work. Tokens are printable ASCII, so only two characters need escaping.
+func writeToken(w http.ResponseWriter, token client.Token) {
+	if token.ExpiresAt.IsZero() || strings.Contains(token.Token, `"`) || strings.Contains(token.Token, `\`) {
+		writeJSON(w, http.StatusOK, token)
+		return
+	}
+	writeText(w, "application/json", `{"token":"`)
+	_, _ = io.WriteString(w, token.Token)
+	rest := token.ExpiresAt.AppendFormat(append(make([]byte, 0, 80), `","expires_at":"`...), time.RFC3339Nano)
+	rest = strconv.AppendInt(append(rest, `","expires_in":`...), token.ExpiresIn, 10)
+	_, _ = w.Write(append(rest, "}\n"...))
 }
 
 func serveExecCredential(b Backend, w http.ResponseWriter, r *http.Request) error {

@@ -39,7 +39,7 @@ func StartArgoCD(t testing.TB, cluster *Cluster, issuer Site, settings ...string
 	a := &ArgoCD{URL: "https://" + addr, CAFile: TempFile(t, "argocd.pem", string(cert)), CLI: program}
 
 	cluster.Admin(t, "apply", "--server-side", "--kustomize", crds).Output(t)
-	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").Output(t)
+	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 	cluster.Admin(t, "create", "namespace", "argocd").Output(t)
 	trust := filepath.Join(RepoRoot(), "deploy", "trust", "argocd")
 	cluster.Apply(t, strings.NewReplacer("https://argocd.example.com", a.URL, "https://idm.example.com", issuer.URL).Replace(

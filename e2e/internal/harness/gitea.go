@@ -40,8 +40,6 @@ SQLITE_JOURNAL_MODE = WAL
 INSTALL_LOCK = true
 [cron.update_checker]
 ENABLED = false
-[actions]
-ENABLED = false
 %s
 `, portOf(addr), g.URL, strings.Join(settings, "\n")))
 	Own(t, dir, giteaUID)
