@@ -23,7 +23,7 @@ spec:
         - name: tokenbroker
           emptyDir:
             medium: Memory
-            sizeLimit: 48Mi
+            sizeLimit: 32Mi
         # The resource supplies secretName.
         - name: tokenbroker-secret
           secret:
@@ -58,12 +58,13 @@ spec:
             periodSeconds: 1
             failureThreshold: 3
           terminationMessagePolicy: FallbackToLogsOnError
+          # docs/performance.md derives these, and the volume's size.
           resources:
             requests:
               cpu: 10m
-              memory: 48Mi
+              memory: 32Mi
             limits:
-              memory: 128Mi
+              memory: 96Mi
           securityContext:
             # The runner's uid: the socket and the files are open to their owner alone.
             runAsUser: 65532

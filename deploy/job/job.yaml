@@ -38,8 +38,8 @@ spec:
             failureThreshold: 3
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
-            requests: {cpu: 10m, memory: 48Mi}
-            limits: {memory: 128Mi}
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {memory: 96Mi}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
@@ -70,7 +70,7 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - name: tokenbroker
-          emptyDir: {medium: Memory, sizeLimit: 48Mi}
+          emptyDir: {medium: Memory, sizeLimit: 32Mi}
         - name: tokenbroker-secret
           secret: {secretName: tofu-token, optional: true, defaultMode: 0444}
         - name: source

@@ -22,6 +22,9 @@ func TestGuide(t *testing.T) {
 	harness.Check(t, os.Symlink(filepath.Join(harness.RepoRoot(), "deploy"), filepath.Join(home, "deploy")))
 	guide := harness.ReadFile(t, filepath.Join(harness.RepoRoot(), "docs", "kanidm.md"))
 	steps := regexp.MustCompile("(?s)```sh\n(kanidm .*?)```").FindAllStringSubmatch(guide, -1)
+	if len(steps) != 2 {
+		t.Fatalf("the guide has %d blocks of commands", len(steps))
+	}
 	for _, step := range steps {
 		shell.With(step[1]).Output(t)
 	}
