@@ -54,7 +54,7 @@ func TestRestartAfterKill(t *testing.T) {
 	load.ExpectNoBroker()
 	testkit.Check(t, first.Process.Kill())
 	first.wantExit(t, -1)
-	load.AwaitFailure()
+	_ = load.AwaitFailure()
 	testkit.Must(os.Lstat(w.Dir + "/broker.sock"))
 
 	serve(t, w)

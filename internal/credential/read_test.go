@@ -29,6 +29,7 @@ func TestTokensAsPeopleSaveThem(t *testing.T) {
 		for _, saved := range []string{
 			token, token + "\n", token + "\r\n", "\ufeff" + token, "  " + token + " \n\n", `"` + token + `"` + "\n", "'" + token + "'",
 			"Bearer " + token, `"bearer ` + token + `"`, "Authorization: Bearer " + token, "token " + token,
+			"Success: This token will only be displayed ONCE\n" + token + "\n",
 			encode(token), encode(token+"\n") + "\n", encode(token)[:40] + "\n" + encode(token)[40:],
 			"\xff\xfe" + strings.Join(strings.Split(token+"\r\n", ""), "\x00") + "\x00",
 		} {
