@@ -18,8 +18,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 )
 
-const mebibyte = 1 << 20
-
 // medians takes turns among the contenders, so that noise falls on all alike.
 func medians(rounds int, contenders ...func() float64) []float64 {
 	samples := make([][]float64, len(contenders))
