@@ -4,6 +4,7 @@ package proxy_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -61,8 +62,22 @@ func (c *argoClient) checkOverWeb(t *testing.T, key string) harness.Reply {
 	return reply
 }
 
+// watchOverWeb returns the first frame of a stream that stays open.
+func (c *argoClient) watchOverWeb(t *testing.T) string {
+	request, err := http.NewRequestWithContext(withToken(t, ""), http.MethodPost, "http://"+c.addr+health.Health_Watch_FullMethodName, strings.NewReader("\x00\x00\x00\x00\x00"))
+	harness.Check(t, err)
+	request.Header = http.Header{"Content-Type": {"application/grpc-web+proto"}, "Token": {c.key}}
+	reply, err := http.DefaultClient.Do(request)
+	harness.Check(t, err)
+	defer reply.Body.Close()
+	frame := make([]byte, 7)
+	_, err = io.ReadFull(reply.Body, frame)
+	harness.Check(t, err)
+	return string(frame)
+}
+
 func TestOneKeyLastsThreeLifetimes(t *testing.T) {
-	const lifetime = 4 * time.Second
+	const lifetime = 5 * time.Second
 	c := startArgoClient(t, lifetime)
 	ctx := withToken(t, c.key)
 	watch := func(ctx context.Context) health.Health_WatchClient {
@@ -89,6 +104,7 @@ func TestOneKeyLastsThreeLifetimes(t *testing.T) {
 
 		const serving = "\x00\x00\x00\x00\x02\x08\x01"
 		harness.WantIn(t, c.checkOverWeb(t, c.key).Body, serving, "grpc-status: 0")
+		harness.WantIn(t, c.watchOverWeb(t), serving)
 	}
 	if tokens := c.server.Tokens(); len(tokens) < 4 {
 		t.Errorf("the server saw only %d tokens", len(tokens))

@@ -13,6 +13,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -120,6 +121,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
 		reverse.Transport = p.http2
 	}
+	// Otherwise an HTTP/1.1 reply that starts early takes the rest of the upload from the transport.
+	_ = http.NewResponseController(w).EnableFullDuplex()
 	reverse.ServeHTTP(w, r)
 }
 
@@ -128,10 +131,24 @@ type call struct {
 	*Proxy
 	token   exchange.Token
 	secrets secrets
+	// uploading is true until the end of an HTTP/1.1 request's body.
+	uploading atomic.Bool
+}
+
+// closeIfUploading ends the connection with this reply. In full duplex, net/http
+// cannot reuse one whose request was left unread.
+func (c *call) closeIfUploading(header http.Header) {
+	if c.uploading.Load() {
+		header.Set("Connection", "close")
+	}
 }
 
 func (c *call) rewrite(r *httputil.ProxyRequest) {
 	r.SetURL(c.upstream)
+	if r.Out.Body != nil && r.In.ProtoMajor == 1 {
+		c.uploading.Store(true)
+		r.Out.Body = &endWatcher{r.Out.Body, func() { c.uploading.Store(false) }}
+	}
 	// A session cookie would be a second credential, and one that works elsewhere.
 	r.Out.Header.Del("Cookie")
 	// The transport then asks for gzip itself and undoes it, so replies can be masked.
@@ -146,6 +163,7 @@ func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	cause, hint := transport.Explain(err, "ca_file")
 	message := fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.config.Target.Name, text.Safe(cause, c.token.Value.Reveal()))
+	c.closeIfUploading(w.Header())
 	c.refuse(w, r, &refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint})
 }
 

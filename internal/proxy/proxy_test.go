@@ -189,6 +189,8 @@ func TestRefusedRequestIsReportedAndNotReplayed(t *testing.T) {
 		case "late":
 			_ = http.NewResponseController(w).Flush()
 			w.Header().Set(http.TrailerPrefix+"Grpc-Status", "16")
+		case "framed":
+			fmt.Fprint(w, "\x80\x00\x00\x00\x11grpc-status: 16\r\n")
 		default:
 			w.WriteHeader(http.StatusForbidden)
 		}
@@ -197,7 +199,8 @@ func TestRefusedRequestIsReportedAndNotReplayed(t *testing.T) {
 	testkit.WantIn(t, r.send("POST /early\nbody", "Content-Type: application/grpc-web"), "Grpc-Status: 16")
 	testkit.WantIn(t, r.send("POST /late\nbody", "Content-Type: application/grpc"), "Grpc-Status: 16")
 	testkit.WantIn(t, r.send("POST /forbidden\nbody"), "403")
-	if r.calls.Load() != 4 || r.rejections.Load() != 3 {
+	testkit.WantIn(t, r.send("POST /framed\nbody", "Content-Type: application/grpc-web"), "grpc-status: 16")
+	if r.calls.Load() != 5 || r.rejections.Load() != 4 {
 		t.Errorf("%d calls and %d rejections", r.calls.Load(), r.rejections.Load())
 	}
 }

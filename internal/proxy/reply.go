@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -13,10 +14,15 @@ func (c *call) inspect(reply *http.Response) error {
 	reply.Header.Del("Set-Cookie")
 	c.inspectMetadata(reply.Header)
 	c.keepRedirectLocal(reply)
+	if reply.StatusCode != http.StatusSwitchingProtocols {
+		c.closeIfUploading(reply.Header)
+	}
 	switch {
 	case reply.StatusCode == http.StatusSwitchingProtocols:
+	case isGRPCWeb(reply.Header):
+		reply.Body = &frameWatcher{reply.Body, func() { c.config.Rejected(c.token) }}
 	case isGRPC(reply.Header):
-		reply.Body = &trailerWatcher{reply.Body, func() { c.inspectMetadata(reply.Trailer) }}
+		reply.Body = &endWatcher{reply.Body, func() { c.inspectMetadata(reply.Trailer) }}
 	case reply.StatusCode >= 300 || isText(reply.Header.Get("Content-Type")):
 		reply.Body = &maskingReader{ReadCloser: reply.Body, secrets: c.secrets}
 	}
@@ -52,13 +58,28 @@ func (c *call) keepRedirectLocal(reply *http.Response) {
 	}
 }
 
-// A trailerWatcher calls ended once the trailers have arrived.
-type trailerWatcher struct {
+// A frameWatcher looks for Unauthenticated in gRPC-web's trailers, which end the
+// body. It need not parse frames: a false match costs one rate-limited renewal.
+type frameWatcher struct {
+	io.ReadCloser
+	unauthenticated func()
+}
+
+func (f *frameWatcher) Read(p []byte) (int, error) {
+	n, err := f.ReadCloser.Read(p)
+	if _, status, found := bytes.Cut(p[:n], []byte("grpc-status:")); found && bytes.HasPrefix(bytes.TrimLeft(status, " "), []byte(grpcUnauthenticated)) {
+		f.unauthenticated()
+	}
+	return n, err
+}
+
+// A endWatcher calls ended once a body, and so its trailers, has arrived.
+type endWatcher struct {
 	io.ReadCloser
 	ended func()
 }
 
-func (t *trailerWatcher) Read(p []byte) (int, error) {
+func (t *endWatcher) Read(p []byte) (int, error) {
 	n, err := t.ReadCloser.Read(p)
 	if err == io.EOF {
 		t.ended()
