@@ -90,9 +90,13 @@ func (t *target) fetch(ctx context.Context, results chan<- result) {
 	if token.IssuedAt.IsZero() {
 		token.IssuedAt = time.Now()
 	}
-	if err == nil && !policy.Serves(token, 0) {
+	switch {
+	case err != nil || policy.Serves(token, 0):
+	case token.Value != exchange.Secret{} && token.Lifetime() > 0:
+		err = &exchange.Error{Code: exchange.IssuerUnavailable, Message: "the token took most of its life to arrive", Hint: "try again"}
+	default:
 		err = &exchange.Error{
-			Code: exchange.TokenInvalid, Message: "the token was empty or about to expire when it arrived",
+			Code: exchange.TokenInvalid, Message: "the token was empty or had expired when it arrived",
 			Hint: "check the issuer's token lifetime",
 		}
 	}

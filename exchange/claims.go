@@ -85,6 +85,7 @@ func (c *Client) missingClaim(claims claimSet, name, want string) *Error {
 	case name == "groups":
 		return c.invalid(flaw, "run `kanidm group add-members GROUP ACCOUNT`; the scope groups gives SPNs, and groups_name gives short names")
 	}
-	return c.invalid(flaw, fmt.Sprintf("run `kanidm system oauth2 update-claim-map %s %s GROUP %s` for a group that the account is in",
+	return c.invalid(flaw, fmt.Sprintf(
+		"check require_claims, and the account's groups; then run `kanidm system oauth2 update-claim-map %s %s GROUP %s`, which replaces that group's values",
 		c.config.Audience, name, want))
 }

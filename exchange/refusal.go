@@ -58,9 +58,12 @@ func (c *Client) kanidmRefusal(r *response, code string, subjectToken Secret) *E
 	case code == "invalid_request":
 		return c.kanidmInvalidRequest(r, subjectToken)
 	case code == "access_denied":
+		info, _ := apitoken.Parse(subjectToken.Reveal())
 		return r.fail(AccessDenied,
-			fmt.Sprintf("Kanidm refused the scopes %q on client %q: no scope map grants them all to the account's groups", scopes, client),
-			fmt.Sprintf("run `kanidm system oauth2 update-scope-map %s GROUP %s` for a group that the account is in", client, scopes))
+			fmt.Sprintf("Kanidm refused the scopes %q on client %q: no scope map grants them all to the groups of %s",
+				scopes, client, strings.TrimSpace("the account "+info.AccountID)),
+			"check scopes, and that the API token is the right account's; then run `kanidm group add-members GROUP ACCOUNT` for a mapped group, "+
+				fmt.Sprintf("or `kanidm system oauth2 update-scope-map %s GROUP %s`, which replaces that group's scopes", client, scopes))
 	case code == "invalid_scope":
 		return r.fail(AccessDenied, fmt.Sprintf("Kanidm found a malformed scope in %q", scopes),
 			"correct scopes: each is letters, digits and _, in parts joined by - . or :")

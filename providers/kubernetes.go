@@ -69,7 +69,7 @@ func kubernetesDistrust(p Probe) error {
 	if p.Issuer == "" {
 		return &Refusal{"the API server, or the gateway in front of it, refused the token", "check that the token is current and meant for this url"}
 	}
-	hint := fmt.Sprintf("list issuer %s with audience %q in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
+	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
 	if p.Algorithm == "RS256" {
 		return &Refusal{"the API server does not trust the issuer", hint}
 	}

@@ -57,8 +57,5 @@ func ask[T any](ctx context.Context, p Probe, method, path, scheme, body string)
 }
 
 func unrecognisedReply(service string, status int) error {
-	return &Refusal{
-		Message: fmt.Sprintf("the reply (HTTP %d) is not what %s sends", status, service),
-		Hint:    "check url, and any gateway or login page in front of the service",
-	}
+	return fmt.Errorf("the reply (HTTP %d) is not what %s sends, so url may be wrong or lead to a login page", status, service)
 }

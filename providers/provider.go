@@ -33,7 +33,7 @@ type Provider struct {
 	Failure func(r *http.Request, status int, message string) (http.Header, []byte)
 
 	// Identify, if set, asks the service who the token makes the caller. The error
-	// is a *Refusal if the service answered.
+	// is a *Refusal if the service does not know the caller.
 	Identify func(context.Context, Probe) (Identity, error)
 }
 
@@ -42,8 +42,8 @@ type Access struct {
 	// Target is the target's name.
 	Target string
 	// URL is the service or its proxy, and nil for a target that only yields tokens.
-	URL     *url.URL
-	Proxied bool
+	URL *url.URL
+
 	// Token is the token, or the proxy's key.
 	Token string
 	// CAFile is empty when the system's roots will do.

@@ -45,9 +45,9 @@ func TestIdentify(t *testing.T) {
 		{"kubernetes", 401, "", "refused the token"},
 		{"kubernetes", 200, "<html>", "not what a Kubernetes API server sends"},
 		{"argocd", 200, `{"loggedIn":true,"username":"me","groups":["a"]}`, "{me [a]}"},
-		{"argocd", 200, "{}", "anonymous"},
+		{"argocd", 200, "{}", "refusal: Argo CD ignores the token"},
 		{"argocd", 401, "", "refused the token"},
-		{"argocd", 302, "", "HTTP 302"},
+		{"argocd", 302, "", "other: the reply (HTTP 302)"},
 		{"forgejo", 200, `{"login":"me"}`, "{me []}"},
 		{"forgejo", 403, "", "will not say"},
 		{"forgejo", 200, "null", "not what Forgejo sends"},
@@ -58,7 +58,9 @@ func TestIdentify(t *testing.T) {
 		server.Close()
 		got := fmt.Sprint(identity)
 		if refusal, ok := errors.AsType[*providers.Refusal](err); ok && refusal.Hint != "" {
-			got = refusal.Message
+			got = "refusal: " + refusal.Message
+		} else if err != nil {
+			got = "other: " + err.Error()
 		}
 		testkit.WantIn(t, got, c.want)
 	}

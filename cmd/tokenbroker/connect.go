@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +40,14 @@ func (g *globals) socket() (client.Client, error) {
 	return client.Client{Dir: dir}, err
 }
 
+// needsServe mends the hint for those commands, which settings alone do not help.
+func needsServe(err error) error {
+	if failure, ok := errors.AsType[*client.Error](err); ok && strings.HasSuffix(failure.Message, "none is running") {
+		failure.Hint = "start `tokenbroker serve`, or point TOKENBROKER_DIR at its folder; without a broker, use `tokenbroker doctor`"
+	}
+	return err
+}
+
 // A connection is where a command gets its tokens.
 type connection struct {
 	socket client.Client
@@ -54,19 +64,16 @@ func (g *globals) connect(ctx context.Context, via string) (connection, error) {
 	}
 	dir, err := settings.Dir()
 	c := connection{socket: client.Client{Dir: dir, Via: via}}
-	if err != nil || !settings.HasTargets() {
+	if err != nil || settings.OnlyLocateBroker() {
 		return c, err
 	}
-	own, invalid := settings.Check()
+	own, err := settings.Check()
+	if err != nil {
+		return c, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 900*time.Millisecond)
 	defer cancel()
-	served, err := c.socket.Targets(ctx)
-	switch {
-	// A runner may inherit the sidecar's variables without its files.
-	case invalid != nil && err == nil && g.config == "":
-	case invalid != nil:
-		return c, invalid
-	case err != nil || !servesAll(served, own):
+	if served, err := c.socket.Targets(ctx); err != nil || !servesAll(served, own) {
 		c.own = own
 	}
 	return c, nil

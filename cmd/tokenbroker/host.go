@@ -57,7 +57,7 @@ func host(ctx context.Context, own *config.Config, use func(context.Context, con
 	return err
 }
 
-// interruptContext ends on a signal to stop, with a shell's exit status for it as the cause.
+// interruptContext ends on a signal to stop, with killedBy as the cause.
 func interruptContext(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	signals := make(chan os.Signal, 1)
@@ -69,7 +69,7 @@ func interruptContext(ctx context.Context) (context.Context, func()) {
 	go func() {
 		select {
 		case s := <-signals:
-			cancel(exitStatus(128 + int(s.(syscall.Signal))))
+			cancel(killedBy(s.(syscall.Signal)))
 		case <-ctx.Done():
 		}
 	}()
@@ -87,6 +87,7 @@ func privateDir() (dir string, err error) {
 		if longest := files.Dir(parent + "/" + pattern + "4294967295"); !filepath.IsAbs(parent) || len(longest.Socket()) > listen.MaxSocketPath {
 			continue
 		}
+		files.RemoveAbandoned(filepath.Join(parent, pattern+"*"))
 		if dir, err = os.MkdirTemp(parent, pattern); err == nil {
 			return dir, nil
 		}

@@ -50,6 +50,8 @@ func newRootCommand() *cobra.Command {
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, text.Safe(err.Error())) })
+	root.Version = releaseVersion()
+	root.Flags().Bool("version", false, "print the version") // Without cobra's -v.
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.config, "config", "", "the settings `file` (or TOKENBROKER_CONFIG)")
 	flags.StringVar(&g.dir, "dir", "", "the broker's `folder` (or TOKENBROKER_DIR)")

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,6 +21,15 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, windDownArgument) {
+		windDown()
+	}
+	// A background job ignores these, and its children would inherit that.
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	dir := testkit.Must(os.MkdirTemp("/tmp", "tb"))
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(testkit.Must(filepath.EvalSymlinks(dir)), "tokenbroker")

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -23,8 +26,26 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// killedBy ends the program as a shell reports a signal.
+type killedBy syscall.Signal
+
+func (k killedBy) Error() string { return syscall.Signal(k).String() }
+
+// exitCode dies of an interrupt if it can: only then does a calling script stop too.
+func (k killedBy) exitCode() int {
+	if syscall.Signal(k) == syscall.SIGINT && os.Getpid() != 1 && !signal.Ignored(syscall.SIGINT) {
+		signal.Reset(syscall.SIGINT)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+		time.Sleep(time.Second) // Another thread may take the signal.
+	}
+	return 128 + int(k)
+}
+
 // report prints what happened and what to do, and returns the exit code.
 func report(err error) int {
+	if killed, ok := errors.AsType[killedBy](err); ok {
+		return killed.exitCode()
+	}
 	if status, silent := errors.AsType[exitStatus](err); silent || err == nil {
 		return int(status)
 	}

@@ -65,3 +65,14 @@ func TestFullVolume(t *testing.T) {
 	})
 	load.WantOnly()
 }
+
+func TestBrokerOutlastsAShellThatDiesFirst(t *testing.T) {
+	t.Parallel()
+	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		p := runWindDown(t, "sh", "-c", `"$0" "$1"; exit 1`).start(t)
+		p.awaitOutput(t, "started")
+		testkit.Check(t, p.Process.Signal(s))
+		_ = p.Wait()
+		testkit.WantIn(t, p.stdout.String(), woundDown)
+	}
+}

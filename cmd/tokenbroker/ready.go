@@ -29,7 +29,7 @@ token, which can then name the cause.`,
 		// A broker that is up holds the request until it is ready, so only the socket is polled for.
 		for deadline := time.Now().Add(wait); ; time.Sleep(5 * time.Millisecond) {
 			if err := socket.Ready(cmd.Context()); !fault.Is(err, client.NoBroker) || time.Now().After(deadline) {
-				return err
+				return needsServe(err)
 			}
 		}
 	}

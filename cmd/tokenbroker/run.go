@@ -14,6 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/child"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/kube"
 	"github.com/tokenbroker/tokenbroker/internal/server"
 	"github.com/tokenbroker/tokenbroker/internal/toolenv"
 )
@@ -38,6 +39,7 @@ func newRunCommand(g *globals) *cobra.Command {
 			return err
 		}
 		if c.own != nil {
+			warnOfStrayKubectl(c.own, *targets)
 			return hostAndRun(cmd.Context(), c.own, *targets, *minTTL, args)
 		}
 		request, err := c.environmentRequest(*targets, *minTTL)
@@ -68,12 +70,28 @@ func hostAndRun(ctx context.Context, own *config.Config, targets []string, minTT
 		if err != nil {
 			return err
 		}
-		code, err := child.Run(args, environment.List())
-		if err != nil {
+		switch status, err := child.Run(args, environment.List()); {
+		case err != nil:
 			return err
+		case status.Signaled():
+			return killedBy(status.Signal())
+		default:
+			return exitStatus(status.ExitStatus())
 		}
-		return exitStatus(code)
 	})
+}
+
+// warnOfStrayKubectl is for a target that looks meant for kubectl but gets no context.
+func warnOfStrayKubectl(own *config.Config, names []string) {
+	targets, _ := own.Select(names)
+	if slices.ContainsFunc(targets, func(t config.Target) bool { return kube.HasContext(t.Describe()) }) {
+		return
+	}
+	for _, t := range targets {
+		if t.Provider.Kubeconfig || t.Exchange.Audience == "kubernetes" && t.Provider.Name == "generic" {
+			warn("target " + t.Name + " needs a url and provider kubernetes to get a context; until then kubectl uses your own kubeconfig")
+		}
+	}
 }
 
 // childEnvironment has the targets' variables and the way to the broker, but no

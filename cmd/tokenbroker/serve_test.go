@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -25,17 +26,20 @@ func TestSIGTERMWaitsForNothing(t *testing.T) {
 	stalled := testkit.Must(net.Dial("unix", w.Dir+"/broker.sock"))
 	defer stalled.Close()
 	fmt.Fprint(stalled, "GET /v1/")
-	hanging := make(chan struct{})
+	hanging := make(chan context.Context, 2)
 	w.Intercept(testkit.On(testkit.TokenPath, func(w http.ResponseWriter, r *http.Request) {
-		close(hanging)
+		hanging <- r.Context()
 		testkit.Hang(w, r)
 	}))
+	// This exchange hangs first, so it would time out before the broker's.
+	command(t, w.Environ("TARGETS=argocd"), "token", "argocd").start(t)
+	earlier := <-hanging
 	command(t, nil, "doctor", "--dir", w.Dir).start(t)
 	<-hanging
 
 	testkit.Check(t, broker.Process.Signal(syscall.SIGTERM))
 	broker.wantExit(t, 0)
-	if strings.Contains(broker.stderr.String(), "no answer in time") {
+	if earlier.Err() != nil {
 		t.Error("it sat out the hung exchange")
 	}
 	for _, name := range []string{"broker.sock", "tokens/kubernetes"} {

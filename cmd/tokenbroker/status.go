@@ -27,7 +27,7 @@ func newStatusCommand(g *globals) *cobra.Command {
 		status, err := socket.Status(cmd.Context())
 		switch {
 		case err != nil:
-			return err
+			return needsServe(err)
 		case *format == "json":
 			return resultAsJSON(status)
 		}

@@ -41,6 +41,9 @@ func BenchmarkAll(b *testing.B) {
 	s.proxying()
 	s.reconciling()
 	fmt.Println(s.String())
+	if s.missed {
+		b.Error("a limit was passed")
+	}
 }
 
 // start serves some targets, and waits for a route.

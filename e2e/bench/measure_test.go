@@ -117,7 +117,10 @@ func memory(b *testing.B, p *harness.Process, field string) float64 {
 }
 
 // A report is a table in Markdown.
-type report struct{ strings.Builder }
+type report struct {
+	strings.Builder
+	missed bool
+}
 
 type goal struct {
 	words string
@@ -150,6 +153,8 @@ func (r *report) compare(measure string, own float64, peer string, theirs float6
 	fmt.Fprintf(r, "| %s | %s | %s: %s | %.3f | %s |\n", measure, figure(own), peer, figure(theirs), own/theirs, g.judge(own/theirs))
 }
 
+// state is for figures that noise does not move, so a miss fails the run.
 func (r *report) state(measure string, own float64, g goal) {
+	r.missed = r.missed || g.holds != nil && !g.holds(own)
 	fmt.Fprintf(r, "| %s | %s | | | %s |\n", measure, figure(own), g.judge(own))
 }

@@ -110,7 +110,7 @@ func TestFaultsAtKubernetes(t *testing.T) {
 
 	legacy.Name = "other"
 	issuer.AddClient(legacy)
-	diagnosis{7, "service", "does not trust the issuer list issuer " + issuer.IssuerURL("other")}.want(t, cluster.Target("other"), env)
+	diagnosis{7, "service", "does not trust the issuer check that audience is this cluster's client; if so, list issuer " + issuer.IssuerURL("other")}.want(t, cluster.Target("other"), env)
 
 	issuer.AddClient(devissuer.ClientFor("kubernetes", harness.Writer))
 	diagnosis{7, "service", "--oidc-signing-algs=ES256"}.want(t, cluster.Target("kubernetes"), env)

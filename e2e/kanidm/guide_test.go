@@ -21,7 +21,7 @@ func TestGuide(t *testing.T) {
 	}}
 	harness.Check(t, os.Symlink(filepath.Join(harness.RepoRoot(), "deploy"), filepath.Join(home, "deploy")))
 	guide := harness.ReadFile(t, filepath.Join(harness.RepoRoot(), "docs", "kanidm.md"))
-	steps := regexp.MustCompile("(?s)```sh\n(kanidm .*?)```").FindAllStringSubmatch(guide, -1)
+	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(guide, -1)
 	if len(steps) != 2 {
 		t.Fatalf("the guide has %d blocks of commands", len(steps))
 	}

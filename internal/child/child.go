@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,14 +38,16 @@ func Become(args, environ []string) error {
 	return &StartError{err}
 }
 
-// Run passes signals on to the command and returns its exit code, or 128 plus
-// the signal that killed it.
+// windDownLimit bounds the wait for what a killed command left running.
+const windDownLimit = 5 * time.Minute
+
+// Run passes signals on to the command and returns how it ended.
 //
 // Each signal must arrive once, because OpenTofu takes a second interrupt as an
 // order to stop without saving its state. A terminal signals the whole process
 // group, and so do some CI runners. With a terminal, the command stays in our
 // group, as job control needs; without one, it gets a group of its own.
-func Run(args, environ []string) (int, error) {
+func Run(args, environ []string) (syscall.WaitStatus, error) {
 	signals := make(chan os.Signal, 8)
 	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
 		if !signal.Ignored(s) { // Under nohup, the command should ignore it too.
@@ -51,28 +55,28 @@ func Run(args, environ []string) (int, error) {
 		}
 	}
 	defer signal.Stop(signals)
-	hasTerminal, _ := terminal()
 
+	hasTerminal, _ := terminal()
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = environ, os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = attributes(!hasTerminal)
+	adoptOrphans()
 	if err := cmd.Start(); err != nil {
 		return 0, &StartError{err}
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
-	terminated := false
+
+	var status syscall.WaitStatus
+	var err error
+	exited := inBackground(func() { status, err = reap(-1, cmd.Process.Pid) })
 	for {
 		select {
 		case s := <-signals:
-			terminated = terminated || s == syscall.SIGTERM
 			forward(cmd.Process, s.(syscall.Signal))
-		case err := <-exited:
-			if terminated && !hasTerminal {
-				// A shell dies of SIGTERM without passing it to what it started.
-				_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+		case <-exited:
+			if err == nil && status.Signaled() {
+				windDown(cmd.Process.Pid, hasTerminal, status.Signal(), signals)
 			}
-			return exitCode(cmd.ProcessState, err)
+			return status, err
 		}
 	}
 }
@@ -84,8 +88,55 @@ func forward(process *os.Process, s syscall.Signal) {
 	case fromKeyboard && foreground:
 	case fromKeyboard && !hasTerminal && syscall.Kill(-process.Pid, s) == nil:
 	default:
+		// Not to the group: OpenTofu's providers ignore an interrupt, but would die of this.
 		_ = process.Signal(s)
 	}
+}
+
+// windDown waits for the rest of the command's group. A shell dies of a signal at
+// once, while the OpenTofu that it started still needs its tokens.
+func windDown(pid int, hasTerminal bool, killer syscall.Signal, signals <-chan os.Signal) {
+	group := pid
+	switch {
+	case !slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}, killer):
+		return
+	case hasTerminal:
+		group = syscall.Getpgrp()
+	case killer != syscall.SIGINT:
+		_ = syscall.Kill(-group, killer)
+	}
+	ended, limit := inBackground(func() { _, _ = reap(-group, 0) }), time.After(windDownLimit)
+	for {
+		select {
+		case s := <-signals:
+			if !hasTerminal {
+				_ = syscall.Kill(-group, s.(syscall.Signal))
+			}
+		case <-ended:
+			return
+		case <-limit:
+			return
+		}
+	}
+}
+
+// reap collects the children that wait4 finds among, until pid is one or none is left.
+func reap(among, pid int) (status syscall.WaitStatus, err error) {
+	for {
+		ended, err := syscall.Wait4(among, &status, 0, nil)
+		if ended == pid || err != nil && !errors.Is(err, syscall.EINTR) {
+			return status, err
+		}
+	}
+}
+
+func inBackground(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	return done
 }
 
 func terminal() (present, foreground bool) {
@@ -96,14 +147,4 @@ func terminal() (present, foreground bool) {
 	defer unix.Close(tty)
 	group, err := unix.IoctlGetInt(tty, unix.TIOCGPGRP)
 	return true, err == nil && group == unix.Getpgrp()
-}
-
-func exitCode(state *os.ProcessState, err error) (int, error) {
-	if state == nil {
-		return 0, err
-	}
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal()), nil
-	}
-	return state.ExitCode(), nil
 }

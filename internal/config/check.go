@@ -30,8 +30,9 @@ func (c *checker) fail(err error) {
 // Check validates every setting and fills in the defaults. It reads CA files,
 // and no token file: a missing token is a failure of its target alone.
 func (s *Settings) Check() (*Config, error) {
-	if !s.HasTargets() {
-		return nil, fault.Usage("no targets are configured", "give a settings file with --config, or set "+targetsVariable)
+	if len(s.names) == 0 {
+		return nil, fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
+			"list them under targets in the file that --config names, or in "+targetsVariable)
 	}
 	c := &checker{}
 	config := &Config{

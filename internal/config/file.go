@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -77,7 +78,7 @@ func (s *Settings) readTargets(d *document, targets entry) error {
 		return err
 	}
 	for _, target := range entries {
-		keys, err := d.entries(target.node, "target "+target.key)
+		keys, err := d.entries(target.node, "target "+strconv.Quote(target.key))
 		if err != nil {
 			return err
 		}

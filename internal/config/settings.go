@@ -65,8 +65,12 @@ func Read(sources Sources) (*Settings, error) {
 	return s, nil
 }
 
-// HasTargets reports whether there is anything to broker.
-func (s *Settings) HasTargets() bool { return len(s.names) > 0 }
+// OnlyLocateBroker reports whether the caller is content with any broker in Dir.
+// One who names an account, or a file that turns out empty, is not.
+func (s *Settings) OnlyLocateBroker() bool {
+	return len(s.names) == 0 && s.subjectToken.Reveal() == "" && s.top["subject_token_file"].text == "" &&
+		s.top["issuer_url"].text == "" && (s.file == "" || s.top["dir"].base != "")
+}
 
 // Dir is the broker's folder, as an absolute path.
 func (s *Settings) Dir() (string, error) {

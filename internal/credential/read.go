@@ -60,7 +60,8 @@ func readText(c config.Credential) (string, error) {
 	content, err := files.ReadLimited(c.File, maxFileSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", rejected(c, "does not exist", "create it with the token inside; in a pod, check the Secret's name and key")
+		return "", rejected(c, "does not exist",
+			"create it with the token inside; in a pod, check the Secret's name and key; in a CI job, check that the secret's variable is not empty")
 	case errors.Is(err, fs.ErrPermission):
 		return "", rejected(c, fmt.Sprintf("is not readable by uid %d", os.Geteuid()),
 			"change its owner or mode; in a pod without fsGroup, give the Secret volume defaultMode 0444")

@@ -5,9 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 )
 
 // WrapperNames are the names under which the binary stands in for OpenTofu.
@@ -48,11 +51,16 @@ func (d Dir) Cache() string { return d.join("cache") }
 // two sets of settings never overwrite each other's file.
 func (d Dir) Store(kind string, content []byte) (path string, err error) {
 	digest := sha256.Sum256(content)
-	path = filepath.Join(d.Cache(), kind+"-"+hex.EncodeToString(digest[:12]))
-	if err := MakePrivateDir(d.Cache()); err != nil {
-		return "", err
+	// A runner's mount of the folder is read-only.
+	for _, folder := range []string{d.Cache(), filepath.Join(os.TempDir(), "tokenbroker-cache-"+strconv.Itoa(os.Geteuid()))} {
+		path = filepath.Join(folder, kind+"-"+hex.EncodeToString(digest[:12]))
+		if err = MakePrivateDir(folder); err == nil {
+			if err = Write(path, content); err == nil {
+				return path, nil
+			}
+		}
 	}
-	return path, Write(path, content)
+	return "", fmt.Errorf("neither dir nor TMPDIR can be written to: %w", err)
 }
 
 // An Owner is the one broker that may write to a Dir.
@@ -72,6 +80,9 @@ func Own(d Dir, gid int) (*Owner, error) {
 			return nil, err
 		}
 	}
+	if err := d.refuseForeignFiles(); err != nil {
+		return nil, err
+	}
 	unlock, err := TryLock(d.Lock())
 	if err != nil {
 		return nil, err
@@ -82,6 +93,45 @@ func Own(d Dir, gid int) (*Owner, error) {
 		return nil, err
 	}
 	return o, nil
+}
+
+// refuseForeignFiles keeps a first broker from replacing, say, the real tofu in ~/.local/bin.
+func (d Dir) refuseForeignFiles() error {
+	for _, name := range []string{"kubeconfig", "tokens", "ca", "proxy", "bin"} {
+		if _, err := os.Lstat(d.join(name)); err != nil {
+			continue
+		}
+		if _, err := os.Lstat(d.Lock()); err != nil {
+			return fmt.Errorf("%s exists, and no broker made it", d.join(name))
+		}
+	}
+	return nil
+}
+
+// RemoveAbandoned removes this user's folders that match pattern and whose broker was killed.
+func RemoveAbandoned(pattern string) {
+	paths, _ := filepath.Glob(pattern)
+	for _, path := range paths {
+		// A broker has its socket only while it holds the lock.
+		folder, err := os.Lstat(path)
+		if _, missing := os.Lstat(Dir(path).Socket()); err != nil || missing != nil || !folder.IsDir() || !isOwn(folder) {
+			continue
+		}
+		if unlock, err := TryLock(Dir(path).Lock()); err == nil {
+			_ = os.RemoveAll(path)
+			unlock()
+		}
+	}
+}
+
+// RemoveTokensExcept removes what a killed broker left for targets that are gone.
+func (o *Owner) RemoveTokensExcept(targets []string) {
+	entries, _ := os.ReadDir(o.join("tokens"))
+	for _, entry := range entries {
+		if !slices.Contains(targets, entry.Name()) {
+			_ = os.Remove(o.Token(entry.Name()))
+		}
+	}
 }
 
 // clear removes only what a broker wrote, in case dir names a folder with other uses.

@@ -63,8 +63,9 @@ func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	if errors.Is(err, files.ErrLocked) {
 		return nil, fault.Usage("another broker is running in "+c.Dir, "stop it, or give this one another dir")
 	} else if err != nil {
-		return nil, fault.Usage("cannot use dir: "+err.Error(), "set dir to a folder that this user may write to")
+		return nil, fault.Usage("cannot use dir: "+err.Error(), "set dir to a folder of its own that this user may write to")
 	}
+	owner.RemoveTokensExcept(c.Names())
 	s := &Sidecar{
 		Options: options, owner: owner, publisher: newPublisher(options.Log),
 		issuer: credential.NewIssuer(c.IssuerCA), metrics: metrics.New(options.Version), targets: map[string]*target{},

@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -39,6 +39,13 @@ type running struct {
 
 func start(t *testing.T, w *testkit.World, settings ...string) running {
 	t.Helper()
+	r := launch(t, w, settings...)
+	testkit.Check(t, r.socket.Ready(t.Context()))
+	return r
+}
+
+func launch(t *testing.T, w *testkit.World, settings ...string) running {
+	t.Helper()
 	r := running{w, client.Client{Dir: w.Dir}, new(testkit.Log)}
 	s, err := sidecar.Start(t.Context(), sidecar.Options{
 		Config: w.Config(settings...), Executable: "/bin/sh", Version: "v0-test",
@@ -50,7 +57,6 @@ func start(t *testing.T, w *testkit.World, settings ...string) running {
 			t.Errorf("stopped with %v, or logged the API token", err)
 		}
 	})
-	testkit.Check(t, r.socket.Ready(t.Context()))
 	return r
 }
 
@@ -202,16 +208,23 @@ func TestTargetsHaveTheirOwnAccounts(t *testing.T) {
 }
 
 func TestThousandCallersOnTheSocketCauseOneExchange(t *testing.T) {
-	r := start(t, testkit.NewWorld(t))
-	var callers sync.WaitGroup
-	for range 1000 {
-		callers.Go(func() {
-			if _, err := r.socket.Token(t.Context(), "kubernetes", 0); err != nil {
-				t.Error(err)
-			}
-		})
+	w, asked := testkit.NewWorld(t), make(chan struct{})
+	w.Intercept(func(w http.ResponseWriter, r *http.Request, issuer http.Handler) {
+		<-asked
+		issuer.ServeHTTP(w, r)
+	})
+	r := launch(t, w)
+	callers := make([]net.Conn, 1000)
+	for i := range callers {
+		callers[i] = r.dial()
+		defer callers[i].Close()
+		fmt.Fprint(callers[i], "GET /v1/tokens/kubernetes HTTP/1.0\r\n\r\n")
 	}
-	callers.Wait()
+	close(asked)
+	for _, conn := range callers {
+		reply, _ := io.ReadAll(conn)
+		testkit.WantIn(t, string(reply), `{"token":"eyJ`)
+	}
 	if n := r.Exchanges("kubernetes"); n != 1 {
 		t.Errorf("%d exchanges", n)
 	}

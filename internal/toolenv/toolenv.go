@@ -68,7 +68,7 @@ func Build(ctx context.Context, r Request) (Environment, error) {
 			continue
 		}
 		access := providers.Access{
-			Target: target.Name, Proxied: target.Upstream != "", Token: tokens[i],
+			Target: target.Name, Token: tokens[i],
 			CAFile: target.CAFile, KubeconfigFile: kubeconfig, Environment: r.Inherited,
 		}
 		if target.URL != "" {

@@ -71,7 +71,7 @@ func Explain(err error, caSetting string) (cause, hint string) {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		return "it does not speak TLS", "check the port"
 	}
-	const checkNetwork = "check that it is up, and that HTTPS_PROXY, NO_PROXY and network policies let this machine reach it"
+	const checkNetwork = "check its address in the settings, that it is up, and that HTTPS_PROXY, NO_PROXY and network policies let this machine reach it"
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() || errors.Is(err, context.DeadlineExceeded) {
 		return "no answer in time", checkNetwork
 	}
