@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -59,5 +60,26 @@ func TestUnreadUploadsDoNotBreakTheConnection(t *testing.T) {
 				t.Fatalf("got %s, %v", reply.Status, err)
 			}
 		}
+	}
+}
+
+type duplexRecorder struct {
+	*httptest.ResponseRecorder
+	enabled bool
+}
+
+func (d *duplexRecorder) EnableFullDuplex() error {
+	d.enabled = true
+	return nil
+}
+
+// Without it, net/http closes even a finished upload under the transport's last
+// read. That breaks a few replies in ten thousand, too few to wait for.
+func TestProxyAsksForFullDuplex(t *testing.T) {
+	r, reply := newRig(t, "generic", ok), &duplexRecorder{ResponseRecorder: httptest.NewRecorder()}
+	request := httptest.NewRequest(http.MethodPost, r.URL()+"/", strings.NewReader("body"))
+	request.Header.Set("Authorization", "Bearer "+key)
+	if r.ServeHTTP(reply, request); reply.Code != http.StatusOK || !reply.enabled {
+		t.Errorf("status %d, full duplex %v", reply.Code, reply.enabled)
 	}
 }
