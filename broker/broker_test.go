@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -16,7 +17,12 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// In Go 1.26 the timers of a synctest bubble share one race context, and the
+	// detector crashes when two fire at once. It finds races on one thread too.
+	runtime.GOMAXPROCS(1)
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	lifetime = 15 * time.Minute
