@@ -21,7 +21,7 @@ func (c *Client) refusal(r *response, credentials Credentials) *Error {
 	_ = json.Unmarshal(r.body, &reply)
 	var failure *Error
 	switch {
-	case r.status >= 500 || r.status == http.StatusTooManyRequests:
+	case r.isOutage():
 	// Kanidm sends these with status 400, but they pass.
 	case reply.Error == "server_error" || reply.Error == "temporarily_unavailable":
 		failure = r.fail(IssuerUnavailable, c.name()+" reported a fault of its own ("+reply.Error+")",
@@ -44,7 +44,7 @@ func (c *Client) refusal(r *response, credentials Credentials) *Error {
 // forgetIfMoved has the next attempt discover again, unless the reply was
 // plainly an outage.
 func (c *Client) forgetIfMoved(r *response) {
-	if r.status < 500 && r.status != http.StatusTooManyRequests {
+	if !r.isOutage() {
 		c.endpoint.Store(nil)
 	}
 }

@@ -87,11 +87,13 @@ func (c *Client) unexpected(step string, r *response) *Error {
 	case r.status >= 300 && r.status < 400:
 		return r.fail(IssuerUnavailable, answer+", a redirect, which is never followed",
 			"set issuer_url to the issuer's own address")
-	case r.status == http.StatusTooManyRequests || r.status >= 500:
+	case r.isOutage():
 		return r.fail(IssuerUnavailable, answer, serverHint)
 	}
 	return r.fail(IssuerUnavailable, answer, "check issuer_url; then "+serverHint)
 }
+
+func (r *response) isOutage() bool { return r.status == http.StatusTooManyRequests || r.status >= 500 }
 
 func (r *response) fail(code Code, message, hint string) *Error {
 	return &Error{Code: code, Message: message, Hint: hint, OperationID: r.operationID(), RetryAfter: r.retryAfter()}

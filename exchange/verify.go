@@ -67,10 +67,11 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (T
 	}
 	// Timestamps are cut to the second, so up to one is already gone.
 	token.ExpiresAt = reply.sent.Add(slices.Min(limits) - time.Second)
-	// After a slow reply, or a sleep in the middle of one, the next attempt may do better.
-	if waited := token.Lifetime() - token.Remaining(); token.Remaining() <= 0 && waited > 2*time.Second {
-		return Token{}, reply.fail(IssuerUnavailable, "the token expired on its way from "+c.name(), "try again")
-	} else if token.Remaining() <= 0 {
+	if remaining := token.Remaining(); remaining <= 0 {
+		// After a slow reply, or a sleep in the middle of one, the next attempt may do better.
+		if waited := token.Lifetime() - remaining; waited > 2*time.Second {
+			return Token{}, reply.fail(IssuerUnavailable, "the token expired on its way from "+c.name(), "try again")
+		}
 		return Token{}, c.invalid("had expired when it arrived", "check the issuer's clock and its token lifetime")
 	}
 	if failure := c.checkRequiredClaims(claims); failure != nil {

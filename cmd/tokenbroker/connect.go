@@ -53,6 +53,8 @@ type connection struct {
 	socket client.Client
 	// own is set when the command has settings that no running broker serves.
 	own *config.Config
+	// shared is set instead when the running broker has the command's settings.
+	shared *config.Config
 }
 
 // connect prefers a running broker, but never one whose settings differ from
@@ -75,6 +77,8 @@ func (g *globals) connect(ctx context.Context, via string) (connection, error) {
 	defer cancel()
 	if served, err := c.socket.Targets(ctx); err != nil || !servesAll(served, own) {
 		c.own = own
+	} else {
+		c.shared = own
 	}
 	return c, nil
 }

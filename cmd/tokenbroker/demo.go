@@ -50,11 +50,7 @@ func newDemoCommand() *cobra.Command {
 func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
 	account := devissuer.Account{Name: "tofu-demo", Groups: []string{"k8s_configmap_writers", "argocd_admins"}}
 	apiToken := issuer.Grant(account, "kubernetes", "forgejo", "vault")
-	issuer.AddClient(devissuer.Client{
-		Name: "argocd", ShortNames: true,
-		ScopeMaps: map[string][]string{"argocd_admins": {"openid", "groups", "groups_name"}},
-		ClaimMaps: []devissuer.ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}},
-	})
+	issuer.AddClient(devissuer.ArgoCDClient())
 	settings, err := config.Read(config.Sources{Environ: []string{
 		"TOKENBROKER_ISSUER_URL=" + issuer.URL,
 		"TOKENBROKER_SUBJECT_TOKEN=" + apiToken,

@@ -50,7 +50,7 @@ func report(err error) int {
 		return int(status)
 	}
 	failure := fault.From(err)
-	fmt.Fprintln(os.Stderr, "tokenbroker: error: "+withOperationID(failure))
+	fmt.Fprintln(os.Stderr, "tokenbroker: error: "+fault.WithOperationID(failure))
 	if failure.Hint != "" {
 		fmt.Fprintln(os.Stderr, "tokenbroker: hint: "+failure.Hint)
 	}
@@ -58,13 +58,6 @@ func report(err error) int {
 		return start.ExitCode()
 	}
 	return fault.ExitCode(failure.Code)
-}
-
-func withOperationID(failure *client.Error) string {
-	if failure.OperationID == "" {
-		return failure.Message
-	}
-	return failure.Message + " (operation ID " + failure.OperationID + ")"
 }
 
 func warn(message string) { fmt.Fprintln(os.Stderr, "tokenbroker: warning: "+message) }

@@ -46,7 +46,7 @@ func newRunCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		environment, err := childEnvironment(cmd.Context(), request, g.longLivedSecrets())
+		environment, err := childEnvironment(cmd.Context(), request, secretsIn(c.shared))
 		if err != nil {
 			return err
 		}
@@ -103,17 +103,11 @@ func childEnvironment(ctx context.Context, request toolenv.Request, secrets []st
 	return request.Inherited, err
 }
 
-// longLivedSecrets are those that this process can read, if it has settings.
-func (g *globals) longLivedSecrets() []string {
-	if settings, err := g.settings(); err == nil {
-		if own, err := settings.Check(); err == nil {
-			return secretsIn(own)
-		}
-	}
-	return nil
-}
-
+// secretsIn lists the long-lived secrets that this process can read, if it has settings.
 func secretsIn(own *config.Config) []string {
+	if own == nil {
+		return nil
+	}
 	var secrets []string
 	for _, target := range own.Targets {
 		for _, c := range []config.Credential{target.Credential, target.ClientSecret} {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 func newStatusCommand(g *globals) *cobra.Command {
@@ -47,7 +48,7 @@ func statusText(status client.Status) string {
 	_ = table.Flush()
 	for _, t := range status.Targets {
 		if t.LastError != nil {
-			fmt.Fprintf(&out, "\n%s: last error, %s ago: %s\n", t.Name, time.Since(t.LastErrorAt).Truncate(time.Second), withOperationID(t.LastError))
+			fmt.Fprintf(&out, "\n%s: last error, %s ago: %s\n", t.Name, time.Since(t.LastErrorAt).Truncate(time.Second), fault.WithOperationID(t.LastError))
 			if t.State != "ok" && t.LastError.Hint != "" {
 				fmt.Fprintf(&out, "%s: hint: %s\n", t.Name, t.LastError.Hint)
 			}

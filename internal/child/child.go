@@ -38,6 +38,16 @@ func Become(args, environ []string) error {
 	return &StartError{err}
 }
 
+// Notify is signal.Notify, except that an ignored signal stays so: under nohup,
+// the command should ignore it too.
+func Notify(c chan<- os.Signal, signals ...os.Signal) {
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(c, s)
+		}
+	}
+}
+
 // windDownLimit bounds the wait for what a killed command left running.
 const windDownLimit = 5 * time.Minute
 
@@ -49,11 +59,7 @@ const windDownLimit = 5 * time.Minute
 // group, as job control needs; without one, it gets a group of its own.
 func Run(args, environ []string) (syscall.WaitStatus, error) {
 	signals := make(chan os.Signal, 8)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
-		if !signal.Ignored(s) { // Under nohup, the command should ignore it too.
-			signal.Notify(signals, s)
-		}
-	}
+	Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	defer signal.Stop(signals)
 
 	hasTerminal, _ := terminal()

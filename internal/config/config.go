@@ -100,13 +100,22 @@ func (c *Config) Target(name string) (Target, error) {
 
 // Select returns the named targets, or all of them if names is empty.
 func (c *Config) Select(names []string) ([]Target, error) {
+	return Choose(c.Targets, names, func(t Target) string { return t.Name })
+}
+
+// Choose is Select for either form of a target.
+func Choose[T Target | client.Target](all []T, names []string, nameOf func(T) string) ([]T, error) {
+	known := make([]string, len(all))
+	for i, target := range all {
+		known[i] = nameOf(target)
+	}
 	for _, name := range names {
-		if _, err := c.Target(name); err != nil {
-			return nil, err
+		if !slices.Contains(known, name) {
+			return nil, fault.UnknownTarget(name, known)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(c.Targets), func(t Target) bool {
-		return len(names) > 0 && !slices.Contains(names, t.Name)
+	return slices.DeleteFunc(slices.Clone(all), func(t T) bool {
+		return len(names) > 0 && !slices.Contains(names, nameOf(t))
 	}), nil
 }
 

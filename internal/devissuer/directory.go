@@ -68,6 +68,13 @@ func ClientFor(name string, account Account) Client {
 	return c
 }
 
+// ArgoCDClient is the client argocd of the Kanidm guide, for the group argocd_admins.
+func ArgoCDClient() Client {
+	c := ClientFor("argocd", Account{Groups: []string{"argocd_admins"}})
+	c.ClaimMaps = []ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}}
+	return c
+}
+
 // Grant creates the account and a ClientFor it under each name. It returns an
 // API token of the account.
 func (iss *Issuer) Grant(account Account, clients ...string) string {

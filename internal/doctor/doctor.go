@@ -102,10 +102,7 @@ func (e *examination) pass(name, message string) { e.add(name, Pass, message, ""
 
 func (e *examination) fail(name string, err error) {
 	failure := fault.From(err)
-	if failure.OperationID != "" {
-		failure.Message += " (operation ID " + failure.OperationID + ")"
-	}
-	e.add(name, Fail, failure.Message, failure.Hint)
+	e.add(name, Fail, fault.WithOperationID(failure), failure.Hint)
 	e.checks[len(e.checks)-1].Code = failure.Code
 }
 

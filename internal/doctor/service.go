@@ -27,17 +27,13 @@ func (e *examination) checkService(ctx context.Context, token exchange.Token, ha
 	}
 	connections := transport.New(transport.Roots(t.CA))
 	defer connections.CloseIdleConnections()
-	secure := strings.HasPrefix(t.URL, "https:")
-	if !secure {
-		connections.Proxy = nil // HTTP_PROXY would get to read the token.
-	}
 	web := transport.Client(connections)
 	web.Timeout = serviceLimit
 	if err := reach(ctx, web, t.URL); err != nil {
 		e.fail("service-connection", e.unreachable(err))
 		return
 	}
-	if secure {
+	if strings.HasPrefix(t.URL, "https:") {
 		e.pass("service-connection", "DNS and TLS work for "+t.URL)
 	} else {
 		e.pass("service-connection", t.URL+" answers, without TLS")

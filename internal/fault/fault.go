@@ -52,6 +52,14 @@ func From(err error) *client.Error {
 // Is reports whether err is a failure of this kind.
 func Is(err error, code client.Code) bool { return err != nil && From(err).Code == code }
 
+// WithOperationID is the message, and what finds its request in Kanidm's log.
+func WithOperationID(failure *client.Error) string {
+	if failure.OperationID == "" {
+		return failure.Message
+	}
+	return failure.Message + " (operation ID " + failure.OperationID + ")"
+}
+
 // Line is the whole failure on one line, for a protocol with room for one message.
 func Line(failure *client.Error) string {
 	line := "tokenbroker: " + failure.Message

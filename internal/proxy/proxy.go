@@ -73,10 +73,6 @@ func Listen(ctx context.Context, c Config) (*Proxy, error) {
 	p.http2.Protocols.SetUnencryptedHTTP2(true)
 	// Finds a dead connection, but not so often that a gRPC server takes offence.
 	p.http2.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5*time.Minute + 10*time.Second}
-	if upstream.Scheme == "http" {
-		// HTTP_PROXY would get to read the credential.
-		p.http1.Proxy, p.http2.Proxy = nil, nil
-	}
 	return p, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/kube"
@@ -46,7 +47,7 @@ func Build(ctx context.Context, r Request) (Environment, error) {
 	if err != nil {
 		return nil, err
 	}
-	targets, err := choose(all, r.Targets)
+	targets, err := config.Choose(all, r.Targets, func(t client.Target) string { return t.Name })
 	if err != nil {
 		return nil, err
 	}
@@ -90,22 +91,6 @@ func Build(ctx context.Context, r Request) (Environment, error) {
 	git, err := gitVariables(targets, r.Plugin, r.Inherited)
 	maps.Copy(variables, git)
 	return variables, err
-}
-
-func choose(all []client.Target, names []string) ([]client.Target, error) {
-	if len(names) == 0 {
-		return all, nil
-	}
-	known := make([]string, len(all))
-	for i, target := range all {
-		known[i] = target.Name
-	}
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fault.UnknownTarget(name, known)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(t client.Target) bool { return !slices.Contains(names, t.Name) }), nil
 }
 
 // providerOf settles who gets a provider's variables when several targets share

@@ -36,7 +36,7 @@ func New(roots *x509.CertPool) *http.Transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	return &http.Transport{
-		Proxy:                  http.ProxyFromEnvironment,
+		Proxy:                  proxyForTLS,
 		DialContext:            (&net.Dialer{Timeout: setUpTimeout}).DialContext,
 		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    setUpTimeout,
@@ -45,6 +45,14 @@ func New(roots *x509.CertPool) *http.Transport {
 		MaxIdleConnsPerHost:    64,
 		MaxResponseHeaderBytes: 1 << 20,
 	}
+}
+
+// proxyForTLS ignores HTTP_PROXY, which would get to read the credential.
+func proxyForTLS(r *http.Request) (*url.URL, error) {
+	if r.URL.Scheme != "https" {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(r)
 }
 
 // Client follows no redirect: a 307 would post the credential again, elsewhere.

@@ -13,11 +13,8 @@ import (
 // GrantArgoAdmin sets up the client argocd as the Kanidm guide does, and returns
 // an API token of the account tofu-argocd.
 func GrantArgoAdmin(directory Directory) string {
-	account := devissuer.Account{Name: "tofu-argocd", Groups: []string{"argocd_admins"}}
-	apiToken := directory.Grant(account)
-	client := devissuer.ClientFor("argocd", account)
-	client.ClaimMaps = []devissuer.ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}}
-	directory.AddClient(client)
+	apiToken := directory.Grant(devissuer.Account{Name: "tofu-argocd", Groups: []string{"argocd_admins"}})
+	directory.AddClient(devissuer.ArgoCDClient())
 	return apiToken
 }
 
