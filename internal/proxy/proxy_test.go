@@ -205,6 +205,21 @@ func TestRefusedRequestIsReportedAndNotReplayed(t *testing.T) {
 	}
 }
 
+func TestTrailersAreInspectedInEveryKindOfReply(t *testing.T) {
+	for _, contentType := range []string{"application/grpc", "application/grpc-web+proto", "application/json", "application/octet-stream"} {
+		r := newRig(t, "argocd", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", contentType)
+			_ = http.NewResponseController(w).Flush()
+			w.Header().Set(http.TrailerPrefix+"Grpc-Status", "16")
+			w.Header().Set(http.TrailerPrefix+"Grpc-Message", "refused "+secret)
+		})
+		reply := r.send("POST /\nbody", "Content-Type: "+contentType)
+		if !strings.Contains(reply, "Grpc-Message: refused ") || strings.Contains(reply, secret) || r.rejections.Load() != 1 {
+			t.Errorf("%s: %d rejections, and the client got %s", contentType, r.rejections.Load(), reply)
+		}
+	}
+}
+
 func TestFailuresComeInTheCallersProtocol(t *testing.T) {
 	const line = "no luck (hint: mend it)"
 	for _, c := range []struct {

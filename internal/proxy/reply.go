@@ -14,15 +14,15 @@ func (c *call) inspect(reply *http.Response) error {
 	reply.Header.Del("Set-Cookie")
 	c.inspectMetadata(reply.Header)
 	c.keepRedirectLocal(reply)
-	if reply.StatusCode != http.StatusSwitchingProtocols {
-		c.closeIfUploading(reply.Header)
+	if reply.StatusCode == http.StatusSwitchingProtocols {
+		return nil
 	}
+	c.closeIfUploading(reply.Header)
+	reply.Body = &endWatcher{reply.Body, func() { c.inspectMetadata(reply.Trailer) }}
 	switch {
-	case reply.StatusCode == http.StatusSwitchingProtocols:
 	case isGRPCWeb(reply.Header):
 		reply.Body = &frameWatcher{reply.Body, func() { c.config.Rejected(c.token) }}
-	case isGRPC(reply.Header):
-		reply.Body = &endWatcher{reply.Body, func() { c.inspectMetadata(reply.Trailer) }}
+	case isGRPC(reply.Header): // Its messages are binary, whatever the status.
 	case reply.StatusCode >= 300 || isText(reply.Header.Get("Content-Type")):
 		reply.Body = &maskingReader{ReadCloser: reply.Body, secrets: c.secrets}
 	}
@@ -73,7 +73,7 @@ func (f *frameWatcher) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// A endWatcher calls ended once a body, and so its trailers, has arrived.
+// An endWatcher calls ended once a body, and so its trailers, has arrived.
 type endWatcher struct {
 	io.ReadCloser
 	ended func()
