@@ -64,12 +64,12 @@ func TestCallEndsWithItsContext(t *testing.T) {
 }
 
 func TestDefaultDirIsPrivate(t *testing.T) {
+	if _, err := os.Stat("/run/tokenbroker"); err == nil {
+		t.Skip("this machine has the folder of a pod")
+	}
 	runtimeDir := testkit.Dir(t)
 	t.Setenv("XDG_RUNTIME_DIR", runtimeDir)
 	dir, err := client.DefaultDir()
-	if dir == "/run/tokenbroker" {
-		t.Skip("this machine has the folder of a pod")
-	}
 	if err != nil || dir != runtimeDir+"/tokenbroker" || testkit.Must(os.Stat(dir)).Mode().Perm() != 0o700 {
 		t.Fatalf("got %q, %v", dir, err)
 	}
