@@ -120,6 +120,7 @@ func TestGenericJWTIsVerified(t *testing.T) {
 	}
 }
 
+// handlerTransport needs no network, so it also works on synctest's clock.
 type handlerTransport struct{ http.Handler }
 
 func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -87,10 +87,10 @@ func (c canary) searchFilesAndRoutes() {
 
 func TestCanary(t *testing.T) {
 	t.Parallel()
-	answer := func(handler http.HandlerFunc) *func(*testkit.World) {
-		return new(func(w *testkit.World) { w.Intercept(testkit.On(testkit.TokenPath, handler)) })
+	answer := func(handler http.HandlerFunc) func(*testkit.World) {
+		return func(w *testkit.World) { w.Intercept(testkit.On(testkit.TokenPath, handler)) }
 	}
-	quoting := func(status int, body string) *func(*testkit.World) {
+	quoting := func(status int, body string) func(*testkit.World) {
 		return answer(func(w http.ResponseWriter, r *http.Request) {
 			token := r.FormValue("subject_token")
 			w.Header().Set("X-Kanidm-Opid", token)
@@ -98,19 +98,19 @@ func TestCanary(t *testing.T) {
 			testkit.Reply(status, strings.ReplaceAll(body, "TOKEN", token))(w, r)
 		})
 	}
-	testkit.Concurrently(t, map[string]*func(*testkit.World){
-		"healthy":        new(func(*testkit.World) {}),
-		"revoked":        new(func(w *testkit.World) { w.Revoke(w.APIToken) }),
-		"unknown client": new(func(w *testkit.World) { w.RemoveClient("kubernetes") }),
-		"down":           new(func(w *testkit.World) { w.Close() }),
-		"garbled file":   new(func(w *testkit.World) { testkit.Write(t, w.TokenFile, "my token: "+w.APIToken) }),
+	testkit.Concurrently(t, map[string]func(*testkit.World){
+		"healthy":        func(*testkit.World) {},
+		"revoked":        func(w *testkit.World) { w.Revoke(w.APIToken) },
+		"unknown client": func(w *testkit.World) { w.RemoveClient("kubernetes") },
+		"down":           func(w *testkit.World) { w.Close() },
+		"garbled file":   func(w *testkit.World) { testkit.Write(t, w.TokenFile, "my token: "+w.APIToken) },
 		"echoing page":   answer(testkit.Echo),
 		"quoting error":  quoting(400, `{"error":"TOKEN","error_description":"bad TOKEN"}`),
 		"redirect":       quoting(307, ""),
 		"reflected":      quoting(200, `{"access_token":"TOKEN","id_token":"TOKEN","expires_in":900}`),
-	}, func(t *testing.T, fault *func(*testkit.World)) {
+	}, func(t *testing.T, fault func(*testkit.World)) {
 		c := canary{testkit.NewWorld(t), t}
-		(*fault)(c.World)
+		fault(c.World)
 		settings := []string{
 			"LOG_LEVEL=debug", "TARGETS=kubernetes,forgejo,gateway", "TARGET_KUBERNETES_URL=" + c.URL, "TARGET_FORGEJO_URL=" + c.URL,
 			"TARGET_GATEWAY_URL=" + c.URL, "TARGET_GATEWAY_STATIC_TOKEN_FILE=" + c.TokenFile, "TARGET_GATEWAY_PROXY_ADDR=127.0.0.1:0",

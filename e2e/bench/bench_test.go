@@ -62,7 +62,7 @@ func (s *bench) serving() {
 	defer vault.Kill()
 	dir := filepath.Dir(broker.address)
 	token, err := client.Client{Dir: dir}.Token(s.Context(), "t0", 0)
-	harness.Check(s.B, err)
+	testkit.Check(s.B, err)
 	reply, _ := json.Marshal(token)
 	startBareServer(s.B, bare, string(reply))
 

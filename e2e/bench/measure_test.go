@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // medians takes turns among the contenders, so that noise falls on all alike.
@@ -102,7 +103,7 @@ func wholeProcess(b *testing.B, c harness.Command) func() float64 {
 		cmd := exec.Command(c.Path, c.Args...)
 		cmd.Env = append([]string{"HOME=/nonexistent"}, c.Env...)
 		start := time.Now()
-		harness.Check(b, cmd.Run())
+		testkit.Check(b, cmd.Run())
 		return millisecondsSince(start)
 	}
 }
@@ -112,7 +113,7 @@ func memory(b *testing.B, p *harness.Process, field string) float64 {
 	_, rest, _ := strings.Cut(harness.ReadFile(b, fmt.Sprintf("/proc/%d/status", p.PID())), field+":")
 	var kibibytes float64
 	_, err := fmt.Sscan(rest, &kibibytes)
-	harness.Check(b, err)
+	testkit.Check(b, err)
 	return kibibytes / 1024
 }
 
@@ -135,8 +136,10 @@ func atMost(limit float64) goal {
 	return goal{fmt.Sprintf("at most %s", figure(limit)), func(v float64) bool { return v <= limit }}
 }
 
+func (g goal) missedBy(value float64) bool { return g.holds != nil && !g.holds(value) }
+
 func (g goal) judge(value float64) string {
-	if g.holds != nil && !g.holds(value) {
+	if g.missedBy(value) {
 		return g.words + ": **missed**"
 	}
 	return g.words
@@ -155,6 +158,6 @@ func (r *report) compare(measure string, own float64, peer string, theirs float6
 
 // state is for figures that noise does not move, so a miss fails the run.
 func (r *report) state(measure string, own float64, g goal) {
-	r.missed = r.missed || g.holds != nil && !g.holds(own)
+	r.missed = r.missed || g.missedBy(own)
 	fmt.Fprintf(r, "| %s | %s | | | %s |\n", measure, figure(own), g.judge(own))
 }

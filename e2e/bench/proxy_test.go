@@ -53,7 +53,7 @@ func (s *bench) proxying() {
 	request := testkit.Must(http.NewRequest(http.MethodPost, "http://"+own, io.LimitReader(filler{}, largeBody)))
 	request.Header.Set("Authorization", key)
 	reply, err := http.DefaultClient.Do(request)
-	harness.Check(s.B, err)
+	testkit.Check(s.B, err)
 	defer reply.Body.Close()
 	if n, err := io.Copy(io.Discard, reply.Body); n != largeBody {
 		s.Fatalf("%d bytes came back: %v", n, err)

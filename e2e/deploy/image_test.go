@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 func TestImage(t *testing.T) {
@@ -22,10 +23,10 @@ func TestImage(t *testing.T) {
 
 	// The build image is a shell and CA roots, with this machine's Go and its caches mounted in.
 	download := exec.Command("go", "mod", "download")
-	download.Dir = harness.RepoRoot()
-	harness.Check(t, download.Run())
+	download.Dir = harness.RepoPath()
+	testkit.Check(t, download.Run())
 	goEnv, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE", "GOCACHE").Output()
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	goDirs := strings.Fields(string(goEnv))
 	builder := from("scratch")
 	buildah.With("copy", builder, harness.Tool(t, "busybox"), "/bin/sh").Output(t)
@@ -37,14 +38,14 @@ func TestImage(t *testing.T) {
 		buildah.With("build", "--pull-never", "--network=host", "--platform=linux/"+architecture, "--tag=tokenbroker:"+architecture,
 			"--build-arg=BUILDPLATFORM=linux/"+runtime.GOARCH, // buildah 1.28 does not set it.
 			"--build-arg=BUILD_IMAGE=localhost/builder", "--build-arg=VERSION=v0-test",
-			"--volume="+goDirs[0]+":/go:ro", "--volume="+goDirs[1]+":/modules", "--volume="+goDirs[2]+":/cache", harness.RepoRoot()).Output(t)
+			"--volume="+goDirs[0]+":/go:ro", "--volume="+goDirs[1]+":/modules", "--volume="+goDirs[2]+":/cache", harness.RepoPath()).Output(t)
 		tree := strings.TrimSpace(buildah.With("mount", from("tokenbroker:"+architecture)).Output(t))
 		files := strings.Fields(harness.Command{Path: "find", Args: []string{".", "!", "-type", "d"}, Dir: tree}.Output(t))
 		if slices.Sort(files); !slices.Equal(files, []string{"./etc/ssl/certs/ca-certificates.crt", "./tokenbroker"}) {
 			t.Errorf("the image holds %q", files)
 		}
 		build, err := buildinfo.ReadFile(tree + "/tokenbroker")
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		harness.WantIn(t, build.String(), "GOARCH="+architecture, "CGO_ENABLED=0")
 	}
 

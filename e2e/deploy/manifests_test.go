@@ -7,17 +7,17 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func deployDir(name string) string { return filepath.Join(harness.RepoRoot(), "deploy", name) }
+func deployDir(name string) string { return harness.RepoPath("deploy", name) }
 
 func kustomize(t *testing.T, dir string) string {
 	t.Helper()
@@ -28,7 +28,7 @@ func kustomize(t *testing.T, dir string) string {
 func overlay(t *testing.T, kustomization string, files map[string]string) string {
 	t.Helper()
 	dir := filepath.Dir(harness.TempFile(t, "kustomization.yaml", kustomization))
-	harness.Check(t, os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS(deployDir("."))))
+	testkit.Check(t, os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS(deployDir("."))))
 	for name, content := range files {
 		harness.WriteFile(t, dir, name, content)
 	}
@@ -90,7 +90,7 @@ func admit(t *testing.T, cluster *harness.Cluster, pod string) harness.Result {
 func TestManifestsAreValidAndRestricted(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.ClusterOptions{})
 	installController(t, cluster)
-	guide := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(harness.ReadFile(t, deployDir("../docs/tofu-controller.md")), -1)
+	guide := harness.GuideBlocks(t, "tofu-controller.md", "yaml")
 	roots := []string{"flux-system/k8s-config", "flux-system/argocd-config", "flux-system/forgejo-config"}
 	for name, c := range map[string]struct {
 		manifests string
@@ -100,13 +100,13 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		"gateway":  {kustomize(t, deployDir("variants/gateway")), roots[:2]},
 		"isolated": {kustomize(t, deployDir("variants/isolated")), []string{"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config"}},
 		"metrics":  {overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil), roots},
-		"guide":    {overlay(t, guide[0][1], map[string]string{"terraform.yaml": guide[1][1]}), []string{"flux-system/my-root"}},
+		"guide":    {overlay(t, guide[0], map[string]string{"terraform.yaml": guide[1]}), []string{"flux-system/my-root"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster.Apply(t, c.manifests)
 			for _, resource := range c.resources {
 				pod := runnerPod(t, cluster, path.Dir(resource), path.Base(resource))
-				admit(t, cluster, pod).WantFailure(t, 0, "created")
+				admit(t, cluster, pod).WantExit(t, 0, "created")
 				harness.WantIn(t, pod, `"restartPolicy":"Always"`, `"secretName":`, `"TOKENBROKER_TARGETS"`, `"TOKENBROKER_INSTALL"`)
 				runner := harness.Decode[podManifest](t, pod).Spec.Containers[0]
 				if slices.ContainsFunc(runner.VolumeMounts, func(m mount) bool { return m.Name == "tokenbroker-secret" }) {
@@ -116,7 +116,7 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		})
 	}
 	cluster.Apply(t, kustomize(t, deployDir("job")))
-	admit(t, cluster, jobPod(t, cluster)).WantFailure(t, 0, "created")
+	admit(t, cluster, jobPod(t, cluster)).WantExit(t, 0, "created")
 	// The policy is really in force.
-	admit(t, cluster, strings.ReplaceAll(jobPod(t, cluster), `"ALL"`, `"KILL"`)).WantFailure(t, 1, `violates PodSecurity "restricted`)
+	admit(t, cluster, strings.ReplaceAll(jobPod(t, cluster), `"ALL"`, `"KILL"`)).WantExit(t, 1, `violates PodSecurity "restricted`)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 const podUID = 65532
@@ -81,14 +82,14 @@ func (n node) start(t *testing.T, manifest string) *pod {
 		switch {
 		case volume.Secret != nil:
 			for key, value := range harness.Decode[map[string][]byte](t, cmp.Or(get.With("secret", volume.Secret.SecretName).Output(t), "{}")) {
-				harness.Check(t, os.Chmod(harness.WriteFile(t, dir, key, string(value)), volume.Secret.DefaultMode))
+				testkit.Check(t, os.Chmod(harness.WriteFile(t, dir, key, string(value)), volume.Secret.DefaultMode))
 			}
 		case volume.ConfigMap != nil:
 			for key, value := range harness.Decode[map[string]string](t, get.With("configmap", volume.ConfigMap.Name).Output(t)) {
 				harness.WriteFile(t, dir, key, value)
 			}
 		default:
-			harness.Check(t, os.Chmod(dir, 0o777))
+			testkit.Check(t, os.Chmod(dir, 0o777))
 		}
 	}
 

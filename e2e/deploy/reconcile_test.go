@@ -61,10 +61,10 @@ func (r root) reconcile(t *testing.T, steps ...string) (harness.Result, string) 
 func (r root) planThenApply(t *testing.T) string {
 	t.Helper()
 	planned, work := r.reconcile(t, "init", "plan", "show")
-	planned.WantFailure(t, 0, `"resource_changes"`)
+	planned.WantExit(t, 0, `"resource_changes"`)
 	r.files["tfplan"] = harness.ReadFile(t, filepath.Join(work, "tfplan"))
 	applied, work := r.reconcile(t, "init", "apply", "output", "state")
-	applied.WantFailure(t, 0, "Apply complete", `"lineage"`)
+	applied.WantExit(t, 0, "Apply complete", `"lineage"`)
 	if secrets := harness.ReadFile(t, filepath.Join(work, "secrets")); strings.Contains(secrets, "tokenbroker") {
 		t.Errorf("the runner can see:\n%s", secrets)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 const askArgoCD = `curl -fsS -H "Authorization: Bearer $ARGOCD_AUTH_TOKEN" "http://$ARGOCD_SERVER/api/v1/session/userinfo" > userinfo`
@@ -30,7 +31,7 @@ func TestRoots(t *testing.T) {
 	t.Run("argocd", func(t *testing.T) {
 		r := n.root(t, "argocd-config", argoToken, map[string]string{"script": askArgoCD})
 		result, work := r.reconcile(t, "init", "plan", "apply")
-		result.WantFailure(t, 0)
+		result.WantExit(t, 0)
 		harness.WantIn(t, harness.ReadFile(t, work+"/userinfo"), `"username":"tofu-argocd","groups":["admin"]`)
 		harness.WantNowhere(t, work, argo.Tokens()...)
 		if got := issuer.Exchanges("argocd"); got != 1 {
@@ -42,7 +43,7 @@ func TestRoots(t *testing.T) {
 		r := n.root(t, "argocd-config", argoToken, map[string]string{"script": `printf %s "$ARGOCD_AUTH_TOKEN" > token`})
 		r.pod = strings.Replace(r.pod, "127.0.0.1:8701", "", 1)
 		claims, err := issuer.Verify("argocd", harness.ReadFile(t, r.planThenApply(t)+"/token"))
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		harness.WantIn(t, string(claims), `"argocd_role":["admin"]`)
 	})
 
@@ -55,7 +56,7 @@ func TestRoots(t *testing.T) {
 		// init fetches private modules the same way.
 		module := map[string]string{"main.tf": `module "private" { source = "git::` + gitea.URL + `/tofu/iac.git" }`}
 		result, _ := n.root(t, "forgejo-config", gitea.Token, module).reconcile(t, "init")
-		result.WantFailure(t, 0, "Downloading git::")
+		result.WantExit(t, 0, "Downloading git::")
 	})
 
 	t.Run("job", func(t *testing.T) {
@@ -71,7 +72,7 @@ func TestRoots(t *testing.T) {
 
 	t.Run("a root without a Kubernetes target cannot act as the runner", func(t *testing.T) {
 		result, _ := n.root(t, "argocd-config", argoToken, example(t, "k8s", `greeting = "stray"`)).reconcile(t, "init", "plan", "apply")
-		result.WantFailure(t, 1, "no-kubernetes-target", "exit code 4")
+		result.WantExit(t, 1, "no-kubernetes-target", "exit code 4")
 	})
 
 	t.Run("revoked token", func(t *testing.T) {

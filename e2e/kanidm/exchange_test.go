@@ -11,6 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -44,7 +45,7 @@ func (s suite) client(t *testing.T, config exchange.Config) *exchange.Client {
 		config.Scopes = []string{"openid", "groups"}
 	}
 	client, err := exchange.New(config)
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	return client
 }
 
@@ -55,7 +56,7 @@ func presenting(apiToken string) exchange.Credentials {
 func (s suite) token(t *testing.T, config exchange.Config, apiToken string) exchange.Token {
 	t.Helper()
 	token, err := s.client(t, config).Exchange(t.Context(), presenting(apiToken))
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	return token
 }
 

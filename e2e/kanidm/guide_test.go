@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // TestGuide follows docs/kanidm.md with the real client on a real server.
@@ -19,14 +19,13 @@ func TestGuide(t *testing.T) {
 		"HOME=" + home, "PATH=" + filepath.Dir(cli) + ":" + os.Getenv("PATH"),
 		"KANIDM_URL=" + server.Site.URL, "KANIDM_CA_PATH=" + server.Site.CAFile, "KANIDM_PASSWORD=" + server.Password,
 	}}
-	harness.Check(t, os.Symlink(filepath.Join(harness.RepoRoot(), "deploy"), filepath.Join(home, "deploy")))
-	guide := harness.ReadFile(t, filepath.Join(harness.RepoRoot(), "docs", "kanidm.md"))
-	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(guide, -1)
+	testkit.Check(t, os.Symlink(harness.RepoPath("deploy"), filepath.Join(home, "deploy")))
+	steps := harness.GuideBlocks(t, "kanidm.md", "sh")
 	if len(steps) != 2 {
 		t.Fatalf("the guide has %d blocks of commands", len(steps))
 	}
 	for _, step := range steps {
-		shell.With(step[1]).Output(t)
+		shell.With(step).Output(t)
 	}
 
 	broker := harness.StartBroker(t, fmt.Sprintf(`targets:
@@ -40,5 +39,5 @@ func TestGuide(t *testing.T) {
     audience: argocd
 `, home), server.Site.Env(t, harness.ReadFile(t, filepath.Join(home, "tofu-k8s.token")))...)
 	broker.Command(t, "doctor", "kubernetes", "vault", "argocd").Output(t)
-	broker.Command(t, "token", "borrowed").Run(t).WantFailure(t, 7, "no scope map")
+	broker.Command(t, "token", "borrowed").Run(t).WantExit(t, 7, "no scope map")
 }

@@ -34,7 +34,7 @@ func TestKubectl(t *testing.T) {
 
 		kubectl := harness.Kubectl(t, broker.Kubeconfig())
 		kubectl.With("create", "configmap", "greeting").Output(t)
-		kubectl.With("get", "secrets").Run(t).WantFailure(t, 1, `User "kanidm:tofu-k8s" cannot list resource "secrets"`)
-		harness.Kubectl(t, cluster.KubeconfigFor(t, broker.Token(t, "argocd")), "auth", "whoami").Run(t).WantFailure(t, 1, "Unauthorized")
+		kubectl.With("get", "secrets").Run(t).WantExit(t, 1, `User "kanidm:tofu-k8s" cannot list resource "secrets"`)
+		harness.Kubectl(t, cluster.KubeconfigFor(t, broker.Token(t, "argocd")), "auth", "whoami").Run(t).WantExit(t, 1, "Unauthorized")
 	})
 }

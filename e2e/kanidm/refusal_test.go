@@ -80,7 +80,7 @@ func (s suite) testDeletedClient(t *testing.T) {
 	s.AddClient(devissuer.ClientFor("brief", harness.Writer))
 	client := s.client(t, exchange.Config{Audience: "brief"})
 	_, err := client.Exchange(t.Context(), presenting(s.apiToken))
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	s.RemoveClient("brief")
 	_, err = client.Exchange(t.Context(), presenting(s.apiToken))
 	wantRefusal(t, err, exchange.AccessDenied, `no OAuth2 client named "brief"`)
@@ -112,7 +112,7 @@ func (s suite) testReplies(t *testing.T) {
 			api.Header.Set("Authorization", c.authorization)
 		}
 		reply, err := api.Do(http.MethodPost, "/oauth2/token", form.Encode())
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		if reply.Status != c.status || !strings.Contains(reply.Body, c.body) || c.body == "" && reply.Body != "" || reply.Header.Get("X-Kanidm-Version") == "" {
 			t.Errorf("%s: got %+v", name, reply)
 		}

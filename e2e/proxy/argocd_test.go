@@ -19,7 +19,7 @@ func TestRealArgoCD(t *testing.T) {
 			for protocol, flag := range map[string]string{"grpc": "--grpc-web=false", "web": "--grpc-web"} {
 				argocd := broker.Command(t, "run", "--", server.CLI, flag)
 				project := name + "-" + protocol
-				argocd.With("proj", "get", project).Run(t).WantFailure(t, 20, "NotFound")
+				argocd.With("proj", "get", project).Run(t).WantExit(t, 20, "NotFound")
 				argocd.With("proj", "create", project).Output(t)
 				harness.WantIn(t, argocd.With("proj", "list").Output(t), project)
 			}

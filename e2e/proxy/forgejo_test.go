@@ -28,7 +28,7 @@ func TestGiteaAndGit(t *testing.T) {
 		git push; env`, gitea.URL+"/tofu/iac.git").WithEnv("GIT_TRACE_CURL=1", "GIT_TRACE_CURL_NO_DATA=1", "GIT_TRACE_REDACT=0")
 	git.Dir = work
 	pushed := git.Run(t)
-	pushed.WantFailure(t, 0, "Host: "+addr, "FORGEJO_API_TOKEN="+key)
+	pushed.WantExit(t, 0, "Host: "+addr, "FORGEJO_API_TOKEN="+key)
 	harness.WantIn(t, gitea.API().Call(t, http.MethodGet, "/api/v1/repos/tofu/iac/contents", ""), `"size":3000000`)
 
 	// Gitea's reply to this quotes the Authorization header that it got.
@@ -65,7 +65,7 @@ func TestGitWithoutTheProxy(t *testing.T) {
 	// The user's own helper would keep the token on disk.
 	home := filepath.Dir(harness.TempFile(t, ".gitconfig", "[credential]\nhelper = store\n"))
 	clone := harness.Command{Path: "git", Args: []string{"clone", gitea.URL + "/tofu/iac.git"}, Dir: home, Env: []string{"HOME=" + home, "GIT_TERMINAL_PROMPT=0"}}
-	clone.Run(t).WantFailure(t, 128, "could not read Username")
+	clone.Run(t).WantExit(t, 128, "could not read Username")
 	clone.Under(broker.Command(t, "run", "--")).Output(t)
 	harness.WantNowhere(t, home, gitea.Token)
 }

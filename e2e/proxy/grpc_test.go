@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -42,7 +43,7 @@ func startArgoClient(t *testing.T, lifetime time.Duration) *argoClient {
 		c.issuer.Site.Env(t, c.apiToken)...)
 	c.key = c.broker.Token(t, "argocd")
 	conn, err := grpc.NewClient(c.addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	c.HealthClient = health.NewHealthClient(conn)
 	return c
@@ -58,21 +59,21 @@ func withToken(t *testing.T, token string) context.Context {
 func (c *argoClient) checkOverWeb(t *testing.T, key string) harness.Reply {
 	reply, err := harness.API{URL: "http://" + c.addr, Header: http.Header{"Content-Type": {"application/grpc-web+proto"}, "Token": {key}}}.
 		Do(http.MethodPost, health.Health_Check_FullMethodName, "\x00\x00\x00\x00\x00")
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	return reply
 }
 
 // watchOverWeb returns the first frame of a stream that stays open.
 func (c *argoClient) watchOverWeb(t *testing.T) string {
 	request, err := http.NewRequestWithContext(withToken(t, ""), http.MethodPost, "http://"+c.addr+health.Health_Watch_FullMethodName, strings.NewReader("\x00\x00\x00\x00\x00"))
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	request.Header = http.Header{"Content-Type": {"application/grpc-web+proto"}, "Token": {c.key}}
 	reply, err := http.DefaultClient.Do(request)
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	defer reply.Body.Close()
 	frame := make([]byte, 7)
 	_, err = io.ReadFull(reply.Body, frame)
-	harness.Check(t, err)
+	testkit.Check(t, err)
 	return string(frame)
 }
 
@@ -82,15 +83,15 @@ func TestOneKeyLastsThreeLifetimes(t *testing.T) {
 	ctx := withToken(t, c.key)
 	watch := func(ctx context.Context) health.Health_WatchClient {
 		stream, err := c.Watch(ctx, &health.HealthCheckRequest{Service: "app"})
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		_, err = stream.Recv()
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		return stream
 	}
 	long := watch(ctx)
 	for round, start := 0, time.Now(); time.Since(start) <= 3*lifetime; round++ {
 		_, err := c.Check(ctx, &health.HealthCheckRequest{})
-		harness.Check(t, err)
+		testkit.Check(t, err)
 
 		brief, end := context.WithCancel(ctx)
 		watch(brief)
@@ -132,7 +133,7 @@ func TestGRPCClientOutlivesTheSidecar(t *testing.T) {
 	c := startArgoClient(t, 15*time.Minute)
 	for range 2 {
 		_, err := c.Check(withToken(t, c.key), &health.HealthCheckRequest{})
-		harness.Check(t, err)
+		testkit.Check(t, err)
 		c.broker.Restart(t)
 	}
 }

@@ -17,7 +17,7 @@ func TestKubernetesStraight(t *testing.T) {
 	issuer.Revoke(apiToken)
 	held := holdKey(t, broker)
 	broker.Restart(t)
-	held.With("get", "configmaps").Run(t).WantFailure(t, 1, "Kanidm refused the API token")
+	held.With("get", "configmaps").Run(t).WantExit(t, 1, "Kanidm refused the API token")
 }
 
 func TestKubernetesThroughAGateway(t *testing.T) {
@@ -41,8 +41,8 @@ func useKubernetes(t *testing.T, cluster *harness.Cluster, broker *harness.Broke
 	if user := harness.WhoAmI(t, kubectl); user.Username != username {
 		t.Fatalf("the apiserver sees %+v", user)
 	}
-	kubectl.With("get", "secrets").Run(t).WantFailure(t, 1, "forbidden")
-	kubectl.With("get", "configmaps", "--as=admin").Run(t).WantFailure(t, 1, "does not pass on impersonation")
+	kubectl.With("get", "secrets").Run(t).WantExit(t, 1, "forbidden")
+	kubectl.With("get", "configmaps", "--as=admin").Run(t).WantExit(t, 1, "does not pass on impersonation")
 
 	kubectl.With("create", "configmap", "before").Output(t)
 	watch := kubectl.With("get", "configmaps", "--watch", "--output=name").Start(t)

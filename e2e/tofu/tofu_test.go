@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -56,9 +54,8 @@ func TestManyClustersUnderRun(t *testing.T) {
 		clusters[name].Allow(t, "kanidm:k8s_configmap_writers@idm.example.com", "configmaps", "secrets")
 		settings += clusters[name].Target(name)
 	}
-	guide := harness.ReadFile(t, filepath.Join(harness.RepoRoot(), "docs", "many-clusters.md"))
 	root := harness.TempDir(t)
-	harness.WriteFile(t, root, "main.tf", regexp.MustCompile("(?s)```hcl\n(.*?)```").FindStringSubmatch(guide)[1])
+	harness.WriteFile(t, root, "main.tf", harness.GuideBlocks(t, "many-clusters.md", "hcl")[0])
 	harness.WriteFile(t, root, "chart/Chart.yaml", "{apiVersion: v2, name: example, version: 1.0.0}")
 	harness.WriteFile(t, root, "chart/templates/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-helm}\n")
 
@@ -84,7 +81,7 @@ func TestVaultLogin(t *testing.T) {
 		apiToken := directory.Grant(harness.Writer, "vault", "argocd")
 		vault := harness.StartVault(t)
 		shipped := func(name string) string {
-			return strings.ReplaceAll(harness.ReadFile(t, filepath.Join(harness.RepoRoot(), "deploy", "trust", "vault", name)), "https://idm.example.com", site.URL)
+			return strings.ReplaceAll(harness.ReadFile(t, harness.RepoPath("deploy", "trust", "vault", name)), "https://idm.example.com", site.URL)
 		}
 		admin := vault.API()
 		admin.Call(t, http.MethodPost, "/v1/sys/auth/jwt", `{"type":"jwt"}`)
@@ -100,6 +97,6 @@ func TestVaultLogin(t *testing.T) {
 				harness.Tool(t, "vault"))
 		}
 		harness.WantIn(t, withJWT("TERRAFORM_VAULT_AUTH_JWT").Output(t), "word:hello")
-		withJWT("ARGOCD_AUTH_TOKEN").Run(t).WantFailure(t, 2, "error validating token")
+		withJWT("ARGOCD_AUTH_TOKEN").Run(t).WantExit(t, 2, "error validating token")
 	})
 }

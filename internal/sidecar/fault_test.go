@@ -17,8 +17,8 @@ import (
 
 // The faults of the process itself are beside the command, in cmd/tokenbroker.
 func TestFaults(t *testing.T) {
-	suites := map[string]*func(*testing.T){"outages": new(testOutages), "harmless": new(testHarmlessFaults)}
-	testkit.Concurrently(t, suites, func(t *testing.T, suite *func(*testing.T)) { (*suite)(t) })
+	suites := map[string]func(*testing.T){"outages": testOutages, "harmless": testHarmlessFaults}
+	testkit.Concurrently(t, suites, func(t *testing.T, suite func(*testing.T)) { suite(t) })
 }
 
 const shortLife = 5 * time.Second
@@ -49,7 +49,7 @@ func endless(w http.ResponseWriter, _ *http.Request) {
 }
 
 func testOutages(t *testing.T) {
-	testkit.Concurrently(t, map[string]*outage{
+	testkit.Concurrently(t, map[string]outage{
 		"down at start":  {"", dropConnection, "cannot reach Kanidm", true},
 		"hung at start":  {"", testkit.Hang, "no answer in time", true},
 		"down later":     {"", dropConnection, "cannot reach Kanidm", false},
@@ -61,7 +61,7 @@ func testOutages(t *testing.T) {
 		"echoing page":   {testkit.TokenPath, testkit.Echo, "HTTP 502", false},
 		"truncated body": {testkit.TokenPath, truncated, "broke off", false},
 		"endless body":   {testkit.TokenPath, endless, "limit of 1 MiB", false},
-	}, func(t *testing.T, o *outage) {
+	}, func(t *testing.T, o outage) {
 		w := testkit.NewWorld(t)
 		w.SetLifetime(shortLife)
 		fault := testkit.On(o.path, o.handler)
@@ -97,7 +97,7 @@ type harmless struct {
 
 func testHarmlessFaults(t *testing.T) {
 	const long = 15 * time.Minute
-	testkit.Concurrently(t, map[string]*harmless{
+	testkit.Concurrently(t, map[string]harmless{
 		"slow issuer":          {2 * shortLife, slowDown},
 		"rotated signing keys": {shortLife, func(_ *testing.T, r running) { r.RotateKeys() }},
 		"issuer's clock ahead": {shortLife, skewClock(20 * time.Minute)},
@@ -105,7 +105,7 @@ func testHarmlessFaults(t *testing.T) {
 		"rotated API token":    {long, rotateAPIToken},
 		"missing API token":    {long, hideAPIToken},
 		"stalling clients":     {shortLife, stallAndHangUp},
-	}, func(t *testing.T, h *harmless) {
+	}, func(t *testing.T, h harmless) {
 		w := testkit.NewWorld(t)
 		w.SetLifetime(h.lifetime)
 		mountSecret(t, w, w.APIToken)

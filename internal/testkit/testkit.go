@@ -58,7 +58,7 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 
 // Concurrently runs subtests that mostly wait all at once. t.Parallel would
 // allow only one for each core.
-func Concurrently[Case comparable](t *testing.T, cases map[string]Case, run func(*testing.T, Case)) {
+func Concurrently[Case any](t *testing.T, cases map[string]Case, run func(*testing.T, Case)) {
 	var running sync.WaitGroup
 	for name, c := range cases {
 		running.Go(func() { t.Run(name, func(t *testing.T) { run(t, c) }) })

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 const auditPolicy = `apiVersion: audit.k8s.io/v1
@@ -46,7 +47,7 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	t.Helper()
 	dir, addr, adminToken := TempDir(t), FreeAddr(t), rand.Text()
 	cert, key, err := selfsigned.New("kube-apiserver")
-	Check(t, err)
+	testkit.Check(t, err)
 	c := &Cluster{
 		URL: "https://" + addr, CA: cert, CAFile: WriteFile(t, dir, "cert.pem", string(cert)),
 		auditLog: filepath.Join(dir, "audit.log"),

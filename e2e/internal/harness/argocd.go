@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // GrantArgoAdmin sets up the client argocd as the Kanidm guide does, and returns
@@ -32,13 +33,13 @@ func StartArgoCD(t testing.TB, cluster *Cluster, issuer Site, settings ...string
 	program, crds := OptionalTool(t, "ARGOCD"), OptionalTool(t, "ARGOCD_CRDS")
 	addr := FreeAddr(t)
 	cert, key, err := selfsigned.New("argocd")
-	Check(t, err)
+	testkit.Check(t, err)
 	a := &ArgoCD{URL: "https://" + addr, CAFile: TempFile(t, "argocd.pem", string(cert)), CLI: program}
 
 	cluster.Admin(t, "apply", "--server-side", "--kustomize", crds).Output(t)
 	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 	cluster.Admin(t, "create", "namespace", "argocd").Output(t)
-	trust := filepath.Join(RepoRoot(), "deploy", "trust", "argocd")
+	trust := RepoPath("deploy", "trust", "argocd")
 	cluster.Apply(t, strings.NewReplacer("https://argocd.example.com", a.URL, "https://idm.example.com", issuer.URL).Replace(
 		fmt.Sprintf(`%s    rootCA: %q
   %s

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // An ArgoStandIn verifies tokens and shares one TLS port as Argo CD's server
@@ -41,11 +42,11 @@ type ArgoStandIn struct {
 func StartArgoStandIn(t testing.TB, issuer *Issuer) *ArgoStandIn {
 	t.Helper()
 	cert, key, err := selfsigned.New("argocd")
-	Check(t, err)
+	testkit.Check(t, err)
 	pair, err := tls.X509KeyPair(cert, key)
-	Check(t, err)
+	testkit.Check(t, err)
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"http/1.1", "h2"}})
-	Check(t, err)
+	testkit.Check(t, err)
 	a := &ArgoStandIn{
 		URL: "https://" + listener.Addr().String(), CAFile: TempFile(t, "argocd.pem", string(cert)),
 		Health: health.NewServer(), issuer: issuer, tokens: map[string]bool{},

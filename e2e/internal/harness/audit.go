@@ -10,7 +10,6 @@ import (
 // An AuditEvent is one request in the apiserver's audit log.
 type AuditEvent struct {
 	Verb           string
-	RequestURI     string
 	User           User
 	ObjectRef      struct{ Resource, Namespace, Name string }
 	ResponseStatus struct{ Code int }

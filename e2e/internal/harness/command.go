@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 const runLimit = 3 * time.Minute
@@ -87,7 +89,7 @@ func (c Command) AwaitSuccess(t testing.TB) {
 func Own(t testing.TB, path string, uid int) {
 	t.Helper()
 	if switchesUser(uid) {
-		Check(t, os.Chown(path, uid, uid))
+		testkit.Check(t, os.Chown(path, uid, uid))
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // TempDir returns a folder that, unlike t.TempDir, other uids may read and
@@ -12,7 +14,7 @@ import (
 func TempDir(t testing.TB) string {
 	t.Helper()
 	dir, err := newOpenDir()
-	Check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
@@ -29,8 +31,8 @@ func newOpenDir() (string, error) {
 func WriteFile(t testing.TB, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	Check(t, os.WriteFile(path, []byte(content), 0o644))
+	testkit.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testkit.Check(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
@@ -44,7 +46,7 @@ func TempFile(t testing.TB, name, content string) string {
 func ReadFile(t testing.TB, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	Check(t, err)
+	testkit.Check(t, err)
 	return string(content)
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -24,9 +23,9 @@ func StartGateway(t testing.TB, issuer Site, audience, upstreamURL, upstreamCAFi
 	exchanger, err := exchange.New(exchange.Config{
 		IssuerURL: issuer.URL, Audience: audience, Scopes: []string{"openid", "groups"}, Token: exchange.AccessToken, Transport: connections,
 	})
-	Check(t, err)
+	testkit.Check(t, err)
 	upstream, err := url.Parse(upstreamURL)
-	Check(t, err)
+	testkit.Check(t, err)
 	forward := httputil.NewSingleHostReverseProxy(upstream)
 	forward.Transport, forward.ErrorLog = connections, log.New(io.Discard, "", 0)
 	server, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -51,6 +50,6 @@ func (s Site) StartClusterBehindGateway(t testing.TB, apiToken string) (c *Clust
 	info, _ := apitoken.Parse(apiToken)
 	username = "kanidm:" + info.AccountID
 	c.Apply(t, strings.NewReplacer("kind: Group", "kind: User", "kanidm:k8s_configmap_writers@idm.example.com", username).Replace(
-		ReadFile(t, filepath.Join(RepoRoot(), "deploy", "trust", "kubernetes", "rbac.yaml"))))
+		ReadFile(t, RepoPath("deploy", "trust", "kubernetes", "rbac.yaml"))))
 	return c, username
 }

@@ -21,8 +21,8 @@ type Gitea struct {
 	cli Command
 }
 
-// StartGitea returns once Gitea answers. Each of settings is more text for its app.ini.
-func StartGitea(t testing.TB, settings ...string) *Gitea {
+// StartGitea returns once Gitea answers.
+func StartGitea(t testing.TB) *Gitea {
 	t.Helper()
 	dir, addr := TempDir(t), FreeAddr(t)
 	g := &Gitea{URL: "http://" + addr, User: "tofu"}
@@ -40,8 +40,7 @@ SQLITE_JOURNAL_MODE = WAL
 INSTALL_LOCK = true
 [cron.update_checker]
 ENABLED = false
-%s
-`, portOf(addr), g.URL, strings.Join(settings, "\n")))
+`, portOf(addr), g.URL))
 	Own(t, dir, giteaUID)
 	Own(t, config, giteaUID)
 	gitea := Command{

@@ -23,11 +23,3 @@ func Main(m *testing.M) {
 	defer os.RemoveAll(dir)
 	m.Run()
 }
-
-// Check fails the test if err is not nil.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -2,11 +2,11 @@ package harness
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // A Site is where an issuer runs, real or not.
@@ -32,7 +32,7 @@ func (s Site) Env(t testing.TB, apiToken string) []string {
 // puts "kanidm:" before the names of its users and groups.
 func (s Site) Authentication(t testing.TB, client string) string {
 	t.Helper()
-	shipped := ReadFile(t, filepath.Join(RepoRoot(), "deploy", "trust", "kubernetes", "authentication.yaml"))
+	shipped := ReadFile(t, RepoPath("deploy", "trust", "kubernetes", "authentication.yaml"))
 	return strings.NewReplacer(
 		"url: https://idm.example.com/oauth2/openid/kubernetes",
 		fmt.Sprintf("url: %s/oauth2/openid/%s\n      certificateAuthority: %q", s.URL, client, s.CA),
@@ -44,7 +44,7 @@ func (s Site) Authentication(t testing.TB, client string) string {
 func (s Site) StartCluster(t testing.TB) *Cluster {
 	t.Helper()
 	c := StartCluster(t, ClusterOptions{Authentication: s.Authentication(t, "kubernetes")})
-	rbac := ReadFile(t, filepath.Join(RepoRoot(), "deploy", "trust", "kubernetes", "rbac.yaml"))
+	rbac := ReadFile(t, RepoPath("deploy", "trust", "kubernetes", "rbac.yaml"))
 	c.Apply(t, strings.ReplaceAll(rbac, "@idm.example.com", "@"+s.Domain))
 	return c
 }
@@ -62,7 +62,7 @@ type Issuer struct {
 func StartIssuer(t testing.TB) *Issuer {
 	t.Helper()
 	issuer, err := devissuer.Start()
-	Check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(issuer.Close)
 	return &Issuer{issuer, Site{issuer.URL, issuer.CA, TempFile(t, "issuer-ca.pem", string(issuer.CA)), devissuer.Domain}}
 }

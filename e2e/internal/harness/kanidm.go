@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // A Kanidm is a real server with an empty database.
@@ -31,7 +32,7 @@ func StartKanidm(t testing.TB, kanidmd string) *Kanidm {
 	t.Helper()
 	dir, addr := TempDir(t), FreeAddr(t)
 	cert, key, err := selfsigned.New("kanidm")
-	Check(t, err)
+	testkit.Check(t, err)
 	site := Site{"https://localhost:" + portOf(addr), cert, WriteFile(t, dir, "cert.pem", string(cert)), "localhost"}
 	config := WriteFile(t, dir, "server.toml", fmt.Sprintf(`version = "2"
 bindaddress = %q
@@ -65,7 +66,7 @@ func (k *Kanidm) logIn() {
 	} {
 		var err error
 		reply, err = k.admin.Do(http.MethodPost, "/v1/auth", `{"step":`+step+`}`)
-		Check(k.t, err)
+		testkit.Check(k.t, err)
 		const session = "X-Kanidm-Auth-Session-Id"
 		k.admin.Header.Set(session, cmp.Or(reply.Header.Get(session), k.admin.Header.Get(session)))
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // handedOut keeps two servers that have not yet started from getting one port.
@@ -21,9 +23,9 @@ func FreeAddr(t testing.TB) string {
 	t.Helper()
 	for {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		Check(t, err)
+		testkit.Check(t, err)
 		addr := listener.Addr().String()
-		Check(t, listener.Close())
+		testkit.Check(t, listener.Close())
 		if _, taken := handedOut.LoadOrStore(addr, true); !taken {
 			return addr
 		}
@@ -78,7 +80,7 @@ func (a API) Do(method, path, body string) (Reply, error) {
 func (a API) Call(t testing.TB, method, path, body string) string {
 	t.Helper()
 	reply, err := a.call(method, path, body)
-	Check(t, err)
+	testkit.Check(t, err)
 	return reply
 }
 

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 const (
@@ -35,11 +37,11 @@ func (c Command) Start(t testing.TB) *Process {
 		logPath: filepath.Join(TempDir(t), "log"), exited: make(chan struct{}),
 	}
 	log, err := os.Create(p.logPath)
-	Check(t, err)
+	testkit.Check(t, err)
 	defer log.Close()
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.Started = time.Now()
-	Check(t, p.cmd.Start())
+	testkit.Check(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)
 		_ = p.cmd.Wait()
@@ -62,9 +64,6 @@ func (p *Process) Log() string {
 	log, _ := os.ReadFile(p.logPath)
 	return string(log)
 }
-
-// Exited is closed once the process has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
 
 // Kill ends the process as kill -9 does, and waits for it.
 func (p *Process) Kill() {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // Tofu is OpenTofu in a root module's folder. Any uid may run it.
@@ -24,20 +26,20 @@ func TofuConfig(t testing.TB) string {
 	t.Helper()
 	pinned := filepath.Join(ToolsDir(), "plugins", "registry.terraform.io")
 	providers, err := filepath.Glob(filepath.Join(pinned, "hashicorp", "*", "*", "*", "terraform-provider-*"))
-	Check(t, err)
+	testkit.Check(t, err)
 	if len(providers) == 0 {
 		t.Logf("no providers in %s: OpenTofu will download them", pinned)
 		return os.DevNull
 	}
 	mirror := sharedPath(t, "tofu-providers", "")
 	for _, provider := range providers {
-		Check(t, linkOrCopy(provider, filepath.Join(mirror, "registry.opentofu.org", provider[len(pinned):])))
+		testkit.Check(t, linkOrCopy(provider, filepath.Join(mirror, "registry.opentofu.org", provider[len(pinned):])))
 	}
 	if extra := os.Getenv("TOFU_PROVIDERS"); extra != "" {
 		providers, err := filepath.Glob(filepath.Join(extra, "*", "*", "*", "*", "*", "terraform-provider-*"))
-		Check(t, err)
+		testkit.Check(t, err)
 		for _, provider := range providers {
-			Check(t, linkOrCopy(provider, filepath.Join(mirror, provider[len(extra):])))
+			testkit.Check(t, linkOrCopy(provider, filepath.Join(mirror, provider[len(extra):])))
 		}
 	}
 	return TempFile(t, "mirror.tfrc", fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
@@ -46,7 +48,7 @@ func TofuConfig(t testing.TB) string {
 // ExampleRoot copies a root from deploy/iac to a new folder.
 func ExampleRoot(t testing.TB, name string) string {
 	t.Helper()
-	return filepath.Dir(TempFile(t, "main.tf", ReadFile(t, filepath.Join(RepoRoot(), "deploy", "iac", name, "main.tf"))))
+	return filepath.Dir(TempFile(t, "main.tf", ReadFile(t, RepoPath("deploy", "iac", name, "main.tf"))))
 }
 
 // Under returns the command as the last arguments of another, such as `tokenbroker run --`.

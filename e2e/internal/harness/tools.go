@@ -4,9 +4,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"sync"
 	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // ToolsDir is where e2e/install-tools puts the pinned programs.
@@ -17,10 +20,20 @@ func ToolsDir() string {
 	return filepath.Join(os.Getenv("HOME"), ".cache", "tokenbroker", "tools")
 }
 
-// RepoRoot is the checkout's top folder.
-func RepoRoot() string {
+// RepoPath is a path below the checkout's top folder.
+func RepoPath(parts ...string) string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..", filepath.Join(parts...))
+}
+
+// GuideBlocks returns the code blocks in this language of a guide in docs.
+func GuideBlocks(t testing.TB, guide, language string) []string {
+	t.Helper()
+	var blocks []string
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(ReadFile(t, RepoPath("docs", guide)), -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
 }
 
 // Tool returns the path of a pinned program, or else of the one on PATH.
@@ -41,7 +54,7 @@ func Tool(t testing.TB, name string) string {
 func SharedTool(t testing.TB, name string) string {
 	t.Helper()
 	path := sharedPath(t, name, name)
-	Check(t, linkOrCopy(Tool(t, name), path))
+	testkit.Check(t, linkOrCopy(Tool(t, name), path))
 	return path
 }
 
@@ -74,7 +87,7 @@ func Build(t testing.TB, folder string) string {
 		return path
 	}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", path)
-	cmd.Dir, cmd.Env = filepath.Join(RepoRoot(), folder), append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Dir, cmd.Env = RepoPath(folder), append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", folder, err, output)
 	}

@@ -16,8 +16,8 @@ func WantIn(t testing.TB, text string, wanted ...string) {
 	testkit.WantIn(t, text, wanted...)
 }
 
-// WantFailure fails the test unless the program exited with code and said each of the wanted strings.
-func (r Result) WantFailure(t testing.TB, code int, wanted ...string) {
+// WantExit fails the test unless the program exited with code and said each of the wanted strings.
+func (r Result) WantExit(t testing.TB, code int, wanted ...string) {
 	t.Helper()
 	if r.ExitCode != code {
 		t.Fatalf("exit code %d, want %d:\n%s%s", r.ExitCode, code, r.Stdout, r.Stderr)
@@ -35,7 +35,7 @@ func WantNowhere(t testing.TB, root string, secrets ...string) {
 func wantNowhere(t testing.TB, root string, tree fs.FS, secrets []string) {
 	t.Helper()
 	searched := 0
-	Check(t, fs.WalkDir(tree, ".", func(path string, entry fs.DirEntry, err error) error {
+	testkit.Check(t, fs.WalkDir(tree, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
