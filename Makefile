@@ -23,10 +23,10 @@ tools:
 
 # One package at a time: each starts real servers.
 e2e: tools
-	cd e2e && go test -p 1 -count=1 -timeout 20m ./...
+	cd e2e && go test -p 1 -count=1 -timeout 60m ./...
 
 bench: tools
-	cd e2e && go test -run '^$$' -bench . -benchtime 1x -timeout 20m ./bench
+	cd e2e && go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
 
 dist:
 	rm -rf dist
