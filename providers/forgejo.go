@@ -12,6 +12,8 @@ func init() {
 		Variables: forgejoVariables,
 		Overrides: []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
 		Git:       true,
+		APIPath:   "/api/v1",
+		Challenge: "Basic", // git asks its helper only after a Basic challenge.
 		Key:       authorizationKey,
 		Authorize: forgejoAuthorize,
 		Failure:   forgejoFailure,

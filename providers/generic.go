@@ -6,7 +6,10 @@ import (
 )
 
 func init() {
-	register(Provider{Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer})
+	register(Provider{
+		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer,
+		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: until then its tools do not use this target",
+	})
 }
 
 // genericVariables gives a target named my-api MY_API_TOKEN, MY_API_URL and MY_API_CA_FILE.

@@ -14,6 +14,7 @@ func init() {
 		Name:       "kubernetes",
 		Variables:  kubernetesVariables,
 		Kubeconfig: true,
+		NeedsTLS:   true,
 		Overrides: []string{
 			"KUBE_TOKEN", "KUBE_USER", "KUBE_PASSWORD", "KUBE_CLIENT_CERT_DATA", "KUBE_CLIENT_KEY_DATA",
 			"KUBE_HOST", "KUBE_INSECURE", "KUBE_CONFIG_PATHS", "KUBE_CTX_AUTH_INFO", "KUBE_CTX_CLUSTER",

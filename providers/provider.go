@@ -4,6 +4,7 @@
 package providers
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -18,16 +19,23 @@ type Provider struct {
 	Variables func(Access) map[string]string
 	// Overrides are variables with which those tools would act as someone else.
 	Overrides []string
-	// Kubeconfig gives each target a kubeconfig context, and its proxy TLS.
+	// Kubeconfig gives each target a kubeconfig context. See HasContext.
 	Kubeconfig bool
-	// Git has the git credential helper answer for the target.
+	// Git has the git credential helper answer for the target. See ServesGit.
 	Git bool
+	// NeedsTLS means that the service's clients send no credential over plain
+	// HTTP, not even to a proxy on loopback.
+	NeedsTLS bool
+	// APIPath is the end of a URL that people paste, and that the tools add themselves.
+	APIPath string
 
 	// Key finds the proxy's key in a client's request. It is nil if the credential
 	// does not travel in a header, so that the target cannot be proxied.
 	Key func(*http.Request) string
 	// Authorize replaces the key with the credential.
 	Authorize func(r *http.Request, credential string)
+	// Challenge is the scheme in which the proxy asks for its key. The default is Bearer.
+	Challenge string
 	// Failure, if set, words an error of the proxy as the service would.
 	// A nil body leaves it to the proxy.
 	Failure func(r *http.Request, status int, message string) (http.Header, []byte)
@@ -35,6 +43,8 @@ type Provider struct {
 	// Identify, if set, asks the service who the token makes the caller. The error
 	// is a *Refusal if the service does not know the caller.
 	Identify func(context.Context, Probe) (Identity, error)
+	// Advice is what doctor suggests for a provider without Identify.
+	Advice string
 }
 
 // Access is how tools reach one target.
@@ -65,3 +75,29 @@ func Lookup(name string) (Provider, bool) {
 
 // Names lists the providers in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// Infer returns the provider with a name, or else the generic one.
+func Infer(name string) Provider { return registry[cmp.Or(registry[name].Name, "generic")] }
+
+// HasContext reports whether a target at url belongs in a kubeconfig.
+func (p Provider) HasContext(url string) bool { return p.Kubeconfig && url != "" }
+
+// ServesGit reports whether git's credential helper answers for a target at url.
+func (p Provider) ServesGit(url string) bool { return p.Git && url != "" }
+
+// WhenShared is the provider whose variables a target gets when other targets
+// have this provider too. Only the target that is named after it keeps them, so
+// that a tool never lands on an instance that nobody chose. Clusters all keep
+// them, since they share one kubeconfig.
+func (p Provider) WhenShared(target string) Provider {
+	if target == p.Name || p.Kubeconfig {
+		return p
+	}
+	return Infer("")
+}
+
+// MeantForKubectl reports whether a target with this audience seems to be a
+// cluster, whether or not its settings give it a context.
+func (p Provider) MeantForKubectl(audience string) bool {
+	return p.Kubeconfig || p.Name == "generic" && Infer(audience).Kubeconfig
+}

@@ -24,14 +24,22 @@ const (
 	maxReplySize = 64 << 20
 )
 
+// The ways of delivery that a Client may name in Via.
+const (
+	ViaToken          = "token"
+	ViaExecCredential = "exec-credential"
+	ViaEnv            = "env"
+	ViaGit            = "git"
+)
+
 // A Client calls the broker in Dir. It holds no connection, so there is nothing
 // to close. Calls return within 10 s unless they say otherwise. Every error is
 // an *Error, or ctx's once that has ended.
 type Client struct {
 	// Dir is the broker's folder. See DefaultDir.
 	Dir string
-	// Via names the way of delivery in the broker's audit log and metrics:
-	// "exec-credential", "env" or "git". Empty means "token".
+	// Via names the way of delivery in the broker's audit log and metrics.
+	// Empty means ViaToken.
 	Via string
 }
 
@@ -142,7 +150,7 @@ func (c Client) noAnswer(err error) *Error {
 	cause, hint := "the connection broke", "look at the broker's log, and try again"
 	switch {
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
-		cause, hint = "none is running", "start `tokenbroker serve`, point TOKENBROKER_DIR at its folder, or give settings with --config"
+		cause, hint = "none is running", "start `tokenbroker serve`, or point TOKENBROKER_DIR at its folder; all commands but `status` and `ready` also work alone, given settings with --config"
 	case errors.Is(err, os.ErrPermission):
 		cause, hint = "permission denied", "run as the broker's user, or as a member of its socket_group"
 	case errors.Is(err, syscall.EINVAL):

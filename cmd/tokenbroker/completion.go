@@ -12,7 +12,7 @@ func newCompletionCommand() *cobra.Command {
 		Use:       "completion bash|zsh|fish|powershell",
 		Short:     "Print a shell's completion script",
 		Example:   "  source <(tokenbroker completion bash)",
-		Args:      takes("a shell"),
+		Args:      exactlyOneArg("a shell"),
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root := cmd.Root(); args[0] {

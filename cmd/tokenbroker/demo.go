@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 )
@@ -36,10 +38,12 @@ func newDemoCommand() *cobra.Command {
 				return err
 			}
 			if len(args) > 0 {
-				return hostAndRun(cmd.Context(), own, nil, 0, args)
+				return hostAndRun(cmd.Context(), connect.Connection{Config: own}, nil, 0, args)
 			}
 			issuer.SetLifetime(demoLifetime)
-			return host(cmd.Context(), own, func(ctx context.Context, c connection) error { return showDemo(ctx, issuer, c.socket) })
+			return connect.Private(cmd.Context(), sidecarOptions(own, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
+				return showDemo(ctx, issuer, client.Client{Dir: c.Dir})
+			})
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -54,7 +58,7 @@ func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
 	settings, err := config.Read(config.Sources{Environ: []string{
 		"TOKENBROKER_ISSUER_URL=" + issuer.URL,
 		"TOKENBROKER_SUBJECT_TOKEN=" + apiToken,
-		"TOKENBROKER_DIR=" + os.TempDir(), // host replaces it.
+		"TOKENBROKER_DIR=" + os.TempDir(), // The private sidecar replaces it.
 		"TOKENBROKER_TARGETS=kubernetes,argocd,forgejo,vault",
 		"TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin",
 	}})

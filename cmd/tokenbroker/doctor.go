@@ -8,16 +8,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-func newDoctorCommand(g *globals) *cobra.Command {
+func newDoctorCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "doctor [TARGET...]",
 		Short:             "Check each link from the settings to the service, and say how to mend what fails",
-		ValidArgsFunction: g.completeTargets,
+		ValidArgsFunction: completeTargets(g),
 	}
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
@@ -40,28 +40,12 @@ func newDoctorCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func examine(ctx context.Context, g *globals, names []string) (client.Report, error) {
-	c, err := g.connect(ctx, "")
+func examine(ctx context.Context, g *connect.Flags, names []string) (client.Report, error) {
+	c, err := g.Connect(ctx, "")
 	if err != nil {
 		return client.Report{}, err
 	}
-	if c.own == nil {
-		return c.socket.Doctor(ctx, names...)
-	}
-	targets, err := c.own.Select(names)
-	if err != nil {
-		return client.Report{}, err
-	}
-	issuer := credential.NewIssuer(c.own.IssuerCA)
-	var patients []doctor.Patient
-	for _, target := range targets {
-		source, err := credential.NewSource(target, issuer)
-		if err != nil {
-			return client.Report{}, err
-		}
-		patients = append(patients, doctor.Patient{Source: source, Fetch: source.Fetch})
-	}
-	return doctor.Examine(ctx, c.own, patients), nil
+	return c.Doctor(ctx, names...)
 }
 
 func reportText(report client.Report) string {

@@ -3,28 +3,25 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tokenbroker/tokenbroker/internal/server"
-	"github.com/tokenbroker/tokenbroker/internal/toolenv"
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
-func newEnvCommand(g *globals) *cobra.Command {
+func newEnvCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "env [TARGET...]",
 		Short:             "Print the targets' variables, quoted for a shell",
 		Example:           `  variables=$(tokenbroker env argocd) && eval "$variables"`,
-		ValidArgsFunction: g.completeTargets,
+		ValidArgsFunction: completeTargets(g),
 	}
 	minTTL := addMinTTLFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
-		c, err := g.connect(cmd.Context(), server.ViaEnv)
+		c, err := g.Connect(cmd.Context(), client.ViaEnv)
 		if err != nil {
 			return err
 		}
-		request, err := c.environmentRequest(targets, *minTTL)
-		if err != nil {
-			return err
-		}
-		variables, err := toolenv.Build(cmd.Context(), request)
+		variables, err := tools.Build(cmd.Context(), c.Request(targets, *minTTL))
 		if err != nil {
 			return err
 		}

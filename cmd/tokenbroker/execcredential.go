@@ -6,16 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tokenbroker/tokenbroker/internal/kube"
-	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
-func newExecCredentialCommand(g *globals) *cobra.Command {
+func newExecCredentialCommand(g *connect.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use:               "exec-credential TARGET",
 		Short:             "Print a target's token for kubectl and client-go",
-		Args:              takes("a target"),
-		ValidArgsFunction: g.completeTargets,
+		Args:              exactlyOneArg("a target"),
+		ValidArgsFunction: completeTargets(g),
 		RunE:              func(cmd *cobra.Command, args []string) error { return execCredential(cmd.Context(), g, args[0]) },
 	}
 }
@@ -27,18 +28,18 @@ func isPluginCall(args []string) bool {
 		args[2] == "--dir" && args[4] == "--socket-only"
 }
 
-func execCredential(ctx context.Context, g *globals, target string) error {
-	version, err := kube.RequestedVersion(os.Getenv("KUBERNETES_EXEC_INFO"))
+func execCredential(ctx context.Context, g *connect.Flags, target string) error {
+	version, err := tools.RequestedVersion(os.Getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}
-	c, err := g.connect(ctx, server.ViaExecCredential)
+	c, err := g.Connect(ctx, client.ViaExecCredential)
 	if err != nil {
 		return err
 	}
-	token, err := c.broker().Token(ctx, target, 0)
+	token, err := c.Token(ctx, target, 0)
 	if err != nil {
 		return err
 	}
-	return result(kube.ExecCredential(token, version))
+	return result(tools.ExecCredential(token, version))
 }

@@ -10,16 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/server"
-	"github.com/tokenbroker/tokenbroker/internal/toolenv"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
-func newGitCredentialCommand(g *globals) *cobra.Command {
+func newGitCredentialCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "git-credential get|store|erase",
 		Short:     "Answer git's request for a Forgejo target's credential",
 		Example:   `  git config credential.https://git.example.com.helper '!tokenbroker git-credential'`,
-		Args:      takes("get, store or erase"),
+		Args:      exactlyOneArg("get, store or erase"),
 		ValidArgs: []string{"get", "store", "erase"},
 	}
 	only := cmd.Flags().String("target", "", "answer only for the target with this `name`")
@@ -34,21 +34,20 @@ func newGitCredentialCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func answerGit(ctx context.Context, g *globals, only string) error {
-	c, err := g.connect(ctx, server.ViaGit)
+func answerGit(ctx context.Context, g *connect.Flags, only string) error {
+	c, err := g.Connect(ctx, client.ViaGit)
 	if err != nil {
 		return err
 	}
-	broker := c.broker()
-	targets, err := broker.Targets(ctx)
+	targets, err := c.Targets(ctx)
 	if err != nil {
 		return err
 	}
-	target, found, err := toolenv.GitTarget(os.Stdin, slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only }))
+	target, found, err := tools.GitTarget(os.Stdin, slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only }))
 	if !found {
 		return err
 	}
-	token, err := broker.Token(ctx, target.Name, 0)
+	token, err := c.Token(ctx, target.Name, 0)
 	if err != nil {
 		// Otherwise git would bury the cause under a prompt for a password.
 		_ = result("quit=1\n")

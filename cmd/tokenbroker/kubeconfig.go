@@ -1,51 +1,43 @@
 package main
 
 import (
-	"context"
+	"cmp"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tokenbroker/tokenbroker/internal/kube"
-	"github.com/tokenbroker/tokenbroker/internal/standalone"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-func newKubeconfigCommand(g *globals) *cobra.Command {
+func newKubeconfigCommand(g *connect.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use:     "kubeconfig",
 		Short:   "Print a kubeconfig with a context for each Kubernetes target, and no secret",
 		Example: "  tokenbroker --config tokenbroker.yaml kubeconfig > ~/.kube/tokenbroker",
-		Args:    takes(""),
+		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := g.connect(cmd.Context(), "")
+			c, err := g.Connect(cmd.Context(), "")
 			if err != nil {
 				return err
 			}
-			kubeconfig, err := c.kubeconfig(cmd.Context())
+			targets, err := c.Targets(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return result(kubeconfig)
+			for _, target := range targets {
+				if target.URL == "" && providers.Infer(target.Provider).HasContext(target.Upstream) {
+					return fault.NeedsProxy(target.Name)
+				}
+			}
+			if !slices.ContainsFunc(targets, tools.HasContext) {
+				warn("no target has provider kubernetes and a url, so this kubeconfig leads nowhere")
+			}
+			kubeconfig, err := tools.Kubeconfig(targets, c.Plugin(), os.ReadFile)
+			return cmp.Or(err, result(kubeconfig))
 		},
 	}
-}
-
-func (c connection) kubeconfig(ctx context.Context) ([]byte, error) {
-	if c.own == nil {
-		return c.socket.Kubeconfig(ctx)
-	}
-	var clusters []kube.Cluster
-	for _, target := range c.own.Targets {
-		if !kube.HasContext(target.Describe()) {
-			continue
-		}
-		if target.ProxyAddr != "" {
-			return nil, standalone.NeedsProxy(target.Name)
-		}
-		clusters = append(clusters, kube.Cluster{Target: target.Name, Server: target.URL, CA: target.CA})
-	}
-	if len(clusters) == 0 {
-		warn("no target has provider kubernetes and a url, so this kubeconfig leads nowhere")
-	}
-	plugin, err := c.plugin()
-	return kube.Kubeconfig(clusters, plugin), err
 }

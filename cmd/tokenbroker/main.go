@@ -10,33 +10,41 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/harden"
+	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 func main() {
-	if err := harden.Process(); err != nil {
+	if err := process.Harden(); err != nil {
 		warn(err.Error())
 	}
 	if name := filepath.Base(os.Args[0]); slices.Contains(files.WrapperNames, name) {
 		os.Exit(report(wrap(name, os.Args[1:])))
 	}
 	if args := os.Args[1:]; isPluginCall(args) {
-		os.Exit(report(execCredential(context.Background(), &globals{dir: args[3], socketOnly: true}, args[1])))
+		os.Exit(report(execCredential(context.Background(), &connect.Flags{Dir: args[3], SocketOnly: true}, args[1])))
 	}
 	os.Exit(report(newRootCommand().Execute()))
 }
 
-// globals are the flags of every command.
-type globals struct {
-	config, dir string
-	socketOnly  bool
+// completeTargets offers the targets' names to a shell.
+func completeTargets(g *connect.Flags) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if c, err := g.Connect(cmd.Context(), ""); err == nil {
+			targets, _ := c.Targets(cmd.Context())
+			for _, target := range targets {
+				names = append(names, target.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 func newRootCommand() *cobra.Command {
-	g := &globals{}
+	g := &connect.Flags{}
 	root := &cobra.Command{
 		Use:   "tokenbroker",
 		Short: "Short-lived tokens for Kubernetes, Argo CD, Forgejo and Vault, from one Kanidm API token",
@@ -53,9 +61,9 @@ func newRootCommand() *cobra.Command {
 	root.Version = releaseVersion()
 	root.Flags().Bool("version", false, "print the version") // Without cobra's -v.
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.config, "config", "", "the settings `file` (or TOKENBROKER_CONFIG)")
-	flags.StringVar(&g.dir, "dir", "", "the broker's `folder` (or TOKENBROKER_DIR)")
-	flags.BoolVar(&g.socketOnly, "socket-only", false, "ask the broker in --dir, and ignore all settings")
+	flags.StringVar(&g.Config, "config", "", "the settings `file` (or TOKENBROKER_CONFIG)")
+	flags.StringVar(&g.Dir, "dir", "", "the broker's `folder` (or TOKENBROKER_DIR)")
+	flags.BoolVar(&g.SocketOnly, "socket-only", false, "ask the broker in --dir, and ignore all settings")
 	root.AddCommand(
 		newServeCommand(g), newTokenCommand(g), newExecCredentialCommand(g), newKubeconfigCommand(g),
 		newEnvCommand(g), newRunCommand(g), newGitCredentialCommand(g), newReadyCommand(g),
@@ -79,16 +87,20 @@ func unknownCommand(root *cobra.Command, args []string) error {
 	return fault.Usage("unknown command "+text.Quoted(args[0]), hint)
 }
 
-// takes wants exactly the named argument, or none. Unlike cobra's checks, it
-// does not repeat an argument, which may be a misplaced token.
-func takes(argument string) cobra.PositionalArgs {
+// exactlyOneArg and noArgs differ from cobra's checks in that they do not repeat
+// an argument, which may be a misplaced token.
+func exactlyOneArg(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case argument == "" && len(args) > 0:
-			return usage(cmd, cmd.Name()+" takes no arguments")
-		case argument != "" && (len(args) != 1 || args[0] == ""):
-			return usage(cmd, cmd.Name()+" takes one argument: "+argument)
+		if len(args) != 1 || args[0] == "" {
+			return usage(cmd, cmd.Name()+" takes one argument: "+what)
 		}
 		return nil
 	}
+}
+
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usage(cmd, cmd.Name()+" takes no arguments")
+	}
+	return nil
 }

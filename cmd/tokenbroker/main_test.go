@@ -17,7 +17,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-// binary is the real program, as `go install` makes it on this machine.
+// binary is the real program, as `go build` makes it on this machine.
 var binary string
 
 func TestMain(m *testing.M) {
@@ -40,29 +40,29 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A process is the program with only the given variables, and no terminal.
-type process struct {
+// A program is tokenbroker with only the given variables, and no terminal.
+type program struct {
 	*exec.Cmd
 	stdout, stderr *testkit.Log
 }
 
-func command(t *testing.T, environ []string, args ...string) process {
-	p := process{exec.CommandContext(t.Context(), binary, args...), new(testkit.Log), new(testkit.Log)}
+func command(t *testing.T, environ []string, args ...string) program {
+	p := program{exec.CommandContext(t.Context(), binary, args...), new(testkit.Log), new(testkit.Log)}
 	p.Env = append([]string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin"}, environ...)
 	p.Stdout, p.Stderr, p.WaitDelay = p.stdout, p.stderr, 10*time.Second
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return p
 }
 
-func (p process) start(t *testing.T) process {
+func (p program) start(t *testing.T) program {
 	t.Helper()
 	testkit.Check(t, p.Start())
 	t.Cleanup(func() { _ = p.Wait() })
 	return p
 }
 
-// wantExit runs the process, or waits for it, and returns its standard output.
-func (p process) wantExit(t *testing.T, code int) string {
+// wantExit runs the program, or waits for it, and returns its standard output.
+func (p program) wantExit(t *testing.T, code int) string {
 	t.Helper()
 	if p.Process == nil {
 		p.start(t)
@@ -73,12 +73,12 @@ func (p process) wantExit(t *testing.T, code int) string {
 	return p.stdout.String()
 }
 
-func (p process) awaitOutput(t *testing.T, words string) {
+func (p program) awaitOutput(t *testing.T, words string) {
 	t.Helper()
 	testkit.Eventually(t, words, func() bool { return strings.Contains(p.stdout.String()+p.stderr.String(), words) })
 }
 
-func serve(t *testing.T, w *testkit.World, settings ...string) process {
+func serve(t *testing.T, w *testkit.World, settings ...string) program {
 	t.Helper()
 	p := command(t, w.Environ(settings...), "serve").start(t)
 	testkit.Eventually(t, "the broker to be ready", func() bool { return client.Client{Dir: w.Dir}.Ready(t.Context()) == nil })

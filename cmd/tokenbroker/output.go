@@ -6,17 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/child"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/process"
 )
 
 // Standard output carries the result alone. Everything else goes to standard error.
@@ -26,25 +23,10 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// killedBy ends the program as a shell reports a signal.
-type killedBy syscall.Signal
-
-func (k killedBy) Error() string { return syscall.Signal(k).String() }
-
-// exitCode dies of an interrupt if it can: only then does a calling script stop too.
-func (k killedBy) exitCode() int {
-	if syscall.Signal(k) == syscall.SIGINT && os.Getpid() != 1 && !signal.Ignored(syscall.SIGINT) {
-		signal.Reset(syscall.SIGINT)
-		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
-		time.Sleep(time.Second) // Another thread may take the signal.
-	}
-	return 128 + int(k)
-}
-
 // report prints what happened and what to do, and returns the exit code.
 func report(err error) int {
-	if killed, ok := errors.AsType[killedBy](err); ok {
-		return killed.exitCode()
+	if killed, ok := errors.AsType[process.Killed](err); ok {
+		return killed.ExitCode()
 	}
 	if status, silent := errors.AsType[exitStatus](err); silent || err == nil {
 		return int(status)
@@ -54,7 +36,7 @@ func report(err error) int {
 	if failure.Hint != "" {
 		fmt.Fprintln(os.Stderr, "tokenbroker: hint: "+failure.Hint)
 	}
-	if start, ok := errors.AsType[*child.StartError](err); ok {
+	if start, ok := errors.AsType[*process.StartError](err); ok {
 		return start.ExitCode()
 	}
 	return fault.ExitCode(failure.Code)

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"debug/elf"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,20 +12,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-func TestBinaryIsStatic(t *testing.T) {
-	program := testkit.Must(elf.Open(binary))
-	defer program.Close()
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		t.Error("the binary needs a dynamic loader")
-	}
-	// Looking a name up is where a static C library would crash.
-	w := testkit.NewWorld(t)
-	caller := command(t, w.Environ("ISSUER_URL="+strings.Replace(w.URL, "127.0.0.1", "localhost", 1)), "token", "kubernetes")
-	caller.wantExit(t, 8)
-	testkit.WantIn(t, caller.stderr.String(), "calls itself")
-}
-
-// The child has the broker's uid. Root may read any process, so the test drops it.
+// The child has the broker's uid. Root may read any program, so the test drops it.
 func TestOthersOfItsUserCannotReadTheProcess(t *testing.T) {
 	t.Parallel()
 	p := command(t, nil, "demo", "--", "sh", "-c", `cat /proc/$$/environ > /dev/null && echo own; cat /proc/$PPID/environ /proc/$PPID/mem /proc/$PPID/maps`)

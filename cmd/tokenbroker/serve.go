@@ -3,21 +3,25 @@ package main
 import (
 	"log/slog"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 )
 
-func newServeCommand(g *globals) *cobra.Command {
+func newServeCommand(g *connect.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker: renew the tokens, and serve the socket, the files and the proxies",
-		Args:  takes(""),
+		Args:  noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := interruptContext(cmd.Context())
+			ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			settings, err := g.settings()
+			settings, err := g.Settings()
 			if err != nil {
 				return err
 			}
@@ -25,13 +29,7 @@ func newServeCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			self, err := executable()
-			if err != nil {
-				return err
-			}
-			running, err := sidecar.Start(ctx, sidecar.Options{
-				Config: own, Log: newLogger(own, slog.LevelInfo), Executable: self, Version: releaseVersion(),
-			})
+			running, err := sidecar.Start(ctx, sidecarOptions(own, slog.LevelInfo))
 			if err != nil {
 				return err
 			}
@@ -42,4 +40,8 @@ func newServeCommand(g *globals) *cobra.Command {
 			return running.Wait()
 		},
 	}
+}
+
+func sidecarOptions(own *config.Config, defaultLevel slog.Level) sidecar.Options {
+	return sidecar.Options{Config: own, Log: newLogger(own, defaultLevel), Executable: connect.Executable(), Version: releaseVersion()}
 }

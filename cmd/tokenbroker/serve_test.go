@@ -105,7 +105,7 @@ func TestWakingFromSleep(t *testing.T) {
 func TestFiftyProcessesMakeOneExchange(t *testing.T) {
 	t.Parallel()
 	w := testkit.NewWorld(t)
-	var callers []process
+	var callers []program
 	for range 50 {
 		callers = append(callers, command(t, w.Environ(), "exec-credential", "kubernetes").start(t))
 	}

@@ -35,7 +35,7 @@ func windDown() {
 
 const windDownArgument, woundDown = "wind-down", "signals: 1, errors: <nil>"
 
-func runWindDown(t *testing.T, shell ...string) process {
+func runWindDown(t *testing.T, shell ...string) program {
 	args := slices.Concat([]string{"run", "--"}, shell, []string{testkit.Must(os.Executable()), windDownArgument})
 	return command(t, testkit.NewWorld(t).Environ(), args...)
 }
@@ -72,7 +72,7 @@ func TestNextRunRemovesWhatAKilledOneLeft(t *testing.T) {
 	}
 }
 
-func onTerminal(t *testing.T, p process) *os.File {
+func onTerminal(t *testing.T, p program) *os.File {
 	p.Stdout, p.Stderr = nil, nil
 	terminal := testkit.Must(pty.Start(p.Cmd))
 	t.Cleanup(func() { _ = terminal.Close() })

@@ -10,25 +10,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-func newStatusCommand(g *globals) *cobra.Command {
+func newStatusCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each target's identity, time left, next renewal and last error",
-		Args:  takes(""),
+		Args:  noArgs,
 	}
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		socket, err := g.socket()
+		socket, err := g.Socket()
 		if err != nil {
 			return err
 		}
 		status, err := socket.Status(cmd.Context())
 		switch {
 		case err != nil:
-			return needsServe(err)
+			return err
 		case *format == "json":
 			return resultAsJSON(status)
 		}

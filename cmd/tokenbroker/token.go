@@ -5,23 +5,25 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 )
 
-func newTokenCommand(g *globals) *cobra.Command {
+func newTokenCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "token TARGET",
 		Short:             "Print a target's token",
 		Example:           "  ARGOCD_AUTH_TOKEN=$(tokenbroker token argocd) argocd app list",
-		Args:              takes("a target"),
-		ValidArgsFunction: g.completeTargets,
+		Args:              exactlyOneArg("a target"),
+		ValidArgsFunction: completeTargets(g),
 	}
 	minTTL := addMinTTLFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := g.connect(cmd.Context(), "")
+		c, err := g.Connect(cmd.Context(), "")
 		if err != nil {
 			return err
 		}
-		token, err := c.broker().Token(cmd.Context(), args[0], *minTTL)
+		token, err := c.Token(cmd.Context(), args[0], *minTTL)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Args:  takes(""),
+		Args:  noArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return result(fmt.Sprintf("tokenbroker %s (%s, %s/%s)\n", releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH))
 		},

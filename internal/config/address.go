@@ -83,14 +83,12 @@ func (c *checker) serviceURL(v value, t Target, allowHTTP bool) string {
 	case u == nil:
 		return ""
 	case u.Scheme == "https":
-	case t.Provider.Kubeconfig && t.ProxyAddr == "":
+	case t.Provider.NeedsTLS && t.ProxyAddr == "":
 		c.fail(v.wrong("is http://, to which Kubernetes clients send no credential", "use https://"))
 	case !allowHTTP && !transport.IsLoopback(u.Hostname()):
 		c.fail(v.wrong("is http://, so the token would cross the network in the clear", "use https://, or set allow_http to true on the target"))
 	}
-	if t.Provider.Git {
-		u.Path = strings.TrimSuffix(u.Path, "/api/v1")
-	}
+	u.Path = strings.TrimSuffix(u.Path, t.Provider.APIPath)
 	return u.String()
 }
 

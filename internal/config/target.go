@@ -25,10 +25,7 @@ func (c *checker) target(name string, s section, shared Target) Target {
 		t = c.exchangingTarget(name, s, shared)
 	}
 	t.Name = name
-	var known bool
-	if t.Provider, known = providers.Lookup(cmp.Or(c.oneOf(s["provider"], providers.Names()...), name)); !known {
-		t.Provider, _ = providers.Lookup("generic")
-	}
+	t.Provider = providers.Infer(cmp.Or(c.oneOf(s["provider"], providers.Names()...), name))
 	t.CA = c.certificates(s["ca_file"])
 	t.ProxyAddr = c.proxyAddress(s["proxy_addr"])
 	t.URL = c.serviceURL(s["url"], t, c.boolean(s["allow_http"]))

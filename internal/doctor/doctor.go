@@ -12,8 +12,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -27,7 +27,7 @@ const (
 
 // A Patient is one target to examine.
 type Patient struct {
-	Source *credential.Source
+	Source *source.Source
 	// Fetch gets a token with a new exchange.
 	Fetch func(context.Context) (exchange.Token, error)
 }

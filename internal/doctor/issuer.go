@@ -12,8 +12,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 func (e *examination) isKanidm() bool { return e.target.Exchange.Kind == exchange.Kanidm }
@@ -47,7 +47,7 @@ func (e *examination) checkSecret() bool {
 		e.add(name, Warn, "it has write access to Kanidm, which an exchange does not need", "replace it with one made without --readwrite")
 	}
 	if e.target.Static && e.target.ProxyAddr == "" {
-		e.add(name, Warn, credential.HandedOut, credential.HandedOutHint)
+		e.add(name, Warn, source.HandedOut, source.HandedOutHint)
 	}
 	return true
 }
@@ -82,7 +82,7 @@ func (e *examination) checkIssuer(ctx context.Context) bool {
 	default:
 		e.pass("kanidm-version", info.KanidmVersion)
 	}
-	if skew := info.ClockSkew; skew.Abs() >= credential.NotableSkew {
+	if skew := info.ClockSkew; skew.Abs() >= source.NotableSkew {
 		direction := "ahead of"
 		if skew < 0 {
 			direction = "behind"

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -44,7 +43,7 @@ func (e *examination) checkService(ctx context.Context, token exchange.Token, ha
 		e.add("service", Skip, "needs a token", "")
 		return
 	case t.Provider.Identify == nil:
-		e.add("service", Skip, "provider "+t.Provider.Name+" has no way to ask who the caller is", providerHint(t))
+		e.add("service", Skip, "provider "+t.Provider.Name+" has no way to ask who the caller is", t.Provider.Advice)
 		return
 	}
 	identity, err := t.Provider.Identify(ctx, providers.Probe{
@@ -60,13 +59,6 @@ func (e *examination) checkService(ctx context.Context, token exchange.Token, ha
 	} else {
 		e.pass("service", fmt.Sprintf("it knows the caller as %.200s; groups: %.1000s", identity.Username, Groups(identity.Groups)))
 	}
-}
-
-func providerHint(t config.Target) string {
-	if t.Provider.Name != "generic" {
-		return ""
-	}
-	return "if the service is Kubernetes, Argo CD or Forgejo, set provider: until then its tools do not use this target"
 }
 
 // reach sends no credential, and takes any answer.

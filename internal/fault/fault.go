@@ -90,3 +90,9 @@ func HTTPStatus(code client.Code) int {
 	}
 	return http.StatusInternalServerError
 }
+
+// NeedsProxy is the error for a proxied target, whose credential is never released.
+func NeedsProxy(target string) error {
+	return New(client.NoBroker, "target "+target+" has a proxy_addr, and no broker with these settings is running to serve it",
+		"start `tokenbroker serve`, or use `tokenbroker run -- COMMAND`")
+}

@@ -16,7 +16,7 @@ func FuzzPath(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, requested string) {
-		if climbs(requested) {
+		if escapesPrefix(requested) {
 			return
 		}
 		for err, i := error(nil), 0; err == nil && i < 10; i++ {

@@ -1,14 +1,12 @@
 // Package proxy puts a target's current credential on each request from a
-// local tool, which itself holds only a key that is worthless elsewhere.
+// caller, which itself holds only something that is worthless at the service.
 package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -25,8 +23,11 @@ import (
 
 // Config sets up the proxy of one target.
 type Config struct {
-	Target   config.Target
-	Identity Identity
+	Target config.Target
+	// URL is where callers reach the proxy. Redirects are rewritten to lead there.
+	URL string
+	// Authenticate returns nil for a caller who may use the proxy.
+	Authenticate func(*http.Request) *Refusal
 	// Credential returns the current credential, or why there is none.
 	Credential func(context.Context) (exchange.Token, error)
 	// Rejected hears of each credential that the upstream refused.
@@ -36,11 +37,9 @@ type Config struct {
 	Log   *slog.Logger
 }
 
-// A Proxy leads to one fixed upstream.
+// A Proxy is a handler that leads to one fixed upstream.
 type Proxy struct {
 	config   Config
-	listener net.Listener
-	local    *url.URL
 	upstream *url.URL
 	errorLog *log.Logger
 	// Argo CD prefers HTTP/1.1 when offered both, so gRPC needs a transport that
@@ -48,23 +47,13 @@ type Proxy struct {
 	http1, http2 *http.Transport
 }
 
-// Listen binds the target's proxy_addr. The caller must Serve or Close.
-func Listen(ctx context.Context, c Config) (*Proxy, error) {
+// New does no I/O. The caller must Close the Proxy.
+func New(c Config) (*Proxy, error) {
 	upstream, err := url.Parse(c.Target.URL)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Target.ProxyAddr)
-	if err != nil {
-		return nil, err
-	}
-	p := &Proxy{
-		config: c, listener: listener, upstream: upstream, errorLog: listen.DebugLog(c.Log),
-		local: &url.URL{Scheme: "http", Host: listener.Addr().String()},
-	}
-	if c.Identity.Certificate != nil {
-		p.local.Scheme = "https"
-	}
+	p := &Proxy{config: c, upstream: upstream, errorLog: listen.DebugLog(c.Log)}
 	roots := transport.Roots(c.Target.CA)
 	p.http1, p.http2 = transport.New(roots), transport.New(roots)
 	p.http1.IdleConnTimeout, p.http2.IdleConnTimeout = 30*time.Second, 30*time.Second
@@ -76,25 +65,10 @@ func Listen(ctx context.Context, c Config) (*Proxy, error) {
 	return p, nil
 }
 
-// URL is where tools connect.
-func (p *Proxy) URL() string { return p.local.String() }
-
-// Close is for a proxy that will not be served.
-func (p *Proxy) Close() error { return p.listener.Close() }
-
-// Serve blocks until ctx ends.
-func (p *Proxy) Serve(ctx context.Context) error {
-	defer p.http1.CloseIdleConnections()
-	defer p.http2.CloseIdleConnections()
-	server := &http.Server{Handler: p, Protocols: new(http.Protocols), IdleTimeout: 2 * time.Minute}
-	server.Protocols.SetHTTP1(true)
-	if certificate := p.config.Identity.Certificate; certificate != nil {
-		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12}
-		server.Protocols.SetHTTP2(true)
-	} else {
-		server.Protocols.SetUnencryptedHTTP2(true)
-	}
-	return listen.Serve(ctx, server, p.listener, p.config.Log)
+// Close drops the idle connections to the upstream.
+func (p *Proxy) Close() {
+	p.http1.CloseIdleConnections()
+	p.http2.CloseIdleConnections()
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -160,7 +134,7 @@ func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
 	cause, hint := transport.Explain(err, "ca_file")
 	message := fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.config.Target.Name, text.Safe(cause, c.token.Value.Reveal()))
 	c.closeIfUploading(w.Header())
-	c.refuse(w, r, &refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint})
+	c.refuse(w, r, &Refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint})
 }
 
 type bufferPool struct{ sync.Pool }

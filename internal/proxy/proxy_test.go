@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -12,8 +11,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -24,7 +24,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -36,6 +35,7 @@ const key, secret = "tbk_key", "the-credential-0123456789"
 // A rig is a proxy in front of a TLS server, at the prefix /base.
 type rig struct {
 	*Proxy
+	local             *url.URL
 	t                 *testing.T
 	calls, rejections atomic.Int32
 	failure           atomic.Pointer[exchange.Error]
@@ -52,8 +52,16 @@ func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, change
 	for _, change := range changes {
 		change(&target)
 	}
-	r.Proxy = testkit.Must(Listen(t.Context(), Config{
-		Target: target, Identity: Identity{Key: key}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
+	front := httptest.NewUnstartedServer(nil)
+	r.local = &url.URL{Scheme: "http", Host: front.Listener.Addr().String()}
+	r.Proxy = testkit.Must(New(Config{
+		Authenticate: func(request *http.Request) *Refusal {
+			if provider.Key(request) != key {
+				return Unauthenticated("the proxy's key is missing or wrong", "")
+			}
+			return nil
+		},
+		Target: target, URL: r.URL(), Log: slog.New(slog.DiscardHandler), Count: func(int) {},
 		Rejected: func(exchange.Token) { r.rejections.Add(1) },
 		Credential: func(context.Context) (exchange.Token, error) {
 			if failure := r.failure.Load(); failure != nil {
@@ -62,11 +70,20 @@ func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, change
 			return exchange.Token{Value: exchange.NewSecret(secret)}, nil
 		},
 	}))
-	served := make(chan error)
-	go func() { served <- r.Serve(t.Context()) }()
-	t.Cleanup(func() { testkit.Check(t, <-served) })
+	front.Config.Handler, front.Config.Protocols = r.Proxy, new(http.Protocols)
+	front.Config.Protocols.SetHTTP1(true)
+	front.Config.Protocols.SetUnencryptedHTTP2(true)
+	front.Config.DisableGeneralOptionsHandler = true
+	front.Start()
+	t.Cleanup(func() {
+		front.CloseClientConnections()
+		front.Close()
+		r.Close()
+	})
 	return r
 }
+
+func (r *rig) URL() string { return r.local.String() }
 
 // open writes a request by hand, since net/http would mend or refuse the bad ones.
 // A header replaces the default of its name.
@@ -114,11 +131,6 @@ func TestGuards(t *testing.T) {
 		"wrong key":          {"GET /", "Authorization: Bearer tbk_kez", "401"},
 		"part of the key":    {"GET /", "Authorization: Bearer tbk_", "401"},
 		"the credential":     {"GET /", "Authorization: Bearer " + secret, "401"},
-		"foreign host":       {"GET /", "Host: other.example.com:" + r.local.Port(), "403"},
-		"another port":       {"GET /", "Host: 127.0.0.1:1", "403"},
-		"absolute URL":       {"GET http://other.example.com/", "", "403"},
-		"origin":             {"GET /", "Origin: https://page.example.com", "403"},
-		"navigation":         {"GET /", "Sec-Fetch-Site: none", "403"},
 		"impersonation":      {"GET /", "impersonate-group: system:masters", "403"},
 		"CONNECT":            {"CONNECT " + r.local.Host, "", "405"},
 		"TRACE":              {"TRACE /", "", "405"},
@@ -295,26 +307,5 @@ func TestUpgrade(t *testing.T) {
 	fmt.Fprintln(conn, "hello")
 	if line, err := reader.ReadString('\n'); reply.StatusCode != http.StatusSwitchingProtocols || line != "HELLO\n" {
 		t.Errorf("got %s and %q, %v", reply.Status, line, err)
-	}
-}
-
-func TestIdentitySurvivesAndMends(t *testing.T) {
-	provider, _ := providers.Lookup("kubernetes")
-	dir, target := files.Dir(testkit.Dir(t)), config.Target{Name: "a", Provider: provider, ProxyAddr: "127.0.0.1:1"}
-	load := func(damage int) Identity {
-		identity, err := LoadIdentity(dir, target)
-		testkit.Check(t, err)
-		for path, content := range identity.Files {
-			testkit.Check(t, files.MakePrivateDir(filepath.Dir(path)))
-			testkit.Write(t, path, string(content[:len(content)/damage]))
-		}
-		return identity
-	}
-	first, second, third := load(1), load(2), load(1)
-	if first.Key != second.Key || !bytes.Equal(first.CA, second.CA) {
-		t.Error("a restart changed the identity")
-	}
-	if third.Key == first.Key || len(third.Key) != len(first.Key) || bytes.Equal(third.CA, first.CA) {
-		t.Error("the damaged files were not replaced")
 	}
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -21,18 +22,28 @@ const (
 	grpcUnauthenticated  = "16"
 )
 
-// A refusal is an answer of the proxy's own.
-type refusal struct {
+// A Refusal is an answer of the proxy's own.
+type Refusal struct {
 	status        int
 	grpcStatus    string
 	code          client.Code
 	message, hint string
 }
 
+// Forbidden refuses a request whatever its key.
+func Forbidden(message, hint string) *Refusal {
+	return &Refusal{http.StatusForbidden, grpcPermissionDenied, "forbidden", message, hint}
+}
+
+// Unauthenticated asks the caller for its key.
+func Unauthenticated(message, hint string) *Refusal {
+	return &Refusal{http.StatusUnauthorized, grpcUnauthenticated, "invalid_key", message, hint}
+}
+
 // noCredential is never a 401: git and kubectl would blame the key and hide the cause.
-func noCredential(target string, err error) *refusal {
+func noCredential(target string, err error) *Refusal {
 	failure := fault.From(fmt.Errorf("target %s: %w", target, err))
-	r := &refusal{http.StatusBadGateway, grpcUnauthenticated, failure.Code, failure.Message, failure.Hint}
+	r := &Refusal{http.StatusBadGateway, grpcUnauthenticated, failure.Code, failure.Message, failure.Hint}
 	switch failure.Code {
 	case client.CredentialRejected, client.TokenInvalid:
 	case client.AccessDenied:
@@ -50,7 +61,7 @@ func isGRPCWeb(h http.Header) bool {
 }
 
 // refuse answers in the caller's protocol, so that the caller shows the cause.
-func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *refusal) {
+func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *Refusal) {
 	p.config.Count(refusal.status)
 	p.config.Log.Debug("proxy refused a request", "target", p.config.Target.Name, "status", refusal.status, "cause", refusal.message)
 	line := fault.Line(&client.Error{Message: refusal.message, Hint: refusal.hint})
@@ -74,12 +85,7 @@ func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *refusal)
 		body, _ = json.Marshal(client.Error{Code: refusal.code, Message: line})
 	}
 	if refusal.status == http.StatusUnauthorized {
-		// git asks its helper only after a Basic challenge.
-		challenge := `Bearer realm="tokenbroker"`
-		if provider.Git {
-			challenge = `Basic realm="tokenbroker"`
-		}
-		header.Set("WWW-Authenticate", challenge)
+		header.Set("WWW-Authenticate", cmp.Or(provider.Challenge, "Bearer")+` realm="tokenbroker"`)
 	}
 	maps.Copy(header, own)
 	w.WriteHeader(refusal.status)

@@ -52,7 +52,7 @@ func (c *call) keepRedirectLocal(reply *http.Response) {
 		return
 	}
 	if rest, ok := strings.CutPrefix(location.RequestURI(), c.upstream.EscapedPath()); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
-		reply.Header.Set("Location", c.URL()+rest)
+		reply.Header.Set("Location", c.config.URL+rest)
 	} else {
 		reply.Header.Set("Location", location.String())
 	}

@@ -12,16 +12,8 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/kube"
 	"github.com/tokenbroker/tokenbroker/internal/text"
-)
-
-// The ways of delivery that a caller may name. The set is closed because each is a metric's label.
-const (
-	ViaToken          = "token"
-	ViaExecCredential = "exec-credential"
-	ViaEnv            = "env"
-	ViaGit            = "git"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
 func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
@@ -29,8 +21,9 @@ func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	via := cmp.Or(query.Get("via"), ViaToken)
-	if !slices.Contains([]string{ViaToken, ViaExecCredential, ViaEnv, ViaGit}, via) {
+	via := cmp.Or(query.Get("via"), client.ViaToken)
+	// The set is closed because each of them becomes a label of a metric.
+	if !slices.Contains([]string{client.ViaToken, client.ViaExecCredential, client.ViaEnv, client.ViaGit}, via) {
 		return fault.Usage("via names no way of delivery", "leave it out")
 	}
 	token, err := tokenFor(b, r, query, via)
@@ -64,13 +57,13 @@ func serveExecCredential(b Backend, w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	version, err := kube.APIVersion(query.Get("api_version"))
+	version, err := tools.APIVersion(query.Get("api_version"))
 	if err != nil {
 		return err
 	}
-	token, err := tokenFor(b, r, query, ViaExecCredential)
+	token, err := tokenFor(b, r, query, client.ViaExecCredential)
 	if err == nil {
-		writeText(w, "application/json", string(kube.ExecCredential(token, version)))
+		writeText(w, "application/json", string(tools.ExecCredential(token, version)))
 	}
 	return err
 }

@@ -9,10 +9,10 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // Token is the one place where a token leaves through the socket. For a proxied
@@ -36,12 +36,12 @@ func (s *Sidecar) Token(ctx context.Context, name string, minTTL time.Duration, 
 	}
 	s.metrics.TokensServed.WithLabelValues(name, caller.Via).Inc()
 	if t.proxy != nil {
-		token = exchange.Token{Value: exchange.NewSecret(t.identity.Key)}
+		token = exchange.Token{Value: exchange.NewSecret(t.proxy.Key)}
 		t.keyAudit.record(t.log, token, caller)
 	} else {
 		t.audit.record(t.log, token, caller)
 	}
-	return credential.Deliver(token), nil
+	return source.Deliver(token), nil
 }
 
 // Targets describes the targets as tools reach them.
@@ -103,12 +103,12 @@ func (t *target) status() client.TargetStatus {
 	default:
 		status.State = "starting"
 	}
-	status.ExpiresAt, status.ExpiresIn = credential.Expiry(state.Token)
+	status.ExpiresAt, status.ExpiresIn = source.Expiry(state.Token)
 	if !t.Static {
 		status.NextRenewal = state.NextAttempt.UTC().Truncate(time.Second)
 	}
 	if t.proxy != nil {
-		status.Proxy = t.proxy.URL()
+		status.Proxy = t.proxy.url.String()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

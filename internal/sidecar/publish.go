@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tokenbroker/tokenbroker/internal/kube"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
 // A publisher writes files, and keeps trying those that fail: a full volume
@@ -72,22 +72,20 @@ func (s *Sidecar) publishFile(path string, content []byte, write func(string, []
 
 // publishSetUp writes what does not depend on the issuer.
 func (s *Sidecar) publishSetUp() {
-	var clusters []kube.Cluster
+	roots := map[string][]byte{}
 	for _, name := range s.Config.Names() {
 		t := s.targets[name]
 		described, ca := t.Describe(), t.CA
 		if t.proxy != nil {
-			described.URL, described.Upstream, ca = t.proxy.URL(), t.URL, t.identity.CA
-			for path, content := range t.identity.Files {
+			described.URL, described.Upstream, ca = t.proxy.url.String(), t.URL, t.proxy.CA
+			for path, content := range t.proxy.Files {
 				s.publishFile(path, content, s.owner.WriteSecret)
 			}
 		}
 		if len(ca) > 0 {
 			described.CAFile = s.owner.CA(name)
+			roots[described.CAFile] = ca
 			s.publishFile(described.CAFile, ca, s.owner.WritePublic)
-		}
-		if kube.HasContext(described) {
-			clusters = append(clusters, kube.Cluster{Target: name, Server: described.URL, CA: ca})
 		}
 		s.described = append(s.described, described)
 	}
@@ -95,7 +93,7 @@ func (s *Sidecar) publishSetUp() {
 	if s.Config.Install {
 		command = s.owner.Binary()
 	}
-	s.kubeconfig = kube.Kubeconfig(clusters, kube.SocketPlugin(command, s.Config.Dir))
+	s.kubeconfig, _ = tools.Kubeconfig(s.described, tools.SocketPlugin(command, s.Config.Dir), func(path string) ([]byte, error) { return roots[path], nil })
 	s.publishFile(s.owner.Kubeconfig(), s.kubeconfig, s.owner.WritePublic)
 	if s.Config.Install {
 		s.publisher.publish(command, func() error { return s.owner.Install(s.Executable) })

@@ -15,12 +15,12 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/metrics"
 	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // Options set up a Sidecar.
@@ -39,7 +39,7 @@ type Sidecar struct {
 	Options
 	owner      *files.Owner
 	publisher  *publisher
-	issuer     *credential.Issuer
+	issuer     *source.Issuer
 	broker     *broker.Broker
 	metrics    *metrics.Metrics
 	targets    map[string]*target
@@ -68,7 +68,7 @@ func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	owner.RemoveTokensExcept(c.Names())
 	s := &Sidecar{
 		Options: options, owner: owner, publisher: newPublisher(options.Log),
-		issuer: credential.NewIssuer(c.IssuerCA), metrics: metrics.New(options.Version), targets: map[string]*target{},
+		issuer: source.NewIssuer(c.IssuerCA), metrics: metrics.New(options.Version), targets: map[string]*target{},
 		ready: make(chan struct{}), doctoring: make(chan struct{}, 1),
 	}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
@@ -115,7 +115,7 @@ func (s *Sidecar) start() (err error) {
 			return err
 		}
 		if t.proxy != nil {
-			listeners, servers = append(listeners, t.proxy), append(servers, t.proxy.Serve)
+			listeners, servers = append(listeners, t.proxy.listener), append(servers, t.proxy.serve)
 		}
 		s.targets[t.Name], sources[t.Name] = t, t.fetch
 	}

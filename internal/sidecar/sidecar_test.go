@@ -91,7 +91,7 @@ func TestRoutes(t *testing.T) {
 		"GET /v1/tokens/kubernetes?via=made-up":                  {" 400 ", "via"},
 		"GET /v1/tokens/kubernets":                               {" 404 ", `"error":"unknown_target"`, "did you mean"},
 		"GET /v1/tokens/nobody":                                  {" 403 ", `"error":"access_denied"`, `"operation_id"`},
-		"GET /v1/kubeconfig":                                     {" 200 ", testkit.Read(r.Dir + "/kubeconfig"), `current-context: "kubernetes"`},
+		"GET /v1/kubeconfig":                                     {" 200 ", testkit.Read(r.Dir + "/kubeconfig"), `current-context: kubernetes`},
 		"GET /v1/targets":                                        {" 200 ", `"url":"https://kube.example.com"`},
 		"GET /v1/doctor?target=nobody":                           {" 200 ", `"ok":false`},
 		"GET /healthz":                                           {" 200 "},
@@ -160,7 +160,7 @@ func TestReadyDoesNotMeanSuccess(t *testing.T) {
 	w := testkit.NewWorld(t)
 	w.Close()
 	r := start(t, w, "TARGET_KUBERNETES_URL=https://kube.example.com", "INSTALL=true")
-	testkit.WantIn(t, testkit.Read(w.Dir+"/kubeconfig"), `current-context: "kubernetes"`, w.Dir+"/bin/tokenbroker")
+	testkit.WantIn(t, testkit.Read(w.Dir+"/kubeconfig"), `current-context: kubernetes`, w.Dir+"/bin/tokenbroker")
 	if testkit.Read(w.Dir+"/bin/tofu") != testkit.Read("/bin/sh") || testkit.Read(w.Dir+"/tokens/kubernetes") != "" {
 		t.Error("the program is not installed, or there is a token")
 	}

@@ -16,21 +16,20 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // A target follows one token: it feeds the broker, and passes each change on to
 // the file, the metrics and the log.
 type target struct {
 	config.Target
-	sidecar  *Sidecar
-	log      *slog.Logger
-	source   *credential.Source
-	proxy    *proxy.Proxy
-	identity proxy.Identity
+	sidecar *Sidecar
+	log     *slog.Logger
+	source  *source.Source
+	proxy   *loopbackProxy
 	// keyAudit is for the proxy's key, and audit for the credential.
 	audit, keyAudit audit
 
@@ -49,11 +48,11 @@ type target struct {
 }
 
 func (s *Sidecar) newTarget(settings config.Target) (*target, error) {
-	source, err := credential.NewSource(settings, s.issuer)
+	from, err := source.NewSource(settings, s.issuer)
 	if err != nil {
 		return nil, err
 	}
-	t := &target{Target: settings, sidecar: s, source: source, log: s.Log.With("target", settings.Name)}
+	t := &target{Target: settings, sidecar: s, source: from, log: s.Log.With("target", settings.Name)}
 	s.metrics.TokenExpiry.WithLabelValues(t.Name).Set(0)
 	t.secretsChanged()
 	if settings.ProxyAddr == "" {
@@ -61,12 +60,8 @@ func (s *Sidecar) newTarget(settings config.Target) (*target, error) {
 		return t, nil
 	}
 
-	if t.identity, err = proxy.LoadIdentity(s.owner.Dir, settings); err != nil {
-		return nil, err
-	}
-	s.publisher.publish(s.owner.Token(t.Name), func() error { return t.writeFile(t.identity.Key) })
-	t.proxy, err = proxy.Listen(s.ctx, proxy.Config{
-		Target: settings, Identity: t.identity, Log: s.Log,
+	t.proxy, err = listenForProxy(s.ctx, s.owner.Dir, proxy.Config{
+		Target: settings, Log: s.Log,
 		Credential: func(ctx context.Context) (exchange.Token, error) {
 			token, err := s.broker.Token(ctx, t.Name, 0)
 			if err == nil {
@@ -78,9 +73,10 @@ func (s *Sidecar) newTarget(settings config.Target) (*target, error) {
 		Count:    func(status int) { s.metrics.CountProxied(t.Name, status) },
 	})
 	if err != nil {
-		return nil, cannotListen("proxy_addr of target "+t.Name, err)
+		return nil, err
 	}
-	t.log.Info("proxying", "address", t.proxy.URL(), "upstream", t.URL)
+	s.publisher.publish(s.owner.Token(t.Name), func() error { return t.writeFile(t.proxy.Key) })
+	t.log.Info("proxying", "address", t.proxy.url.String(), "upstream", t.URL)
 	return t, nil
 }
 
@@ -126,7 +122,7 @@ func (t *target) changed(status broker.Status) {
 		expiry.Set(float64(token.ExpiresAt.Unix()))
 		t.log.Info("got a token", "identity", identity(token), "jti", token.Claims.ID,
 			"lifetime", token.Lifetime().Round(time.Second).String(), "renew_at", status.NextAttempt.UTC().Format(time.RFC3339))
-		if token.ClockSkew.Abs() >= credential.NotableSkew && previous.Token.ClockSkew.Abs() < credential.NotableSkew {
+		if token.ClockSkew.Abs() >= source.NotableSkew && previous.Token.ClockSkew.Abs() < source.NotableSkew {
 			t.log.Warn("the issuer's clock and this one differ", "issuer_ahead_by", token.ClockSkew.String(),
 				"hint", "tokenbroker copes, but a service whose clock is as far off refuses the tokens")
 		}

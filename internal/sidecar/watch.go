@@ -6,7 +6,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // Token files are polled: Kubernetes replaces one by swapping a link above it,
@@ -46,7 +46,7 @@ func (t *target) secretsChanged() bool {
 }
 
 func (t *target) noteSecrets(secrets exchange.Credentials) (changed bool) {
-	digest := credential.Digest(secrets)
+	digest := source.Digest(secrets)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	changed, t.secrets = digest != t.secrets, digest
@@ -65,7 +65,7 @@ func (t *target) inspectAPIToken(secret exchange.Secret) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if info != t.apiToken && isAPIToken && t.Static && t.ProxyAddr == "" {
-		t.log.Warn(credential.HandedOut, "hint", credential.HandedOutHint)
+		t.log.Warn(source.HandedOut, "hint", source.HandedOutHint)
 	}
 	t.apiToken = info
 	if expiry := t.sidecar.metrics.APITokenExpiry; info.Expiry.IsZero() {

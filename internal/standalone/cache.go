@@ -12,8 +12,8 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // An entry is the last token and the last failure of one target.
@@ -45,7 +45,7 @@ type cache struct {
 const format = "1"
 
 func openCache(c *config.Config, target config.Target, secrets exchange.Credentials) cache {
-	fingerprint, digest := target.Fingerprint(), credential.Digest(secrets)
+	fingerprint, digest := target.Fingerprint(), source.Digest(secrets)
 	return cache{
 		path: filepath.Join(files.Dir(c.Dir).Cache(), target.Name+"-"+fingerprint),
 		key:  bytes.Join([][]byte{[]byte(format), []byte(fingerprint), digest[:], c.IssuerCA}, []byte{0}),

@@ -13,10 +13,11 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/policy"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 const (
@@ -31,11 +32,11 @@ const (
 // A Broker answers as a running one would.
 type Broker struct {
 	config *config.Config
-	issuer *credential.Issuer
+	issuer *source.Issuer
 }
 
 // New does no I/O.
-func New(c *config.Config) *Broker { return &Broker{c, credential.NewIssuer(c.IssuerCA)} }
+func New(c *config.Config) *Broker { return &Broker{c, source.NewIssuer(c.IssuerCA)} }
 
 // Targets describes the targets, and stores their CA files where tools can read them.
 func (b *Broker) Targets(context.Context) ([]client.Target, error) {
@@ -56,12 +57,6 @@ func (b *Broker) Targets(context.Context) ([]client.Target, error) {
 	return targets, nil
 }
 
-// NeedsProxy is the error for a proxied target, whose credential is never released.
-func NeedsProxy(target string) error {
-	return fault.New(client.NoBroker, "target "+target+" has a proxy_addr, and no broker with these settings is running to serve it",
-		"start `tokenbroker serve`, or use `tokenbroker run -- COMMAND`")
-}
-
 // Token returns a token with at least minTTL left, within 10 s.
 func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
 	target, err := b.config.Target(name)
@@ -69,7 +64,7 @@ func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (
 		return client.Token{}, err
 	}
 	if target.ProxyAddr != "" {
-		return client.Token{}, NeedsProxy(name)
+		return client.Token{}, fault.NeedsProxy(name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
@@ -77,19 +72,19 @@ func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (
 	if err != nil {
 		return client.Token{}, fmt.Errorf("target %s: %w", name, err)
 	}
-	return credential.Deliver(token), nil
+	return source.Deliver(token), nil
 }
 
 func (b *Broker) token(ctx context.Context, target config.Target, minTTL time.Duration) (exchange.Token, error) {
-	source, err := credential.NewSource(target, b.issuer)
+	from, err := source.NewSource(target, b.issuer)
 	if err != nil {
 		return exchange.Token{}, err
 	}
-	secrets, err := source.Secrets()
+	secrets, err := from.Secrets()
 	if err != nil {
 		return exchange.Token{}, err
 	}
-	fetch := func(ctx context.Context) (exchange.Token, error) { return source.FetchWith(ctx, secrets) }
+	fetch := func(ctx context.Context) (exchange.Token, error) { return from.FetchWith(ctx, secrets) }
 	if target.Static {
 		return fetch(ctx)
 	}
@@ -165,4 +160,22 @@ func (e *entry) record(token exchange.Token, err error) {
 		pause = min(pause, longestPause)
 	}
 	e.NextAttempt = e.WrittenAt.Add(pause)
+}
+
+// Doctor checks the named targets, or all.
+func (b *Broker) Doctor(ctx context.Context, names ...string) (client.Report, error) {
+	targets, err := b.config.Select(names)
+	if err != nil {
+		return client.Report{}, err
+	}
+	issuer := source.NewIssuer(b.config.IssuerCA)
+	var patients []doctor.Patient
+	for _, target := range targets {
+		from, err := source.NewSource(target, issuer)
+		if err != nil {
+			return client.Report{}, err
+		}
+		patients = append(patients, doctor.Patient{Source: from, Fetch: from.Fetch})
+	}
+	return doctor.Examine(ctx, b.config, patients), nil
 }

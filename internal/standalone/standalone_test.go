@@ -11,9 +11,9 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/credential"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -23,7 +23,7 @@ func get(t *testing.T, c *config.Config, minTTL time.Duration) (string, error) {
 }
 
 func cacheOf(c *config.Config) cache {
-	return openCache(c, c.Targets[0], testkit.Must(testkit.Must(credential.NewSource(c.Targets[0], nil)).Secrets()))
+	return openCache(c, c.Targets[0], testkit.Must(testkit.Must(source.NewSource(c.Targets[0], nil)).Secrets()))
 }
 
 // age makes the cached entry as it will be after d.

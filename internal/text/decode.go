@@ -1,26 +1,14 @@
 package text
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Decode reads a file as Windows may have saved it: UTF-8 or UTF-16, behind a byte order mark.
 func Decode(content []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(content, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(content, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return strings.TrimLeft(string(content), "\ufeff")
-	}
-	units := make([]uint16, 0, len(content)/2)
-	for i := 2; i+1 < len(content); i += 2 {
-		units = append(units, order.Uint16(content[i:]))
-	}
-	return string(utf16.Decode(units))
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return strings.TrimLeft(string(decoded), "\ufeff")
 }

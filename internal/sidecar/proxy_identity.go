@@ -1,4 +1,4 @@
-package proxy
+package sidecar
 
 import (
 	"crypto/rand"
@@ -20,27 +20,26 @@ const (
 	minKeyLength = len(keyPrefix) + 26
 )
 
-// An Identity is what running clients hold on to, and so what a restart must keep.
-type Identity struct {
+// A proxyIdentity is what running clients hold on to, and so what a restart must keep.
+type proxyIdentity struct {
 	Key string
 	// Certificate is nil for a proxy without TLS. CA is the same for clients to trust.
 	Certificate *tls.Certificate
 	CA          []byte
-	// Files is what the caller must write for LoadIdentity to find next time.
+	// Files is what the caller must write for loadIdentity to find next time.
 	Files map[string][]byte
 }
 
-// LoadIdentity returns what an earlier broker left in dir, and makes anew
+// loadIdentity returns what an earlier broker left in dir, and makes anew
 // whatever is missing or damaged.
-func LoadIdentity(dir files.Dir, target config.Target) (Identity, error) {
+func loadIdentity(dir files.Dir, target config.Target) (proxyIdentity, error) {
 	keyPath, tlsPath := dir.Proxy(target.Name, ".key"), dir.Proxy(target.Name, ".pem")
 	key := string(files.ReadPrivate(keyPath))
 	if !strings.HasPrefix(key, keyPrefix) || len(key) < minKeyLength || !text.IsToken(key) {
 		key = keyPrefix + rand.Text()
 	}
-	identity := Identity{Key: key, Files: map[string][]byte{keyPath: []byte(key)}}
-	// client-go sends no credential over plain HTTP.
-	if !target.Provider.Kubeconfig {
+	identity := proxyIdentity{Key: key, Files: map[string][]byte{keyPath: []byte(key)}}
+	if !target.Provider.NeedsTLS {
 		return identity, nil
 	}
 
@@ -51,11 +50,11 @@ func LoadIdentity(dir files.Dir, target config.Target) (Identity, error) {
 	if err != nil || pair.Leaf.VerifyHostname(host) != nil || time.Until(pair.Leaf.NotAfter) < spareLife || time.Now().Before(pair.Leaf.NotBefore) {
 		certPEM, keyPEM, err := selfsigned.New("tokenbroker proxy for "+target.Name, net.ParseIP(host))
 		if err != nil {
-			return Identity{}, err
+			return proxyIdentity{}, err
 		}
 		bundle = append(certPEM, keyPEM...)
 		if pair, err = tls.X509KeyPair(bundle, bundle); err != nil {
-			return Identity{}, err
+			return proxyIdentity{}, err
 		}
 	}
 	identity.Files[tlsPath] = bundle

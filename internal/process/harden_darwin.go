@@ -1,4 +1,4 @@
-package harden
+package process
 
 import "golang.org/x/sys/unix"
 

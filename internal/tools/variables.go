@@ -1,11 +1,13 @@
-// Package toolenv works out the environment that points tools at the targets.
-package toolenv
+// Package tools works out what kubectl, OpenTofu, git and other tools get from
+// the broker: their variables, a kubeconfig, and the wrapper that sets them.
+package tools
 
 import (
 	"context"
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -14,11 +16,10 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/kube"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A Broker is a running broker's client, or its stand-in.
+// A Broker is where the targets and their tokens come from.
 type Broker interface {
 	Token(ctx context.Context, target string, minTTL time.Duration) (client.Token, error)
 	Targets(ctx context.Context) ([]client.Target, error)
@@ -31,7 +32,7 @@ type Request struct {
 	// Running means that a broker keeps the kubeconfig in Dir.
 	Running bool
 	// Plugin is how kubectl and git call back.
-	Plugin kube.Plugin
+	Plugin Plugin
 	// Targets is empty for all of them.
 	Targets []string
 	MinTTL  time.Duration
@@ -65,7 +66,7 @@ func Build(ctx context.Context, r Request) (Environment, error) {
 
 	variables := Environment{}
 	for i, target := range targets {
-		if tokens[i] == "" && !kube.HasContext(target) {
+		if tokens[i] == "" && !HasContext(target) {
 			continue
 		}
 		access := providers.Access{
@@ -93,14 +94,11 @@ func Build(ctx context.Context, r Request) (Environment, error) {
 	return variables, err
 }
 
-// providerOf settles who gets a provider's variables when several targets share
-// it: the one named after it. The others get generic ones, so that a tool never
-// lands on an instance that nobody chose. Clusters share one kubeconfig instead.
+// providerOf is the provider whose variables a target gets among the chosen ones.
 func providerOf(target client.Target, chosen []client.Target) providers.Provider {
-	provider, known := providers.Lookup(target.Provider)
-	shared := slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Provider == target.Provider && t.Name != target.Name })
-	if !known || shared && target.Name != target.Provider && !provider.Kubeconfig {
-		provider, _ = providers.Lookup("generic")
+	provider := providers.Infer(target.Provider)
+	if slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Provider == target.Provider && t.Name != target.Name }) {
+		return provider.WhenShared(target.Name)
 	}
 	return provider
 }
@@ -139,14 +137,13 @@ func (r Request) fetch(ctx context.Context, targets []client.Target) ([]string, 
 // kubeconfig is the broker's own file if that has just the chosen clusters.
 // Otherwise its current context could be one that was not chosen.
 func (r Request) kubeconfig(all, chosen []client.Target) (string, error) {
-	withoutContext := func(t client.Target) bool { return !kube.HasContext(t) }
-	chosen = slices.DeleteFunc(slices.Clone(chosen), withoutContext)
-	if len(chosen) == 0 || r.Running && len(chosen) == len(slices.DeleteFunc(slices.Clone(all), withoutContext)) {
+	clusters := len(withContext(chosen))
+	if clusters == 0 || r.Running && clusters == len(withContext(all)) {
 		return r.Dir.Kubeconfig(), nil
 	}
-	clusters, err := kube.Clusters(chosen)
+	content, err := Kubeconfig(chosen, r.Plugin, os.ReadFile)
 	if err != nil {
 		return "", err
 	}
-	return r.Dir.Store("kubeconfig", kube.Kubeconfig(clusters, r.Plugin))
+	return r.Dir.Store("kubeconfig", content)
 }

@@ -1,4 +1,4 @@
-package toolenv
+package tools
 
 import (
 	"bufio"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/kube"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -19,7 +18,7 @@ type gitSetting struct{ key, value string }
 
 // gitVariables adds to the settings that git takes from GIT_CONFIG_COUNT, after
 // those already there.
-func gitVariables(targets []client.Target, plugin kube.Plugin, inherited Environment) (Environment, error) {
+func gitVariables(targets []client.Target, plugin Plugin, inherited Environment) (Environment, error) {
 	var wanted []gitSetting
 	served := map[string]bool{}
 	for _, target := range gitTargets(targets) {
@@ -56,8 +55,8 @@ func gitVariables(targets []client.Target, plugin kube.Plugin, inherited Environ
 func gitTargets(targets []client.Target) []client.Target {
 	var first, rest []client.Target
 	for _, target := range targets {
-		switch provider, _ := providers.Lookup(target.Provider); {
-		case !provider.Git || target.URL == "":
+		switch {
+		case !providers.Infer(target.Provider).ServesGit(target.URL):
 		case target.Name == target.Provider:
 			first = append(first, target)
 		default:
@@ -67,7 +66,7 @@ func gitTargets(targets []client.Target) []client.Target {
 	return append(first, rest...)
 }
 
-func gitSettings(target client.Target, plugin kube.Plugin) []gitSetting {
+func gitSettings(target client.Target, plugin Plugin) []gitSetting {
 	words := append([]string{plugin.Command, "git-credential", "--target", target.Name}, plugin.Flags...)
 	for i := range words {
 		words[i] = shellQuote(words[i])

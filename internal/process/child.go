@@ -1,5 +1,6 @@
-// Package child runs the command that `run` was given, as if nothing stood between.
-package child
+// Package process runs the command that `run` was given as if nothing stood
+// between, and keeps other processes of the same user out of this one.
+package process
 
 import (
 	"errors"

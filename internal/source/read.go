@@ -1,6 +1,6 @@
 // Package credential gets a target's token: it reads the long-lived secret as
 // people really save it, exchanges it, and notices when it changes.
-package credential
+package source
 
 import (
 	"encoding/base64"
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -108,4 +109,16 @@ func isRecognisable(token string) bool {
 	_, isJWS := apitoken.JWSAlgorithm(token)
 	raw, err := hex.DecodeString(token)
 	return isJWS || err == nil && len(raw) == forgejoTokenSize
+}
+
+// Reveal lists each secret as it was saved and as it is sent, so that both can be
+// kept from a child process. It leaves out those that cannot be read.
+func Reveal(credentials []config.Credential) []string {
+	var secrets []string
+	for _, c := range credentials {
+		if content, err := readText(c); err == nil {
+			secrets = append(secrets, content, clean(content))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(secrets)))
 }

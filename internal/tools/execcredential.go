@@ -1,5 +1,4 @@
-// Package kube writes what Kubernetes clients read: kubeconfigs and ExecCredentials.
-package kube
+package tools
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package toolenv
+package tools
 
 import (
 	"fmt"

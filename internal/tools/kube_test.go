@@ -1,6 +1,7 @@
-package kube
+package tools
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -39,8 +40,9 @@ func FuzzKubeconfig(f *testing.F) {
 				User struct{ Exec struct{ Command string } }
 			}
 		}
-		kubeconfig := Kubeconfig([]Cluster{{Target: value, Server: value}}, SocketPlugin(value, value))
-		err := yaml.Unmarshal(kubeconfig, &parsed)
+		value += "x" // A target without a URL gets no context.
+		kubeconfig, err := Kubeconfig([]client.Target{{Name: value, Provider: "kubernetes", URL: value}}, SocketPlugin(value, value), nil)
+		err = cmp.Or(err, yaml.Unmarshal(kubeconfig, &parsed))
 		if err != nil || len(parsed.Users) != 1 || parsed.Users[0].User.Exec.Command != value || parsed.Clusters[0].Cluster.Server != value {
 			t.Fatalf("%v in:\n%s", err, kubeconfig)
 		}

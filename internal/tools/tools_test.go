@@ -1,4 +1,4 @@
-package toolenv
+package tools
 
 import (
 	"maps"
@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/kube"
 )
 
 var forgejo = []client.Target{{Name: "forgejo", Provider: "forgejo", URL: "https://git.kitchen.example.com"}}
@@ -47,8 +46,8 @@ func FuzzGitRequest(f *testing.F) {
 }
 
 func TestGitSettingsDoNotPileUp(t *testing.T) {
-	first, err := gitVariables(forgejo, kube.Plugin{Command: "/bin/x"}, nil)
-	second, errAgain := gitVariables(forgejo, kube.Plugin{Command: "/bin/x"}, first)
+	first, err := gitVariables(forgejo, Plugin{Command: "/bin/x"}, nil)
+	second, errAgain := gitVariables(forgejo, Plugin{Command: "/bin/x"}, first)
 	if err != nil || errAgain != nil || len(first) == 0 || !maps.Equal(first, second) {
 		t.Errorf("got %v, then %v", first, second)
 	}
