@@ -7,6 +7,7 @@ require (
 	github.com/improbable-eng/grpc-web v0.15.0
 	github.com/tokenbroker/tokenbroker v0.0.0
 	github.com/soheilhy/cmux v0.1.5
+	golang.org/x/sys v0.51.0
 	google.golang.org/grpc v1.86.0
 )
 
@@ -24,7 +25,6 @@ require (
 	go.yaml.in/yaml/v4 v4.0.0 // indirect
 	golang.org/x/net v0.60.0 // indirect
 	golang.org/x/oauth2 v0.38.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261208174415-ec42e8b014cb // indirect
 	google.golang.org/protobuf v1.36.12 // indirect

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 )
 
 func TestAlertRules(t *testing.T) {
 	promtool := harness.Command{Path: harness.OptionalTool(t, "PROMTOOL"), Dir: harness.TempDir(t)}
-	harness.WantIn(t, kustomize(t, deployDir("monitoring")), "kind: PodMonitor", "kind: PrometheusRule")
+	harness.WantIn(t, platform.Render(t, "monitoring"), "kind: PodMonitor", "kind: PrometheusRule")
 	_, rules, _ := strings.Cut(harness.ReadFile(t, deployDir("monitoring/rules.yaml")), "\nspec:\n")
 	harness.WriteFile(t, promtool.Dir, "rules.yaml", rules)
 	harness.WriteFile(t, promtool.Dir, "alerts.yaml", harness.ReadFile(t, "testdata/alerts.yaml"))

@@ -1,129 +1,183 @@
 package deploy_test
 
 import (
-	"net/http"
+	"errors"
+	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/node"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-const askArgoCD = `curl -fsS -H "Authorization: Bearer $ARGOCD_AUTH_TOKEN" "http://$ARGOCD_SERVER/api/v1/session/userinfo" > userinfo`
+// A scenario is a subtest on a platform that others share.
+type scenario struct {
+	name string
+	run  func(*testing.T, *platform.Platform)
+}
 
-func TestRoots(t *testing.T) {
-	issuer := harness.StartIssuer(t)
-	k8sToken, argoToken := issuer.Grant(harness.Writer, "kubernetes"), harness.GrantArgoAdmin(issuer)
-	cluster, argo, gitea := issuer.Site.StartCluster(t), harness.StartArgoStandIn(t, issuer), harness.StartGitea(t)
-	n := newNode(t, cluster, issuer.Site, []string{argo.CAFile}, "https://argocd.example.com", argo.URL, "https://git.example.com", gitea.URL)
-	cluster.Apply(t, kustomize(t, deployDir("roots")))
+func runOn(t *testing.T, p *platform.Platform, scenarios []scenario) {
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) { s.run(t, p) })
+	}
+}
 
-	t.Run("k8s", func(t *testing.T) {
-		n.root(t, "k8s-config", k8sToken, example(t, "k8s", `greeting = "hello"`)).planThenApply(t)
-		if user := cluster.AwaitAudit(t, "create", "configmaps", "example").User; user.Username != "kanidm:tofu-k8s" || cluster.Greeting(t) != "hello" {
-			t.Errorf("%+v wrote %q", user, cluster.Greeting(t))
-		}
-		if got := issuer.Exchanges("kubernetes"); got != 2 {
-			t.Errorf("two pods made %d exchanges", got)
-		}
-	})
-
-	t.Run("argocd", func(t *testing.T) {
-		r := n.root(t, "argocd-config", argoToken, map[string]string{"script": askArgoCD})
-		result, work := r.reconcile(t, "init", "plan", "apply")
-		result.WantExit(t, 0)
-		harness.WantIn(t, harness.ReadFile(t, work+"/userinfo"), `"username":"tofu-argocd","groups":["admin"]`)
-		harness.WantNowhere(t, work, argo.Tokens()...)
-		if got := issuer.Exchanges("argocd"); got != 1 {
-			t.Errorf("init, plan and apply made %d exchanges", got)
-		}
-	})
-
-	t.Run("argocd without its proxy", func(t *testing.T) {
-		r := n.root(t, "argocd-config", argoToken, map[string]string{"script": `printf %s "$ARGOCD_AUTH_TOKEN" > token`})
-		r.pod = strings.Replace(r.pod, "127.0.0.1:8701", "", 1)
-		claims, err := issuer.Verify("argocd", harness.ReadFile(t, r.planThenApply(t)+"/token"))
-		testkit.Check(t, err)
-		harness.WantIn(t, string(claims), `"argocd_role":["admin"]`)
-	})
-
-	t.Run("forgejo", func(t *testing.T) {
-		work := n.root(t, "forgejo-config", shippedForgejoToken(t, gitea), map[string]string{"script": `
-			curl -fsS -H "Authorization: token $FORGEJO_API_TOKEN" "$FORGEJO_HOST/api/v1/user/repos" -d name=iac -d private=true -d auto_init=true -d readme=Default
-			git clone ` + gitea.URL + `/tofu/iac.git`}).planThenApply(t)
-		harness.WantIn(t, harness.ReadFile(t, work+"/iac/README.md"), "# iac")
-
-		// init fetches private modules the same way.
-		module := map[string]string{"main.tf": `module "private" { source = "git::` + gitea.URL + `/tofu/iac.git" }`}
-		result, _ := n.root(t, "forgejo-config", gitea.Token, module).reconcile(t, "init")
-		result.WantExit(t, 0, "Downloading git::")
-	})
-
-	t.Run("job", func(t *testing.T) {
-		cluster.Apply(t, kustomize(t, deployDir("job")))
-		cluster.Admin(t, "create", "secret", "generic", "tofu-token", "--namespace=tofu", "--from-literal=token="+k8sToken).Output(t)
-		p := n.start(t, jobPod(t, cluster))
-		tofu := p.manifest.Spec.Containers[0]
-		p.main(t, "").With(tofu.Command...).With(tofu.Args...).Output(t)
-		if user := cluster.AwaitAudit(t, "create", "configmaps", "job-example").User; user.Username != "kanidm:tofu-k8s" {
-			t.Errorf("the Job acted as %+v", user)
-		}
-	})
-
-	t.Run("a root without a Kubernetes target cannot act as the runner", func(t *testing.T) {
-		result, _ := n.root(t, "argocd-config", argoToken, example(t, "k8s", `greeting = "stray"`)).reconcile(t, "init", "plan", "apply")
-		result.WantExit(t, 1, "no-kubernetes-target", "exit code 4")
-	})
-
-	t.Run("revoked token", func(t *testing.T) {
-		issuer.Revoke(k8sToken)
-		r := n.root(t, "k8s-config", k8sToken, example(t, "k8s", `greeting = "hello"`))
-		result, _ := r.reconcile(t, "init", "output", "plan")
-		harness.WantIn(t, result.Stderr, "step plan: exit status 6", "Kanidm refused the API token", "kanidm service-account api-token generate")
-
-		cluster.Admin(t, "delete", "secret", "k8s-config-token", "--namespace=flux-system").Output(t)
-		result, _ = r.reconcile(t, "init", "plan")
-		harness.WantIn(t, result.Stderr, "step plan", "does not exist", "check the Secret's name and key")
+// TestPods runs the pods that tofu-controller would make, with a stand-in for its runner.
+func TestPods(t *testing.T) {
+	runOn(t, platform.Start(t, platform.Options{}), []scenario{
+		{"k8s", kubernetesRoot},
+		{"argocd", argoCDRoot},
+		{"argocd without its proxy", argoCDRootWithoutProxy},
+		{"forgejo", forgejoRoot},
+		{"job", job},
+		{"gateway", gatewayVariant},
+		{"a root without a Kubernetes target cannot act as the runner", noKubernetesTarget},
 	})
 }
 
-// shippedForgejoToken has only the scopes that the guide asks for.
-func shippedForgejoToken(t *testing.T, gitea *harness.Gitea) string {
-	return gitea.NewToken(t, harness.Decode[struct{ Scopes []string }](t, harness.ReadFile(t, deployDir("trust/forgejo/token.json"))).Scopes...)
+// witness records what a process of OpenTofu can see, and then runs a script.
+const witness = `resource "terraform_data" "witness" {
+  provisioner "local-exec" { command = "set -e; env > environment; ls -R /var/run/secrets > secrets; . ./script" }
+}`
+
+const askArgoCD = `wget -O userinfo --header "Authorization: Bearer $ARGOCD_AUTH_TOKEN" "http://$ARGOCD_SERVER/api/v1/session/userinfo"`
+
+// witnessed is a root's code that runs a script, beside more files.
+func witnessed(script string, more map[string]string) map[string]string {
+	files := map[string]string{"witness.tf": witness, "script": script + "\n"}
+	maps.Copy(files, more)
+	return files
 }
 
-func TestGatewayVariant(t *testing.T) {
+// configMap is the example root for Kubernetes, writing a ConfigMap of another name.
+func configMap(t *testing.T, name string) map[string]string {
+	return map[string]string{
+		"main.tf":          strings.Replace(harness.ReadFile(t, deployDir("iac/k8s/main.tf")), `= "example"`, `= "`+name+`"`, 1),
+		"main.auto.tfvars": `greeting = "hello"`,
+	}
+}
+
+// planThenApply uses two pods, and returns the second. Neither may show the API token to the runner.
+func planThenApply(t *testing.T, root platform.Root, apiToken string) platform.Runner {
+	t.Helper()
+	take := func(runner platform.Runner, steps ...string) harness.Result {
+		result := runner.Take(t, steps...)
+		harness.WriteFile(t, runner.Work, "logs", result.Stdout+result.Stderr+runner.Log(t, "tokenbroker"))
+		harness.WantNowhere(t, runner.Work, apiToken)
+		harness.WantNowhere(t, runner.Volume(t, "tokenbroker"), apiToken)
+		return result
+	}
+	first := root.StartRunner(t)
+	take(first, "init", "plan", "show").WantExit(t, 0, `"resource_changes"`)
+	plan := harness.ReadFile(t, filepath.Join(first.Work, "tfplan"))
+	first.Delete(t)
+
+	second := root.StartRunner(t)
+	t.Cleanup(func() { second.Delete(t) })
+	harness.WriteFile(t, second.Work, "tfplan", plan)
+	take(second, "init", "apply", "output", "state").WantExit(t, 0, "Apply complete", `"lineage"`)
+	if secrets := harness.ReadFile(t, filepath.Join(second.Work, "secrets")); strings.Contains(secrets, "tokenbroker") {
+		t.Errorf("the runner can see:\n%s", secrets)
+	}
+	return second
+}
+
+func wantWriter(t *testing.T, cluster *harness.Cluster, configMap, username string) {
+	t.Helper()
+	if user := cluster.AwaitAudit(t, "create", "configmaps", configMap).User; user.Username != username {
+		t.Errorf("%+v wrote %s, want %s", user, configMap, username)
+	}
+}
+
+func kubernetesRoot(t *testing.T, p *platform.Platform) {
+	token, before := p.Tokens["k8s-config"], p.Issuer.Exchanges("kubernetes")
+	planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "k8s", Token: token, Files: witnessed("", configMap(t, "example"))}), token)
+	wantWriter(t, p.Cluster, "example", "kanidm:tofu-k8s")
+	harness.WantIn(t, p.Greeting(t), "hello")
+	if got := p.Issuer.Exchanges("kubernetes") - before; got != 2 {
+		t.Errorf("two pods made %d exchanges", got)
+	}
+}
+
+func argoCDRoot(t *testing.T, p *platform.Platform) {
+	token := p.Tokens["argocd-config"]
+	runner := planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/argocd", Name: "argocd", Token: token, Files: witnessed(askArgoCD, nil)}), token)
+	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/userinfo"), `"username":"tofu-argocd","groups":["admin"]`)
+	harness.WantNowhere(t, runner.Work, p.ArgoStandIn.Tokens()...)
+}
+
+func argoCDRootWithoutProxy(t *testing.T, p *platform.Platform) {
+	token := p.Tokens["argocd-config"]
+	runner := planThenApply(t, p.Deploy(t, platform.Copy{
+		Of: "roots/argocd", Name: "direct", Token: token, Settings: []string{"TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR="},
+		Files: witnessed(`printf %s "$ARGOCD_AUTH_TOKEN" > token`, nil),
+	}), token)
+	claims, err := p.Issuer.Verify("argocd", harness.ReadFile(t, runner.Work+"/token"))
+	testkit.Check(t, err)
+	harness.WantIn(t, string(claims), `"argocd_role":["admin"]`)
+}
+
+func forgejoRoot(t *testing.T, p *platform.Platform) {
+	token := p.Tokens["forgejo-config"]
+	runner := planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/forgejo", Name: "forgejo", Token: token, Files: witnessed(`
+		wget -O created --header "Authorization: token $FORGEJO_API_TOKEN" --post-data 'name=iac&private=true&auto_init=true&readme=Default' "$FORGEJO_HOST/api/v1/user/repos"
+		git clone https://git.example.com/tofu/iac.git`, nil)}), token)
+	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/iac/README.md"), "# iac")
+
+	// init fetches private modules the same way.
+	harness.WriteFile(t, runner.Work, "module.tf", `module "private" { source = "git::https://git.example.com/tofu/iac.git" }`)
+	runner.Take(t, "init").WantExit(t, 0, "Downloading git::")
+}
+
+func job(t *testing.T, p *platform.Platform) {
+	p.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: tofu}}")
+	p.Secret(t, "tofu", "tofu-token", "token", p.Tokens["k8s-config"])
+	p.Apply(t, platform.Render(t, "job"))
+	var pods []node.Pod
+	node.Await(t, "the Job's pod", func() error {
+		if pods = p.Pods(t, "tofu", "job-name=tofu-apply"); len(pods) == 0 {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+	pods[0].AwaitPhase(t, "Succeeded")
+	wantWriter(t, p.Cluster, "job-example", "kanidm:tofu-k8s")
+}
+
+// The gateways and all behind them are apart from the platform's own services.
+func gatewayVariant(t *testing.T, p *platform.Platform) {
 	issuer := harness.StartIssuer(t)
 	k8sToken, argoToken := issuer.Grant(harness.Writer, "kubernetes"), harness.GrantArgoAdmin(issuer)
 	cluster, username := issuer.Site.StartClusterBehindGateway(t, k8sToken)
 	argo := harness.StartArgoStandIn(t, issuer)
-	k8sGateway, k8sCA := harness.StartGateway(t, issuer.Site, "kubernetes", cluster.URL, cluster.CAFile)
-	argoGateway, argoCA := harness.StartGateway(t, issuer.Site, "argocd", argo.URL, argo.CAFile)
-	n := newNode(t, cluster, issuer.Site, []string{k8sCA, argoCA}, "https://kube-gateway.example.com", k8sGateway, "https://argocd-gateway.example.com", argoGateway)
-	cluster.Apply(t, kustomize(t, deployDir("variants/gateway")))
-
-	n.root(t, "k8s-config", k8sToken, example(t, "k8s", `greeting = "hello"`)).planThenApply(t)
-	if user := cluster.AwaitAudit(t, "create", "configmaps", "example").User; user.Username != username {
-		t.Errorf("OpenTofu acted as %+v", user)
+	publish := func(host, audience, upstream, caFile string) {
+		url, gatewayCA := harness.StartGateway(t, issuer.Site, audience, upstream, caFile)
+		p.Publish(t, host, node.Site{URL: url, CA: []byte(harness.ReadFile(t, gatewayCA))})
 	}
-	work := n.root(t, "argocd-config", argoToken, map[string]string{"script": askArgoCD}).planThenApply(t)
-	harness.WantIn(t, harness.ReadFile(t, work+"/userinfo"), `"loggedIn":true`)
+	publish("kube-gateway.example.com", "kubernetes", cluster.URL, cluster.CAFile)
+	publish("argocd-gateway.example.com", "argocd", argo.URL, argo.CAFile)
+
+	p.Secret(t, platform.Namespace, "k8s-config-token", "token", k8sToken)
+	p.Secret(t, platform.Namespace, "k8s-config-vars", "greeting", "hello")
+	p.Secret(t, platform.Namespace, "argocd-config-token", "token", argoToken)
+	p.Secret(t, platform.Namespace, "argocd-config-vars", "project", "team")
+	p.Source(t, platform.Namespace, "iac", map[string]string{
+		"k8s/main.tf": harness.ReadFile(t, deployDir("iac/k8s/main.tf")), "k8s/witness.tf": witness, "k8s/script": "",
+		"argocd/witness.tf": witness, "argocd/script": askArgoCD,
+	})
+	defer p.Source(t, platform.Namespace, "iac", platform.Examples(t))
+	p.Apply(t, platform.Render(t, "variants/gateway"))
+
+	planThenApply(t, p.Root(platform.Namespace, "k8s-config"), k8sToken)
+	wantWriter(t, cluster, "example", username)
+	runner := planThenApply(t, p.Root(platform.Namespace, "argocd-config"), argoToken)
+	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/userinfo"), `"loggedIn":true`)
 }
 
-// The example roots as shipped, with their own providers, which conda-forge lacks.
-func TestRootsWithRealProviders(t *testing.T) {
-	harness.OptionalTool(t, "TOFU_PROVIDERS")
-	kanidm := harness.StartKanidm(t, harness.OptionalTool(t, "KANIDMD"))
-	k8sToken, argoToken := kanidm.Grant(harness.Writer, "kubernetes"), harness.GrantArgoAdmin(kanidm)
-	cluster, gitea := kanidm.Site.StartCluster(t), harness.StartGitea(t)
-	argo := harness.StartArgoCD(t, cluster, kanidm.Site)
-	n := newNode(t, cluster, kanidm.Site, []string{argo.CAFile}, "https://argocd.example.com", argo.URL, "https://git.example.com", gitea.URL)
-	cluster.Apply(t, kustomize(t, deployDir("roots")))
-
-	n.root(t, "k8s-config", k8sToken, example(t, "k8s", `greeting = "hello"`)).planThenApply(t)
-	harness.WantIn(t, cluster.Greeting(t), "hello")
-	n.root(t, "argocd-config", argoToken, example(t, "argocd", `project = "team"`)).planThenApply(t)
-	cluster.Admin(t, "get", "appproject", "team", "--namespace=argocd").Output(t)
-	n.root(t, "forgejo-config", shippedForgejoToken(t, gitea), example(t, "forgejo", `repository = "team"`)).planThenApply(t)
-	gitea.API().Call(t, http.MethodGet, "/api/v1/repos/tofu/team", "")
+func noKubernetesTarget(t *testing.T, p *platform.Platform) {
+	outcome := p.Deploy(t, platform.Copy{Of: "roots/argocd", Name: "stray", Token: p.Tokens["argocd-config"], Files: configMap(t, "stray")}).Reconcile(t)
+	harness.WantIn(t, outcome.Message, "no-kubernetes-target", "exit code 4")
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // Must is for set-up steps that only a broken machine fails.
-func Must[T comparable](value T, err error) T {
+func Must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}

@@ -30,7 +30,7 @@ type ClusterOptions struct {
 	Flags []string
 }
 
-// A Cluster is a kube-apiserver with RBAC, and its etcd. It runs no pods and no controllers.
+// A Cluster is a kube-apiserver with RBAC, and its etcd. Unless package node made it, it runs no pods and no controllers.
 type Cluster struct {
 	*Process
 	URL    string
@@ -48,10 +48,7 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	dir, addr, adminToken := TempDir(t), FreeAddr(t), rand.Text()
 	cert, key, err := selfsigned.New("kube-apiserver")
 	testkit.Check(t, err)
-	c := &Cluster{
-		URL: "https://" + addr, CA: cert, CAFile: WriteFile(t, dir, "cert.pem", string(cert)),
-		auditLog: filepath.Join(dir, "audit.log"),
-	}
+	c := ClusterAt(t, addr, cert, adminToken, filepath.Join(dir, "audit.log"))
 	keyFile := WriteFile(t, dir, "key.pem", string(key))
 	apiserver := Command{Path: Tool(t, "kube-apiserver"), Args: []string{
 		"--etcd-servers=" + startEtcd(t),
@@ -70,6 +67,13 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	c.Process = apiserver.Start(t)
 	c.Await(t, "kube-apiserver to be ready", c.API(adminToken).Answers("/readyz"))
 	c.Await(t, "the default namespace", c.API(adminToken).Answers("/api/v1/namespaces/default"))
+	return c
+}
+
+// ClusterAt describes an apiserver that the caller starts, and then puts in Process.
+func ClusterAt(t testing.TB, addr string, ca []byte, adminToken, auditLog string) *Cluster {
+	t.Helper()
+	c := &Cluster{URL: "https://" + addr, CA: ca, CAFile: TempFile(t, "ca.pem", string(ca)), auditLog: auditLog}
 	c.AdminKubeconfig = c.KubeconfigFor(t, adminToken)
 	return c
 }

@@ -23,15 +23,32 @@ func GrantArgoAdmin(directory Directory) string {
 type ArgoCD struct {
 	URL, CAFile string
 	// CLI is the path of the argocd command.
-	CLI string
+	CLI    string
+	Server *Process
 }
 
 // StartArgoCD runs the program that ARGOCD names, with the CRDs in ARGOCD_CRDS
 // and the shipped trust settings. Each of settings is one more `key: value` for argocd-cm.
 func StartArgoCD(t testing.TB, cluster *Cluster, issuer Site, settings ...string) *ArgoCD {
 	t.Helper()
-	program, crds := OptionalTool(t, "ARGOCD"), OptionalTool(t, "ARGOCD_CRDS")
 	addr := FreeAddr(t)
+	a, server := InstallArgoCD(t, cluster, issuer, addr, "https://"+addr, settings...)
+	a.Server = server.Start(t)
+	a.AwaitAnswer(t)
+	return a
+}
+
+// AwaitAnswer waits until the server is up.
+func (a *ArgoCD) AwaitAnswer(t testing.TB) {
+	t.Helper()
+	a.Server.Await(t, "Argo CD to answer", API{URL: a.URL, CA: []byte(ReadFile(t, a.CAFile))}.Answers("/api/version"))
+}
+
+// InstallArgoCD is StartArgoCD for a caller that starts the server itself. The
+// server will listen on addr, a loopback address, and call itself publicURL.
+func InstallArgoCD(t testing.TB, cluster *Cluster, issuer Site, addr, publicURL string, settings ...string) (*ArgoCD, Command) {
+	t.Helper()
+	program, crds := OptionalTool(t, "ARGOCD"), OptionalTool(t, "ARGOCD_CRDS")
 	cert, key, err := selfsigned.New("argocd")
 	testkit.Check(t, err)
 	a := &ArgoCD{URL: "https://" + addr, CAFile: TempFile(t, "argocd.pem", string(cert)), CLI: program}
@@ -40,7 +57,7 @@ func StartArgoCD(t testing.TB, cluster *Cluster, issuer Site, settings ...string
 	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 	cluster.Admin(t, "create", "namespace", "argocd").Output(t)
 	trust := RepoPath("deploy", "trust", "argocd")
-	cluster.Apply(t, strings.NewReplacer("https://argocd.example.com", a.URL, "https://idm.example.com", issuer.URL).Replace(
+	cluster.Apply(t, strings.NewReplacer("https://argocd.example.com", publicURL, "https://idm.example.com", issuer.URL).Replace(
 		fmt.Sprintf(`%s    rootCA: %q
   %s
 ---
@@ -53,11 +70,9 @@ stringData: {tls.crt: %q, tls.key: %q, oidc.kanidm.clientSecret: unused}
 			ReadFile(t, filepath.Join(trust, "argocd-rbac-cm.yaml")), cert, key)))
 
 	// The defaults name hosts in a cluster, and listen on every address.
-	server := Command{Path: program, Env: []string{"ARGOCD_BINARY_NAME=argocd-server"}, Args: []string{
+	return a, Command{Path: program, Env: []string{"ARGOCD_BINARY_NAME=argocd-server"}, Args: []string{
 		"--kubeconfig", cluster.AdminKubeconfig, "--namespace", "argocd",
 		"--address", "127.0.0.1", "--port", portOf(addr), "--metrics-address", "127.0.0.1", "--metrics-port", portOf(FreeAddr(t)),
 		"--redis", FreeAddr(t), "--repo-server", FreeAddr(t), "--dex-server", FreeAddr(t),
-	}}.Start(t)
-	server.Await(t, "Argo CD to answer", API{URL: a.URL, CA: cert}.Answers("/api/version"))
-	return a
+	}}
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -29,6 +30,9 @@ type Command struct {
 	Stdin string
 	// UID is the user and group to run as. It applies only when the tests run as root.
 	UID int
+	// Name stands for the program in messages, and Limit bounds Run. Both have defaults.
+	Name  string
+	Limit time.Duration
 }
 
 // A Result is what a finished program left.
@@ -52,7 +56,7 @@ func (c Command) WithEnv(env ...string) Command {
 // Run waits for the program, whatever its exit code.
 func (c Command) Run(t testing.TB) Result {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), runLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(c.Limit, runLimit))
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := c.prepare(ctx, t)
@@ -95,7 +99,7 @@ func Own(t testing.TB, path string, uid int) {
 
 func switchesUser(uid int) bool { return uid != 0 && os.Geteuid() == 0 }
 
-func (c Command) name() string { return filepath.Base(c.Path) }
+func (c Command) name() string { return cmp.Or(c.Name, filepath.Base(c.Path)) }
 
 func (c Command) prepare(ctx context.Context, t testing.TB) *exec.Cmd {
 	t.Helper()

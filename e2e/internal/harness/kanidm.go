@@ -30,10 +30,21 @@ type Kanidm struct {
 // StartKanidm returns once idm_admin has logged in.
 func StartKanidm(t testing.TB, kanidmd string) *Kanidm {
 	t.Helper()
+	return StartKanidmAs(t, kanidmd, "")
+}
+
+// StartKanidmAs is StartKanidm for a server that callers reach as https://domain,
+// through a proxy. Its tokens name that origin, while Site.URL stays on loopback.
+func StartKanidmAs(t testing.TB, kanidmd, domain string) *Kanidm {
+	t.Helper()
 	dir, addr := TempDir(t), FreeAddr(t)
 	cert, key, err := selfsigned.New("kanidm")
 	testkit.Check(t, err)
 	site := Site{"https://localhost:" + portOf(addr), cert, WriteFile(t, dir, "cert.pem", string(cert)), "localhost"}
+	origin := site.URL
+	if domain != "" {
+		site.Domain, origin = domain, "https://"+domain
+	}
 	config := WriteFile(t, dir, "server.toml", fmt.Sprintf(`version = "2"
 bindaddress = %q
 adminbindpath = %q
@@ -42,7 +53,7 @@ tls_chain = %q
 tls_key = %q
 domain = %q
 origin = %q
-`, addr, filepath.Join(dir, "admin.sock"), filepath.Join(dir, "kanidm.db"), site.CAFile, WriteFile(t, dir, "key.pem", string(key)), site.Domain, site.URL))
+`, addr, filepath.Join(dir, "admin.sock"), filepath.Join(dir, "kanidm.db"), site.CAFile, WriteFile(t, dir, "key.pem", string(key)), site.Domain, origin))
 	server := Command{Path: kanidmd, Args: []string{"server", "-c", config}}.Start(t)
 	server.Await(t, "Kanidm to answer", API{URL: site.URL, CA: cert}.Answers("/status"))
 

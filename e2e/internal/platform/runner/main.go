@@ -1,13 +1,18 @@
-// Command runner plays tofu-controller's runner: it finds OpenTofu on PATH as
-// that does, and takes the steps in its arguments through terraform-exec.
+// Command runner stands in for tofu-controller's runner. It finds OpenTofu on
+// PATH as that does, and takes the steps in its arguments through terraform-exec.
+// With no arguments it is the container's main process: it logs when it started
+// and which OpenTofu it found, and waits.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 )
@@ -25,6 +30,11 @@ func run(ctx context.Context, steps []string) error {
 		if program, err = exec.LookPath("tofu"); err != nil {
 			return err
 		}
+	}
+	if len(steps) == 0 {
+		fmt.Println(time.Now().UnixNano(), program)
+		time.Sleep(24 * time.Hour)
+		return nil
 	}
 	tofu, err := tfexec.NewTerraform(".", program)
 	if err != nil {
@@ -51,7 +61,13 @@ func run(ctx context.Context, steps []string) error {
 func take(ctx context.Context, tofu *tfexec.Terraform, step string) (err error) {
 	switch step {
 	case "init":
-		err = tofu.Init(ctx)
+		// Of a failed init, and of no other step, the real runner reports standard error alone.
+		var stderr strings.Builder
+		tofu.SetStderr(&stderr)
+		defer tofu.SetStderr(io.Discard)
+		if tofu.Init(ctx) != nil {
+			err = errors.New(stderr.String())
+		}
 	case "plan":
 		_, err = tofu.Plan(ctx, tfexec.Out("tfplan"))
 	case "show":
