@@ -4,6 +4,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,12 +14,14 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
 // Errors of the Broker itself. Any other error is a Source's.
 var (
 	ErrUnknownTarget = errors.New("unknown target")
-	ErrTTLTooLong    = errors.New("tokens do not last as long as was asked")
+	ErrTTLTooLong    = renewal.ErrTTLTooLong
 	ErrStopped       = errors.New("the broker has stopped")
 )
 
@@ -34,6 +37,9 @@ type Config struct {
 	// Calls for one target come in order, each before the callers that waited for
 	// the attempt return.
 	OnChange func(Status)
+	// MaxConcurrent, if set, bounds the attempts under way at once. As many again
+	// are kept for targets that a caller is waiting for.
+	MaxConcurrent int
 	// Rand, if set, makes the jitter repeatable. New is done with it on return.
 	Rand *rand.Rand
 }
@@ -58,15 +64,19 @@ type Broker struct {
 // New returns a Broker that does nothing until Run.
 func New(config Config) *Broker {
 	b := &Broker{targets: map[string]*target{}, ready: make(chan struct{}), stopped: make(chan struct{})}
-	seeds := config.Rand
-	if seeds == nil {
-		seeds = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	seeds := cmp.Or(config.Rand, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	if config.OnChange == nil {
+		config.OnChange = func(Status) {}
 	}
+	turns := cmp.Or(config.MaxConcurrent, len(config.Sources))
+	ordinary, reserved := make(chan struct{}, turns), make(chan struct{}, turns)
 	for _, name := range slices.Sorted(maps.Keys(config.Sources)) {
 		b.targets[name] = &target{
 			name: name, source: config.Sources[name], onChange: config.OnChange,
-			rand: rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64())),
-			wake: make(chan struct{}, 1), requested: make(chan struct{}),
+			rand:  rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64())),
+			turns: ordinary, reservedTurns: reserved, stopped: b.stopped,
+			wake: make(chan struct{}, 1), awaited: make(chan struct{}, 1), ended: make(chan struct{}),
+			state: renewal.State{UnderWay: true},
 		}
 	}
 	return b
@@ -92,22 +102,14 @@ func (b *Broker) Run(ctx context.Context) {
 func (b *Broker) Ready() <-chan struct{} { return b.ready }
 
 // Token returns a token with at least minTTL left. With one in the cache it does
-// not block. Otherwise it shares the attempt under way, or returns the cause of
-// the last failure at once if no attempt is due.
+// not block. Otherwise it shares the attempt under way, and during an outage it
+// may bring the next one forward. After a refusal it returns the cause at once.
 func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (exchange.Token, error) {
 	t, ok := b.targets[name]
 	if !ok {
 		return exchange.Token{}, ErrUnknownTarget
 	}
-	token, attempt, err := t.lookUp(minTTL, true)
-	if attempt == nil {
-		return token, err
-	}
-	if err := b.wait(ctx, attempt); err != nil {
-		return exchange.Token{}, err
-	}
-	token, _, err = t.lookUp(minTTL, false)
-	return token, err
+	return renewal.Token(ctx, t, minTTL)
 }
 
 // Renew makes a new attempt whatever the back-off, as when the source's
@@ -118,11 +120,10 @@ func (b *Broker) Renew(ctx context.Context, name string) error {
 	if !ok {
 		return ErrUnknownTarget
 	}
-	t.mu.Lock()
-	attempt := t.request()
-	t.mu.Unlock()
-	if err := b.wait(ctx, attempt); err != nil {
-		return err
+	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
+	defer cancel()
+	if err := t.await(ctx, t.requestNow()); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	return t.status().Err
 }
@@ -142,22 +143,4 @@ func (b *Broker) Status(name string) (Status, error) {
 		return Status{}, ErrUnknownTarget
 	}
 	return t.status(), nil
-}
-
-func (b *Broker) wait(ctx context.Context, attempt <-chan struct{}) error {
-	limit := time.NewTimer(waitLimit)
-	defer limit.Stop()
-	select {
-	case <-attempt:
-		return nil
-	case <-b.stopped:
-		return ErrStopped
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-limit.C:
-		return &exchange.Error{
-			Code: exchange.IssuerUnavailable, Message: "no token came in time",
-			Hint: "check that the issuer is up; tokenbroker keeps retrying",
-		}
-	}
 }

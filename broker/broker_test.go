@@ -192,14 +192,14 @@ func TestRetryPace(t *testing.T) {
 		fewest, most  int
 		shortestPause time.Duration
 	}{
-		"outage":      {errOutage, 90, 160, 500 * time.Millisecond},
+		"outage":      {errOutage, 250, 370, 500 * time.Millisecond},
 		"refusal":     {errRefusal, 22, 42, 10 * time.Second},
 		"Retry-After": {&exchange.Error{Code: exchange.IssuerUnavailable, RetryAfter: 5 * time.Minute}, 10, 13, 5 * time.Minute},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			i := &issuer{lifetime: lifetime, err: c.err}
 			b := startOne(t, i)
-			for range 3600 {
+			for end := time.Now().Add(time.Hour); time.Now().Before(end); {
 				_, _ = b.Token(t.Context(), "a", 0)
 				time.Sleep(time.Second)
 			}

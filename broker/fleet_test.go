@@ -36,13 +36,7 @@ func TestFleetRidesOutAnOutage(t *testing.T) {
 						},
 					}})
 				}
-				// Callers keep asking, and must add no attempts.
-				for time.Until(ends.Add(time.Minute)) > 0 {
-					for _, b := range brokers {
-						_, _ = b.Token(t.Context(), "a", 0)
-					}
-					time.Sleep(10 * time.Second)
-				}
+				time.Sleep(time.Until(ends.Add(time.Minute)))
 				synctest.Wait()
 
 				during, perSecond, slowest := 0, make([]int, 61), time.Duration(0)

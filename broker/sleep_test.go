@@ -33,10 +33,10 @@ func TestLaptopWakingFromSleep(t *testing.T) {
 
 	target := b.targets["a"]
 	target.mu.Lock()
-	for _, moment := range []*time.Time{&target.token.IssuedAt, &target.token.ExpiresAt, &target.nextAttempt} {
+	for _, moment := range []*time.Time{&target.state.Token.IssuedAt, &target.state.Token.ExpiresAt, &target.state.NextAttempt, &target.state.Earliest} {
 		*moment = asAfterSleep(*moment, time.Hour)
 	}
-	stale := target.token
+	stale := target.state.Token
 	target.mu.Unlock()
 	if time.Until(stale.ExpiresAt) < time.Minute || time.Until(stale.ExpiresAt.Round(0)) > 0 {
 		t.Fatal("the two clocks do not disagree: has time.Time changed?")

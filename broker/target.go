@@ -1,81 +1,40 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/policy"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
-const (
-	attemptLimit = 9 * time.Second
-	waitLimit    = 9500 * time.Millisecond
-	// Timers stop while a laptop sleeps, so a target looks at the clock this often.
-	clockCheck = 5 * time.Second
-	// A token without an expiry is fetched again this often, and is served this
-	// long after its source starts to fail.
-	endlessRecheck = 5 * time.Minute
-	endlessGrace   = 30 * time.Second
-)
+// Timers stop while a laptop sleeps, so a target looks at the clock this often.
+const clockCheck = 5 * time.Second
 
 // A target is one token and the goroutine that renews it. Only that goroutine
-// calls the source, so there is never more than one attempt at a time.
+// starts attempts, so there is never more than one at a time.
 type target struct {
 	name     string
 	source   Source
 	onChange func(Status)
 	rand     *rand.Rand
-	wake     chan struct{}
+	// An attempt holds a place in turns or, if a caller is waiting, in reservedTurns.
+	turns, reservedTurns chan struct{}
+	// wake tells the goroutine to look again, and awaited that a caller is waiting.
+	wake, awaited chan struct{}
+	stopped       <-chan struct{}
 
-	mu           sync.Mutex
-	token        exchange.Token
-	err          error
-	failures     int
-	failingSince time.Time
-	lastAttempt  time.Time
-	nextAttempt  time.Time
+	mu    sync.Mutex
+	state renewal.State
+	// begun counts the attempts that have begun, and announced those that onChange has heard of.
+	begun, announced int
+	// ended is closed and replaced whenever announced grows.
+	ended        chan struct{}
+	requested    bool
 	lastRejected time.Time
-	// Each channel is closed when its attempt ends: the one under way, and one that
-	// was asked for and has not begun.
-	running, requested chan struct{}
-}
-
-func (t *target) run(ctx context.Context, attempted func()) {
-	defer attempted()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	var results chan result
-	for {
-		if results == nil && t.begin() {
-			// The attempt has a goroutine of its own, so that a token which dies while
-			// the issuer hangs is still withdrawn on time.
-			results = make(chan result, 1)
-			go t.fetch(ctx, results)
-		}
-		timer.Reset(t.pause())
-		select {
-		case <-ctx.Done():
-			if results != nil {
-				<-results
-			}
-			return
-		case r := <-results:
-			if ctx.Err() != nil {
-				return
-			}
-			results = nil
-			t.finish(r)
-			attempted()
-		case <-t.wake:
-		case <-timer.C:
-		}
-		t.withdrawIfDying()
-	}
 }
 
 type result struct {
@@ -83,158 +42,165 @@ type result struct {
 	err   error
 }
 
-func (t *target) fetch(ctx context.Context, results chan<- result) {
-	ctx, cancel := context.WithTimeout(ctx, attemptLimit)
-	defer cancel()
-	token, err := t.source(ctx)
-	if token.IssuedAt.IsZero() {
-		token.IssuedAt = time.Now()
-	}
-	switch {
-	case err != nil || policy.Serves(token, 0):
-	case token.Value != exchange.Secret{} && token.Lifetime() > 0:
-		err = &exchange.Error{Code: exchange.IssuerUnavailable, Message: "the token took most of its life to arrive", Hint: "try again"}
-	default:
-		err = &exchange.Error{
-			Code: exchange.TokenInvalid, Message: "the token was empty or had expired when it arrived",
-			Hint: "check the issuer's token lifetime",
+func (t *target) run(ctx context.Context, attempted func()) {
+	defer attempted()
+	// An attempt has a goroutine of its own, so that a token which dies while the
+	// issuer hangs is still withdrawn on time.
+	var attempt sync.WaitGroup
+	defer attempt.Wait()
+	results, timer := make(chan result, 1), time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		t.withdrawIfDying()
+		begin, pause := t.plan()
+		if begin {
+			attempt.Go(func() { results <- t.fetch(ctx) })
+		}
+		timer.Reset(pause)
+		select {
+		case r := <-results:
+			if ctx.Err() == nil {
+				t.finish(r)
+				attempted()
+			}
+		case <-ctx.Done():
+		case <-t.wake:
+		case <-timer.C:
 		}
 	}
-	results <- result{token, err}
 }
 
-// begin marks an attempt as under way, if one is wanted.
-func (t *target) begin() bool {
+// plan reports whether an attempt begins now, and for how long nothing else needs doing.
+func (t *target) plan() (begin bool, pause time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.requested == nil && until(t.nextAttempt) > 0 {
-		return false
+	pause = clockCheck
+	if t.state.Token.Value != (exchange.Secret{}) {
+		pause = min(pause, t.state.ServableFor())
 	}
-	t.running, t.requested = t.requested, nil
-	if t.running == nil {
-		t.running = make(chan struct{})
+	switch due := renewal.Until(t.state.NextAttempt); {
+	case t.begun > t.state.Attempts:
+	case t.requested || due <= 0:
+		t.begun, t.requested, t.state.UnderWay, begin = t.begun+1, false, true, true
+	default:
+		pause = min(pause, due)
 	}
-	return true
+	return begin, pause
+}
+
+func (t *target) fetch(ctx context.Context) (r result) {
+	turn := t.turns
+	select {
+	case turn <- struct{}{}:
+	case <-t.awaited:
+		turn = t.reservedTurns
+		turn <- struct{}{}
+	}
+	defer func() { <-turn }()
+	ctx, cancel := context.WithTimeout(ctx, budget.Attempt)
+	defer cancel()
+	if r.err = ctx.Err(); r.err == nil {
+		r.token, r.err = t.source(ctx)
+	}
+	return r
 }
 
 func (t *target) finish(r result) {
 	t.mu.Lock()
-	now := time.Now()
-	t.err, t.lastAttempt = r.err, now
-	switch {
-	case r.err != nil:
-		if t.failures++; t.failures == 1 {
-			t.failingSince = now
-		}
-		t.nextAttempt = now.Add(policy.RetryAfter(r.err, t.failures, t.rand))
-	case r.token.ExpiresAt.IsZero():
-		t.token, t.failures, t.nextAttempt = r.token, 0, now.Add(endlessRecheck)
-	default:
-		t.token, t.failures, t.nextAttempt = r.token, 0, r.token.IssuedAt.Add(policy.RenewAfter(r.token, t.rand))
-	}
-	attempt := t.running
-	t.running = nil
+	t.state.Record(r.token, r.err, t.rand)
+	t.state.UnderWay = t.requested
 	t.mu.Unlock()
-	t.notify()
-	close(attempt)
+	t.onChange(t.status())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	close(t.ended)
+	t.announced, t.ended = t.state.Attempts, make(chan struct{})
 }
 
 func (t *target) withdrawIfDying() {
 	t.mu.Lock()
-	dying := t.token.Value != exchange.Secret{} && t.servableFor() <= 0
+	dying := t.state.Token.Value != exchange.Secret{} && t.state.ServableFor() <= 0
 	if dying {
-		t.token = exchange.Token{}
+		t.state.Token = exchange.Token{}
 	}
 	t.mu.Unlock()
 	if dying {
-		t.notify()
-	}
-}
-
-func (t *target) notify() {
-	if t.onChange != nil {
 		t.onChange(t.status())
 	}
 }
 
-// pause is how long nothing needs doing.
-func (t *target) pause() time.Duration {
+// State implements renewal.Keeper.
+func (t *target) State() renewal.State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	pause := clockCheck
-	if t.running == nil {
-		pause = min(pause, until(t.nextAttempt))
-	}
-	if t.token.Value != (exchange.Secret{}) {
-		pause = min(pause, t.servableFor())
-	}
-	return pause
+	return t.state
 }
 
-// servableFor needs t.mu and a token.
-func (t *target) servableFor() time.Duration {
-	if t.token.ExpiresAt.IsZero() && t.err != nil {
-		return until(t.failingSince.Add(endlessGrace))
+// Attempt implements renewal.Keeper. It leaves optional attempts to the background.
+func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
+	if optional {
+		return nil
 	}
-	return t.token.Remaining() - policy.Margin(t.token)
+	t.mu.Lock()
+	if t.state.Attempts == seen.Attempts {
+		t.state.NextAttempt = seen.Earliest
+		signal(t.wake)
+	}
+	t.mu.Unlock()
+	return t.await(ctx, seen.Attempts+1)
 }
 
-// lookUp returns a token, a cause or, if the caller may wait, an attempt to wait for.
-func (t *target) lookUp(minTTL time.Duration, mayWait bool) (exchange.Token, <-chan struct{}, error) {
+// requestNow asks for an attempt that begins after now, and returns its number.
+func (t *target) requestNow() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
-	case policy.Serves(t.token, minTTL) && t.servableFor() > 0:
-		return t.token, nil, nil
-	case !policy.CanEverServe(t.token, minTTL):
-		return exchange.Token{}, nil, t.tooShort()
-	case !mayWait:
-		return exchange.Token{}, nil, cmp.Or(t.err, t.tooShort())
-	case t.running != nil:
-		return exchange.Token{}, t.running, nil
-	case t.err != nil && t.requested == nil && until(t.nextAttempt) > 0:
-		return exchange.Token{}, nil, t.err
-	}
-	return exchange.Token{}, t.request(), nil
+	t.requested, t.state.UnderWay = true, true
+	signal(t.wake)
+	return t.begun + 1
 }
 
-func (t *target) tooShort() error {
-	return fmt.Errorf("%w: they last %s", ErrTTLTooLong, t.token.Lifetime().Round(time.Second))
-}
-
-// request asks for an attempt that begins after now. It needs t.mu.
-func (t *target) request() <-chan struct{} {
-	if t.requested == nil {
-		t.requested = make(chan struct{})
+// await returns once the attempt with this number has ended.
+func (t *target) await(ctx context.Context, attempt int) error {
+	for {
+		t.mu.Lock()
+		done, ended := t.announced >= attempt, t.ended
+		t.mu.Unlock()
+		if done {
+			return nil
+		}
+		signal(t.awaited)
 		select {
-		case t.wake <- struct{}{}:
-		default:
+		case <-ended:
+		case <-t.stopped:
+			return ErrStopped
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return t.requested
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 func (t *target) rejected(token exchange.Token) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// While attempts fail or one is under way, the next is already arranged.
-	if token.Value == t.token.Value && t.err == nil && t.running == nil && time.Since(t.lastRejected) >= policy.RenewalGap {
-		t.lastRejected = time.Now()
-		t.request()
+	if token.Value == t.state.Token.Value && t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
+		t.lastRejected, t.requested, t.state.UnderWay = time.Now(), true, true
+		signal(t.wake)
 	}
 }
 
 func (t *target) status() Status {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	status := Status{Target: t.name, Err: t.err, LastAttempt: t.lastAttempt, NextAttempt: t.nextAttempt}
-	if t.servableFor() > 0 {
-		status.Token = t.token
+	state := t.State()
+	status := Status{Target: t.name, Err: state.Err, LastAttempt: state.LastAttempt, NextAttempt: state.NextAttempt}
+	if state.ServableFor() > 0 {
+		status.Token = state.Token
 	}
 	return status
-}
-
-// until believes the wall clock when it is further on, as it is after a sleep.
-func until(deadline time.Time) time.Duration {
-	return min(time.Until(deadline), time.Until(deadline.Round(0)))
 }

@@ -31,11 +31,16 @@ func (claims claimSet) values(name string) []string {
 	return values
 }
 
-// has also looks inside a single string, since a Kanidm claim map may join its
-// values with commas or spaces.
-func (claims claimSet) has(name, want string) bool {
+// standardClaims hold one value, whatever it looks like (RFC 7519 and OpenID Connect Core, section 5.1).
+const standardClaims = "iss sub aud jti azp sid nonce acr client_id name given_name family_name middle_name nickname " +
+	"preferred_username profile picture website email gender birthdate zoneinfo locale phone_number address"
+
+// has looks inside a single string only where that is a list: in scope, and in a
+// Kanidm claim map, which may join its values with commas or spaces.
+func (claims claimSet) has(name, want string, kind Kind) bool {
+	isList := name == "scope" || kind == Kanidm && !slices.Contains(strings.Fields(standardClaims), name)
 	values := claims.values(name)
-	if len(values) == 1 && claims[name][0] == '"' {
+	if isList && len(values) == 1 && claims[name][0] == '"' {
 		values = append(values, strings.FieldsFunc(values[0], func(r rune) bool { return r == ',' || r == ' ' })...)
 	}
 	return slices.Contains(values, want)
@@ -59,7 +64,7 @@ func (claims claimSet) public(algorithm string) Claims {
 func (c *Client) checkRequiredClaims(claims claimSet) *Error {
 	for _, name := range slices.Sorted(maps.Keys(c.config.RequireClaims)) {
 		for _, want := range c.config.RequireClaims[name] {
-			if !claims.has(name, want) {
+			if !claims.has(name, want, c.config.Kind) {
 				failure := c.missingClaim(claims, name, want)
 				failure.MissingClaim = name
 				return failure

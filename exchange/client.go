@@ -11,8 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -34,9 +34,6 @@ const (
 	IDToken     TokenKind = "id"
 	AccessToken TokenKind = "access"
 )
-
-// timeout bounds a whole exchange, so that a caller learns the cause within 10 s.
-const timeout = 8 * time.Second
 
 // Config describes the exchange for one audience. Optional parameters are sent
 // only when set.
@@ -113,7 +110,7 @@ func New(config Config) (*Client, error) {
 // Exchange gets one token and verifies its signature, issuer, audience,
 // lifetime and required claims. It returns within 8 s. Every error is an *Error.
 func (c *Client) Exchange(ctx context.Context, credentials Credentials) (Token, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
 	defer cancel()
 	token, failure := c.exchange(ctx, credentials)
 	if failure == nil {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 )
 
 // IssuerInfo is what an issuer tells anyone who asks.
@@ -41,7 +43,7 @@ type keySet []crypto.PublicKey
 // Discover fetches the issuer's metadata anew and sends no credential. With an
 // error, which is an *Error, it still returns whatever the issuer revealed.
 func (c *Client) Discover(ctx context.Context) (IssuerInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
 	defer cancel()
 	_, info, failure := c.discover(ctx)
 	if failure != nil {

@@ -12,6 +12,9 @@ type Token struct {
 	// left, so they hold however wrong the issuer's clock is. ExpiresAt is zero
 	// only for a credential that came from no exchange.
 	IssuedAt, ExpiresAt time.Time
+	// RenewWithin, if set, is how soon after IssuedAt the token should be replaced,
+	// because the issuer may revoke it long before it expires.
+	RenewWithin time.Duration
 	// ClockSkew is how far the issuer's clock is ahead of the local one.
 	ClockSkew time.Duration
 	// Claims is empty for an opaque token.

@@ -44,6 +44,10 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (T
 	}
 
 	token := Token{Value: NewSecret(raw), IssuedAt: reply.sent, ClockSkew: reply.clockSkew()}
+	// Once it is five minutes old, the account's next exchange revokes it for services that introspect.
+	if c.config.Kind == Kanidm && c.config.Token == AccessToken {
+		token.RenewWithin = 4 * time.Minute
+	}
 	var limits []time.Duration
 	if seconds, err := reply.ExpiresIn.Int64(); err == nil {
 		limits = append(limits, time.Duration(max(min(seconds, 1<<31), 0))*time.Second)

@@ -16,13 +16,11 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 )
 
-const (
-	callLimit    = 9800 * time.Millisecond
-	doctorLimit  = 2 * time.Minute
-	maxReplySize = 64 << 20
-)
+const maxReplySize = 64 << 20
 
 // The ways of delivery that a Client may name in Via.
 const (
@@ -52,35 +50,35 @@ func (c Client) Token(ctx context.Context, target string, minTTL time.Duration) 
 	if c.Via != "" {
 		query.Set("via", c.Via)
 	}
-	return getJSON[Token](ctx, c, callLimit, "/v1/tokens/"+url.PathEscape(target)+"?"+query.Encode())
+	return getJSON[Token](ctx, c, budget.Call, "/v1/tokens/"+url.PathEscape(target)+"?"+query.Encode())
 }
 
 // Targets lists the broker's targets in the order of its settings.
 func (c Client) Targets(ctx context.Context) ([]Target, error) {
 	reply, err := getJSON[struct {
 		Targets []Target `json:"targets"`
-	}](ctx, c, callLimit, "/v1/targets")
+	}](ctx, c, budget.Call, "/v1/targets")
 	return reply.Targets, err
 }
 
 // Kubeconfig returns a kubeconfig with a context for each Kubernetes target.
 func (c Client) Kubeconfig(ctx context.Context) ([]byte, error) {
-	return c.get(ctx, callLimit, "/v1/kubeconfig")
+	return c.get(ctx, budget.Call, "/v1/kubeconfig")
 }
 
 // Status returns what the broker holds.
 func (c Client) Status(ctx context.Context) (Status, error) {
-	return getJSON[Status](ctx, c, callLimit, "/v1/status")
+	return getJSON[Status](ctx, c, budget.Call, "/v1/status")
 }
 
 // Doctor has the broker check the named targets, or all. It can take two minutes.
 func (c Client) Doctor(ctx context.Context, targets ...string) (Report, error) {
-	return getJSON[Report](ctx, c, doctorLimit, "/v1/doctor?"+url.Values{"target": targets}.Encode())
+	return getJSON[Report](ctx, c, budget.Doctor+budget.Call, "/v1/doctor?"+url.Values{"target": targets}.Encode())
 }
 
 // Ready waits until the broker has written its files and tried each target once.
 func (c Client) Ready(ctx context.Context) error {
-	_, err := c.get(ctx, callLimit, "/readyz?wait=true")
+	_, err := c.get(ctx, budget.Call, "/readyz?wait=true")
 	return err
 }
 

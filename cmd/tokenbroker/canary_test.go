@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -71,7 +71,7 @@ func (c canary) searchFilesAndRoutes() {
 		}
 		return nil
 	}))
-	for _, route := range server.Routes() {
+	for _, route := range sidecar.Routes() {
 		for _, target := range []string{"kubernetes", "gateway", c.APIToken} {
 			conn := testkit.Must(net.Dial("unix", c.Dir+"/broker.sock"))
 			fmt.Fprintf(conn, "%s HTTP/1.0\r\n\r\n", strings.Replace(route, "{target}", target, 1))
@@ -126,8 +126,8 @@ func TestCanary(t *testing.T) {
 func TestTokenPastedIntoAnySetting(t *testing.T) {
 	t.Parallel()
 	c := canary{testkit.NewWorld(t), t}
-	keys := slices.Clone(config.Keys)
-	for _, key := range config.TargetKeys {
+	keys := config.Keys()
+	for _, key := range config.TargetKeys() {
 		keys = append(keys, "target_kubernetes_"+key)
 	}
 	for _, key := range append(keys, "targets", "config", "subject_tokn") {

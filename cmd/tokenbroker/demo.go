@@ -66,11 +66,10 @@ func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
 		return nil, err
 	}
 	own, err := settings.Check()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		own.IssuerCA = issuer.CA
 	}
-	own.IssuerCA = issuer.CA
-	return own, nil
+	return own, err
 }
 
 func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Client) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/process"
 )
 
 func newDoctorCommand(g *connect.Flags) *cobra.Command {
@@ -32,7 +33,7 @@ func newDoctorCommand(g *connect.Flags) *cobra.Command {
 		}
 		for _, check := range report.Checks {
 			if check.Result == doctor.Fail {
-				return exitStatus(fault.ExitCode(check.Code))
+				return process.Exit{Status: fault.ExitCode(check.Code)}
 			}
 		}
 		return err

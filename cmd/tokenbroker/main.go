@@ -19,7 +19,7 @@ import (
 
 func main() {
 	if err := process.Harden(); err != nil {
-		warn(err.Error())
+		warn("cannot protect this process from inspection: " + err.Error())
 	}
 	if name := filepath.Base(os.Args[0]); slices.Contains(files.WrapperNames, name) {
 		os.Exit(report(wrap(name, os.Args[1:])))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -42,13 +43,29 @@ func modeCases() map[string]modeCase {
 		"variables":             {before: withSettings("TARGET_KUBERNETES_PROVIDER=argocd"), args: "env", words: "ARGOCD_AUTH_TOKEN='eyJ", exchanges: 1},
 		"doctor":                {args: "doctor", words: "a verified id token", exchanges: -1},
 		"an unknown target":     {args: "token kubernets", exit: 4, words: `did you mean "kubernetes"?`, exchanges: -1},
-		"an impossible min-ttl": {args: token + " --min-ttl 1h", exit: 2, words: "they last 14m59s", exchanges: 1},
+		"an impossible min-ttl": {args: token + " --min-ttl 1h", exit: 2, words: "they last 14m59s, and less the time to renew one, that leaves 14m49s at most", exchanges: 1},
 		"a revoked API token":   {before: withIssuer(revoke), args: token, exit: 6, words: "Kanidm refused the API token"},
 		"an unknown client":     {before: withSettings("TARGET_KUBERNETES_AUDIENCE=nobody"), args: token, exit: 7, words: "no OAuth2 client"},
 		"a missing claim":       {before: withSettings("TARGET_KUBERNETES_REQUIRE_CLAIMS=role=admin"), args: token, exit: 8, words: `no claim "role"`, exchanges: 1},
 		"a missing token file":  {before: withSettings("SUBJECT_TOKEN_FILE=/nowhere"), args: token, exit: 6, words: "/nowhere does not exist"},
 		"an issuer that is down": {
 			before: withIssuer(func(w *testkit.World) { w.Close() }), args: token, exit: 5, words: "cannot reach Kanidm",
+		},
+		"one 503 at start": {
+			args: token, words: "eyJ", exchanges: 1,
+			before: withIssuer(func(w *testkit.World) {
+				w.Intercept(testkit.On(testkit.TokenPath, func(reply http.ResponseWriter, _ *http.Request) {
+					w.Intercept(nil)
+					reply.WriteHeader(http.StatusServiceUnavailable)
+				}))
+			}),
+		},
+		"a missing token file that appears with bad content": {
+			before: func(_ *testing.T, w *testkit.World) []string {
+				return []string{"SUBJECT_TOKEN_FILE=" + w.Home + "/late"}
+			},
+			between: func(t *testing.T, w *testkit.World) { testkit.Write(t, w.Home+"/late", "two words") },
+			args:    token, exit: 6, words: "holds more than a token",
 		},
 		"an outage with a good token": {
 			between: func(_ *testing.T, w *testkit.World) { w.Close() }, args: token, words: "eyJ", exchanges: 1,

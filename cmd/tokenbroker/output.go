@@ -18,18 +18,10 @@ import (
 
 // Standard output carries the result alone. Everything else goes to standard error.
 
-// exitStatus ends the program with a code, when there is nothing more to say.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
 // report prints what happened and what to do, and returns the exit code.
 func report(err error) int {
-	if killed, ok := errors.AsType[process.Killed](err); ok {
-		return killed.ExitCode()
-	}
-	if status, silent := errors.AsType[exitStatus](err); silent || err == nil {
-		return int(status)
+	if silent, ok := errors.AsType[process.Exit](err); ok || err == nil {
+		return silent.Code()
 	}
 	failure := fault.From(err)
 	fmt.Fprintln(os.Stderr, "tokenbroker: error: "+fault.WithOperationID(failure))

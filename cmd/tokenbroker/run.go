@@ -57,14 +57,7 @@ func hostAndRun(ctx context.Context, alone connect.Connection, targets []string,
 		if err != nil {
 			return err
 		}
-		switch status, err := process.Run(args, environment.List()); {
-		case err != nil:
-			return err
-		case status.Signaled():
-			return process.Killed(status.Signal())
-		default:
-			return exitStatus(status.ExitStatus())
-		}
+		return process.Run(args, environment.List())
 	})
 }
 

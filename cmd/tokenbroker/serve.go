@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 )
@@ -43,5 +44,5 @@ func newServeCommand(g *connect.Flags) *cobra.Command {
 }
 
 func sidecarOptions(own *config.Config, defaultLevel slog.Level) sidecar.Options {
-	return sidecar.Options{Config: own, Log: newLogger(own, defaultLevel), Executable: connect.Executable(), Version: releaseVersion()}
+	return sidecar.Options{Options: engine.Options{Config: own, Log: newLogger(own, defaultLevel), Version: releaseVersion()}, Executable: connect.Executable()}
 }

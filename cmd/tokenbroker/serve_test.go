@@ -102,11 +102,11 @@ func TestWakingFromSleep(t *testing.T) {
 	load.WantOnly()
 }
 
-func TestFiftyProcessesMakeOneExchange(t *testing.T) {
+func TestTwoHundredProcessesMakeOneExchange(t *testing.T) {
 	t.Parallel()
 	w := testkit.NewWorld(t)
 	var callers []program
-	for range 50 {
+	for range 200 {
 		callers = append(callers, command(t, w.Environ(), "exec-credential", "kubernetes").start(t))
 	}
 	for _, caller := range callers {

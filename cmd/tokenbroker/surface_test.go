@@ -23,7 +23,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/server"
+	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -56,11 +56,17 @@ func TestDocsNameTheWholeSurface(t *testing.T) {
 	name := regexp.MustCompile(`^(\w+) .*?(--[\w-]+|tokenbroker_\w+|/\S+|\w[\w-]*$)`)
 	for line := range strings.Lines(testkit.Read("testdata/surface.txt")) {
 		if found := name.FindStringSubmatch(strings.TrimSpace(line)); found != nil && pages[found[1]] != "" {
-			if page := pages[found[1]] + ".md"; !strings.Contains(testkit.Read("../../docs/"+page), found[2]) {
+			if page := pages[found[1]] + ".md"; !namesInCode(testkit.Read("../../docs/"+page), found[2]) {
 				t.Errorf("docs/%s lacks %s", page, found[2])
 			}
 		}
 	}
+}
+
+// namesInCode reports whether a page has the whole name in a code span or block, so that "url" is not found in "issuer_url" or in prose.
+func namesInCode(page, name string) bool {
+	whole := regexp.MustCompile(`(^|[^\w-])` + regexp.QuoteMeta(name) + `($|[^\w-])`)
+	return slices.ContainsFunc(regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAllString(page, -1), whole.MatchString)
 }
 
 func commandLine(cmd *cobra.Command) []string {
@@ -79,8 +85,8 @@ func commandLine(cmd *cobra.Command) []string {
 
 func settingsAndRoutes() (entries []string) {
 	for kind, names := range map[string][]string{
-		"setting ": append(slices.Clone(config.Keys), config.ExtraVariables...), "setting target ": config.TargetKeys,
-		"setting provider ": providers.Names(), "route ": server.Routes(),
+		"setting ": append(config.Keys(), config.ExtraVariables...), "setting target ": config.TargetKeys(),
+		"setting provider ": providers.Names(), "route ": sidecar.Routes(),
 	} {
 		for _, name := range names {
 			entries = append(entries, kind+name)

@@ -6,7 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"log/slog"
-	"os"
+	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,11 +21,7 @@ import (
 // can be read as a plain list.
 type checker struct{ err error }
 
-func (c *checker) fail(err error) {
-	if c.err == nil {
-		c.err = err
-	}
-}
+func (c *checker) fail(err error) { c.err = cmp.Or(c.err, err) }
 
 // Check validates every setting and fills in the defaults. It reads CA files,
 // and no token file: a missing token is a failure of its target alone.
@@ -37,12 +33,12 @@ func (s *Settings) Check() (*Config, error) {
 	c := &checker{}
 	config := &Config{
 		File:        s.file,
-		IssuerCA:    c.certificates(s.top["issuer_ca_file"]),
-		Install:     c.boolean(s.top["install"]),
-		SocketGID:   c.group(s.top["socket_group"]),
-		MetricsAddr: c.address(s.top["metrics_addr"]),
-		LogLevel:    c.logLevel(s.top["log_level"]),
-		LogFormat:   c.oneOf(s.top["log_format"], "text", "json"),
+		IssuerCA:    c.certificates(s.top.IssuerCAFile),
+		Install:     c.boolean(s.top.Install),
+		SocketGID:   c.group(s.top.SocketGroup),
+		MetricsAddr: c.address(s.top.MetricsAddr),
+		LogLevel:    c.logLevel(s.top.LogLevel),
+		LogFormat:   c.oneOf(s.top.LogFormat, "text", "json"),
 	}
 	shared := s.sharedByTargets(c)
 	for _, name := range s.names {
@@ -59,33 +55,33 @@ func (s *Settings) Check() (*Config, error) {
 
 // sharedByTargets is the Target that each exchanging one starts from.
 func (s *Settings) sharedByTargets(c *checker) Target {
-	kind := exchange.Kind(cmp.Or(c.oneOf(s.top["issuer_kind"], "kanidm", "generic"), "kanidm"))
+	kind := exchange.Kind(cmp.Or(c.oneOf(s.top.IssuerKind, "kanidm", "generic"), "kanidm"))
 	if kind == exchange.Kanidm {
-		c.unset(s.top, "is only for a generic issuer", "remove it, or set issuer_kind to generic",
-			"client_id", "client_secret_file", "subject_token_type")
+		c.unset("is only for a generic issuer", "remove it, or set issuer_kind to generic",
+			s.top.ClientID, s.top.ClientSecretFile, s.top.SubjectTokenType)
 	}
 	shared := Target{
-		Credential:   c.credential(s.top, "subject_token_file"),
-		ClientSecret: c.credential(s.top, "client_secret_file"),
+		Credential:   c.credential("subject_token_file", s.top.SubjectTokenFile),
+		ClientSecret: c.credential("client_secret_file", s.top.ClientSecretFile),
 		Exchange: exchange.Config{
 			Kind:             kind,
-			IssuerURL:        c.issuerURL(s.top["issuer_url"], kind),
-			ClientID:         c.word(s.top["client_id"]),
-			SubjectTokenType: c.tokenType(s.top["subject_token_type"]),
+			IssuerURL:        c.issuerURL(s.top.IssuerURL, kind),
+			ClientID:         c.word(s.top.ClientID),
+			SubjectTokenType: c.tokenType(s.top.SubjectTokenType),
 		},
 	}
 	if shared.ClientSecret.File != "" && shared.Exchange.ClientID == "" {
-		c.fail(s.top["client_secret_file"].wrong("is set without client_id", "set client_id"))
+		c.fail(s.top.ClientSecretFile.wrong("is set without client_id", "set client_id"))
 	}
-	if s.subjectToken.Reveal() != "" {
-		shared.Credential = Credential{Setting: SubjectTokenVariable, Value: s.subjectToken}
+	if s.top.SubjectToken.text != "" {
+		shared.Credential = Credential{Setting: SubjectTokenVariable, Value: exchange.NewSecret(s.top.SubjectToken.text)}
 	}
 	return shared
 }
 
-func (c *checker) unset(s section, problem, cure string, keys ...string) {
-	for _, key := range keys {
-		if v := s[key]; v.text != "" || v.claims != nil {
+func (c *checker) unset(problem, cure string, values ...value) {
+	for _, v := range values {
+		if v.text != "" || v.pairs != nil {
 			c.fail(v.wrong(problem, cure))
 		}
 	}
@@ -147,32 +143,25 @@ func (c *checker) group(v value) int {
 	if v.text == "" {
 		return -1
 	}
-	// os/user would tie the binary to the C library's name service.
 	id := v.text
-	groups, _ := os.ReadFile("/etc/group")
-	for line := range strings.Lines(string(groups)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == v.text {
-			id = fields[2]
-		}
+	if group, err := user.LookupGroup(v.text); err == nil {
+		id = group.Gid
 	}
 	gid, err := strconv.ParseUint(id, 10, 31)
 	if err != nil {
-		c.fail(v.wrong("names no group", "use a number, or a name from /etc/group"))
+		c.fail(v.wrong("names no group", "use a number, or the name of a group"))
 	}
 	return int(gid)
 }
 
 func (c *checker) path(v value) string {
-	if v.text == "" {
-		return ""
-	}
 	path, err := v.path()
 	c.fail(err)
 	return path
 }
 
-func (c *checker) credential(s section, key string) Credential {
-	return Credential{Setting: key, File: c.path(s[key])}
+func (c *checker) credential(key string, file value) Credential {
+	return Credential{Setting: key, File: c.path(file)}
 }
 
 // certificates returns only the certificates of a PEM file, since the result is

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -20,20 +21,6 @@ const (
 	MaxFileSize = 1 << 20
 	MaxTargets  = 1000
 )
-
-// Keys are the top-level settings, apart from targets.
-var Keys = []string{
-	"issuer_url", "issuer_kind", "issuer_ca_file", "subject_token_file",
-	"client_id", "client_secret_file", "subject_token_type",
-	"dir", "install", "socket_group", "metrics_addr", "log_level", "log_format",
-}
-
-// TargetKeys are the settings of a target.
-var TargetKeys = []string{
-	"provider", "url", "ca_file", "audience", "scopes", "token", "require_claims",
-	"resource", "requested_token_type", "subject_token_file", "static_token_file",
-	"proxy_addr", "allow_http",
-}
 
 // Config is the checked settings, with defaults filled in.
 type Config struct {
@@ -57,7 +44,7 @@ type Config struct {
 // A Target is one service and the way to a credential for it.
 type Target struct {
 	Name     string
-	Provider providers.Provider `json:"-"`
+	Provider providers.Provider
 	// URL has no trailing slash, and may be empty.
 	URL       string
 	CA        []byte
@@ -81,22 +68,7 @@ type Credential struct {
 }
 
 // Names lists the targets in order.
-func (c *Config) Names() []string {
-	names := make([]string, len(c.Targets))
-	for i, target := range c.Targets {
-		names[i] = target.Name
-	}
-	return names
-}
-
-// Target finds a target by name.
-func (c *Config) Target(name string) (Target, error) {
-	i := slices.IndexFunc(c.Targets, func(t Target) bool { return t.Name == name })
-	if i < 0 {
-		return Target{}, fault.UnknownTarget(name, c.Names())
-	}
-	return c.Targets[i], nil
-}
+func (c *Config) Names() []string { return namesOf(c.Targets, func(t Target) string { return t.Name }) }
 
 // Select returns the named targets, or all of them if names is empty.
 func (c *Config) Select(names []string) ([]Target, error) {
@@ -105,10 +77,7 @@ func (c *Config) Select(names []string) ([]Target, error) {
 
 // Choose is Select for either form of a target.
 func Choose[T Target | client.Target](all []T, names []string, nameOf func(T) string) ([]T, error) {
-	known := make([]string, len(all))
-	for i, target := range all {
-		known[i] = nameOf(target)
-	}
+	known := namesOf(all, nameOf)
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fault.UnknownTarget(name, known)
@@ -119,16 +88,39 @@ func Choose[T Target | client.Target](all []T, names []string, nameOf func(T) st
 	}), nil
 }
 
+func namesOf[T Target | client.Target](all []T, nameOf func(T) string) (names []string) {
+	for _, target := range all {
+		names = append(names, nameOf(target))
+	}
+	return names
+}
+
 // Describe is the target as tools see it when they connect directly.
 func (t Target) Describe() client.Target {
 	return client.Target{Name: t.Name, Provider: t.Provider.Name, URL: t.URL, Fingerprint: t.Fingerprint()}
 }
 
-// Fingerprint changes with any setting that decides whose token this is or
-// where it goes.
+// HandsOutSecret reports whether callers get the long-lived secret itself.
+func (t Target) HandsOutSecret() bool { return t.Static && t.ProxyAddr == "" }
+
+// firstFormat is what the first release hashed. It is spelled out so that no
+// change of a Go struct can make a command pass over an older sidecar.
+const firstFormat = `{"Name":%s,"URL":%s,"CA":%s,"ProxyAddr":%s,"Credential":{"Setting":%s,"File":%s,"Value":"[redacted]"},"Static":%t,` +
+	`"Exchange":{"IssuerURL":%s,"Kind":%s,"Audience":%s,"Scopes":%s,"Token":%s,"RequireClaims":%s,"ClientID":%s,` +
+	`"SubjectTokenType":%s,"RequestedTokenType":%s,"Resource":%s,"Transport":null},` +
+	`"ClientSecret":{"Setting":%s,"File":%s,"Value":"[redacted]"}}` + "\n%s\n%s"
+
+// Fingerprint changes with any setting that decides whose token this is or where it goes.
 func (t Target) Fingerprint() string {
-	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode(t)
-	digest.Write([]byte(t.Provider.Name + "\n" + t.Credential.Value.Reveal()))
+	digest, e := sha256.New(), t.Exchange
+	fmt.Fprintf(digest, firstFormat, asJSON(t.Name), asJSON(t.URL), asJSON(t.CA), asJSON(t.ProxyAddr), asJSON(t.Credential.Setting), asJSON(t.Credential.File), t.Static,
+		asJSON(e.IssuerURL), asJSON(e.Kind), asJSON(e.Audience), asJSON(e.Scopes), asJSON(e.Token), asJSON(e.RequireClaims), asJSON(e.ClientID),
+		asJSON(e.SubjectTokenType), asJSON(e.RequestedTokenType), asJSON(e.Resource),
+		asJSON(t.ClientSecret.Setting), asJSON(t.ClientSecret.File), t.Provider.Name, t.Credential.Value.Reveal())
 	return hex.EncodeToString(digest.Sum(nil)[:12])
+}
+
+func asJSON[T ~string | []byte | []string | map[string][]string](value T) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
 }

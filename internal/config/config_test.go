@@ -34,8 +34,8 @@ const (
 	secret = "eyJhbGciOiJIUzI1NiJ9.eyJsYWJlbCI6IngifQ.c2lnbmF0dXJlLXNpZ25hdHVyZQ"
 )
 
-// load takes variables without their prefix.
-func load(t *testing.T, yaml string, variables ...string) (*Config, error) {
+// loadSettings takes variables without their prefix.
+func loadSettings(t *testing.T, yaml string, variables ...string) (*Config, error) {
 	t.Helper()
 	var sources Sources
 	if yaml != "" {
@@ -56,7 +56,7 @@ func load(t *testing.T, yaml string, variables ...string) (*Config, error) {
 
 func mustLoad(t *testing.T, yaml string, variables ...string) *Config {
 	t.Helper()
-	config, err := load(t, yaml, variables...)
+	config, err := loadSettings(t, yaml, variables...)
 	if err != nil {
 		t.Fatal(fault.Line(fault.From(err)))
 	}
@@ -211,7 +211,7 @@ func TestErrorsNameTheSettingAndTheCure(t *testing.T) {
 		{"", "TARGETS=a", "issuer_url is not set", "static_token_file"},
 		{"issuer_url: a", "TARGETS=a", "subject_token_file is not set", "TOKENBROKER_SUBJECT_TOKEN"},
 	} {
-		_, err := load(t, c.yaml, c.variable)
+		_, err := loadSettings(t, c.yaml, c.variable)
 		if err == nil {
 			t.Errorf("accepted the case for %q", c.message)
 			continue
@@ -229,14 +229,14 @@ func FuzzSettings(f *testing.F) {
 	f.Add("targets: &a\n  <<: [*a, *a]", "TARGET_A_REQUIRE_CLAIMS={a: b}")
 	f.Add(utf16LE(example), "TARGET_ARGOCD_URL=[::1]:443/a/../b%2f")
 	f.Fuzz(func(t *testing.T, yaml, variable string) {
-		s := &Settings{top: section{}, targets: map[string]section{}}
-		if s.parseFile(&document{budget: MaxFileSize}, []byte(yaml)) != nil || s.readVariables(ownVariables([]string{Prefix + variable})) != nil {
+		s := &Settings{targets: map[string]*targetKeys{}}
+		if s.parseFile(&document{budget: MaxFileSize}, []byte(yaml)) != nil || s.readVariables(ownVariables([]string{Prefix + variable}), false) != nil {
 			return
 		}
 		// These name files, which a fuzzer must not open.
-		s.top["dir"], s.top["issuer_ca_file"] = value{text: "/run/x"}, value{}
+		s.top.Dir, s.top.IssuerCAFile = value{text: "/run/x"}, value{}
 		for _, target := range s.targets {
-			delete(target, "ca_file")
+			target.CAFile = value{}
 		}
 		config, err := s.Check()
 		if err != nil {

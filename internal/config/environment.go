@@ -1,12 +1,15 @@
 package config
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/kelseyhightower/envconfig"
+
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -22,26 +25,23 @@ const (
 	SubjectTokenVariable = Prefix + "SUBJECT_TOKEN"
 )
 
-// ExtraVariables are those that match no key.
+// ExtraVariables are those that match no key with a single value.
 var ExtraVariables = []string{configVariable, targetsVariable, SubjectTokenVariable}
 
 // ownVariables leaves out empty ones, which templates and CI systems make of unset values.
-func ownVariables(environ []string) map[string]value {
-	variables := map[string]value{}
+func ownVariables(environ []string) map[string]string {
+	variables := map[string]string{}
 	for _, entry := range environ {
-		name, content, _ := strings.Cut(entry, "=")
-		if strings.HasPrefix(name, Prefix) && !isServiceLink(name) {
-			if content = unquote(strings.TrimSpace(content)); content != "" {
-				variables[name] = value{where: name, text: content}
-			}
+		if name, content, _ := strings.Cut(entry, "="); strings.HasPrefix(name, Prefix) && !isServiceLink(name) && tidy(content) != "" {
+			variables[name] = content
 		}
 	}
 	return variables
 }
 
-// unquote drops the quotes that an env file passes on as part of the value.
-func unquote(s string) string {
-	if len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') {
+// tidy drops spaces, and the quotes that an env file passes on as part of the value.
+func tidy(s string) string {
+	if s = strings.TrimSpace(s); len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') {
 		return strings.TrimSpace(s[1 : len(s)-1])
 	}
 	return s
@@ -57,40 +57,57 @@ func variablePart(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(strings.ReplaceAll(name, "-", "_"), ".", "_"))
 }
 
-type slot struct {
-	section section
-	key     string
+// An environment is a set of variables that envconfig can see.
+type environment struct {
+	variables map[string]string
+	// lent goes before their names when they are not this process's own.
+	lent  string
+	known []string
 }
 
-func (s *Settings) readVariables(variables map[string]value) error {
-	if token, ok := variables[SubjectTokenVariable]; ok {
-		if file, both := variables[Prefix+"SUBJECT_TOKEN_FILE"]; both {
-			return token.wrong("and "+file.where+" are both set", "unset one")
-		}
-		s.subjectToken = exchange.NewSecret(token.text)
+func (s *Settings) readVariables(variables map[string]string, inherited bool) error {
+	if len(variables) == 0 {
+		return nil
 	}
-	if list, ok := variables[targetsVariable]; ok {
+	e := &environment{variables: variables, known: []string{configVariable}}
+	// envconfig reads only the real environment, so other variables, such as those of
+	// a manifest, are put there for a moment under names that nothing else uses.
+	if !inherited {
+		e.lent = rand.Text() + "_"
+		for name, content := range variables {
+			_ = os.Setenv(e.lent+name, content)
+			defer os.Unsetenv(e.lent + name)
+		}
+	}
+	fill(e, Prefix, &s.top)
+	if s.top.SubjectToken.text != "" && variables[Prefix+"SUBJECT_TOKEN_FILE"] != "" {
+		return s.top.SubjectToken.wrong("and "+s.top.SubjectTokenFile.where+" are both set", "unset one")
+	}
+	if list := s.top.Targets; list.text != "" {
 		if err := s.setTargets(list.where, list.list()); err != nil {
 			return err
 		}
 	}
-	slots := map[string]slot{}
-	for _, key := range Keys {
-		slots[Prefix+variablePart(key)] = slot{s.top, key}
-	}
 	for name, target := range s.targets {
-		for _, key := range TargetKeys {
-			slots[targetPrefix+variablePart(name)+"_"+variablePart(key)] = slot{target, key}
-		}
+		fill(e, targetPrefix+variablePart(name)+"_", target)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if place, ok := slots[name]; ok {
-			place.section[place.key] = variables[name]
-		} else if !slices.Contains(ExtraVariables, name) {
-			return s.unknownVariable(name, append(slices.Collect(maps.Keys(slots)), ExtraVariables...))
+		if !slices.Contains(e.known, name) {
+			return s.unknownVariable(name, e.known)
 		}
 	}
 	return nil
+}
+
+// fill has envconfig set the keys whose variables start with prefix, and notes where each came from.
+func fill[Keys topKeys | targetKeys](e *environment, prefix string, keys *Keys) {
+	_ = envconfig.Process(e.lent+strings.TrimSuffix(prefix, "_"), keys) // Only Decode could fail.
+	for _, f := range fieldsOf(keys) {
+		name := prefix + variablePart(f.key)
+		if e.known = append(e.known, name); e.variables[name] != "" {
+			f.where = name
+		}
+	}
 }
 
 func (s *Settings) unknownVariable(name string, known []string) error {

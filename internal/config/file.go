@@ -1,34 +1,35 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-// A document walks the YAML tree by hand, so that each error has a line number
-// and none quotes content, which may be a misplaced secret.
+// A document is the settings file. Its errors give a line number and never the
+// library's words, which may quote a misplaced secret.
 type document struct {
 	name, base string
 	// budget bounds the work that aliases can multiply.
 	budget int
 }
 
-type entry struct {
-	key  string
-	line int
-	node *yaml.Node
-}
+// maxValues is several times what MaxTargets need. A value takes hundreds of bytes to parse.
+const maxValues = 100_000
 
 func (s *Settings) readFile(setting value) error {
 	path, err := setting.path()
@@ -40,7 +41,7 @@ func (s *Settings) readFile(setting value) error {
 		return setting.wrong("cannot be read: "+err.Error(), "give the path of a YAML settings file")
 	}
 	s.file = path
-	return s.parseFile(&document{name: setting.text, base: filepath.Dir(path), budget: MaxFileSize}, content)
+	return s.parseFile(&document{name: setting.text, base: filepath.Dir(path), budget: 4 * maxValues}, content)
 }
 
 func (s *Settings) parseFile(d *document, content []byte) error {
@@ -48,50 +49,37 @@ func (s *Settings) parseFile(d *document, content []byte) error {
 	if err != nil || root == nil {
 		return err
 	}
-	entries, err := d.entries(root, "the file")
-	if err != nil {
+	if err := readKeys(d, root, "the file", "", &s.top, &s.top.Unknown); err != nil || s.top.Targets.node == nil {
 		return err
 	}
-	for _, e := range entries {
-		if e.key == "targets" {
-			err = s.readTargets(d, e)
-		} else {
-			err = d.set(s.top, e, "", append([]string{"targets"}, Keys...))
-		}
-		if err != nil {
+	var targets map[string]yaml.Node
+	if err := load(d, s.top.Targets.node, "targets", &targets); err != nil {
+		return err
+	}
+	if err := s.setTargets(s.top.Targets.where, inOrder(targets)); err != nil {
+		return err
+	}
+	for _, name := range s.names {
+		node, keys := targets[name], s.targets[name]
+		if err := readKeys(d, &node, "target "+strconv.Quote(name), " of target "+name, keys, &keys.Unknown); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Settings) readTargets(d *document, targets entry) error {
-	entries, err := d.entries(targets.node, "targets")
-	if err != nil {
-		return err
-	}
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.key
-	}
-	if err := s.setTargets(fmt.Sprintf("targets (%s:%d)", d.name, targets.line), names); err != nil {
-		return err
-	}
-	for _, target := range entries {
-		keys, err := d.entries(target.node, "target "+strconv.Quote(target.key))
-		if err != nil {
-			return err
-		}
-		for _, e := range keys {
-			if err := d.set(s.targets[target.key], e, " of target "+target.key, TargetKeys); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+// inOrder lists a mapping's keys as they stand in the file.
+func inOrder(nodes map[string]yaml.Node) []string {
+	return slices.SortedFunc(maps.Keys(nodes), func(a, b string) int {
+		return cmp.Or(nodes[a].Line-nodes[b].Line, nodes[a].Column-nodes[b].Column)
+	})
 }
 
 func (d *document) parse(content []byte) (*yaml.Node, error) {
+	count := func(mark string) int { return bytes.Count(content, []byte(mark)) }
+	if count(",")+count("[")+count("{")+count(":")+max(count("\n"), count("\r")) > maxValues {
+		return nil, d.wrong(1, fmt.Sprintf("it has more than the limit of %d lines and values", maxValues), "split it among several brokers")
+	}
 	// Pages and word processors put no-break spaces in indentation.
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text.Decode(content), "\u00a0", " ")))
 	var root *yaml.Node
@@ -112,6 +100,7 @@ func (d *document) parse(content []byte) (*yaml.Node, error) {
 			return nil, d.wrong(node.Content[0].Line, "a second YAML document starts here", "remove the --- line above it")
 		default:
 			root = node.Content[0]
+			moveValuesToTheirKeys(root)
 		}
 	}
 }
@@ -120,76 +109,82 @@ func (d *document) wrong(line int, problem, cure string) error {
 	return fault.Usage(fmt.Sprintf("%s:%d: %s", d.name, line, problem), cure)
 }
 
-func (d *document) resolve(node *yaml.Node) (*yaml.Node, error) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+// moveValuesToTheirKeys gives each value the line of its key, which a struct does not keep.
+func moveValuesToTheirKeys(node *yaml.Node) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			if child.Alias != nil && child.Alias.Kind == yaml.ScalarNode {
+				*child = *child.Alias
+			}
+			child.Line, child.Column = node.Content[i-1].Line, node.Content[i-1].Column
+		}
+		moveValuesToTheirKeys(child)
 	}
-	if d.budget -= 1 + len(node.Value)/16; d.budget < 0 {
-		return nil, d.wrong(node.Line, "aliases expand too far", "use fewer of them")
-	}
-	return node, nil
 }
 
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
-
-// entries lists a mapping, followed by what its merge key (<<) adds.
-func (d *document) entries(node *yaml.Node, what string) ([]entry, error) {
-	var entries []entry
+// load has the library resolve a mapping's merges, aliases and duplicates, and explains a refusal.
+func load[T any](d *document, node *yaml.Node, what string, into *T) error {
+	if node = cmp.Or(node.Alias, node); node.Kind != yaml.MappingNode && !isNull(node) {
+		return d.wrong(node.Line, what+" must be a mapping", "write it as indented `name: value` lines, with a space after each colon")
+	}
+	err := node.Load(into, yaml.WithPlugin(loaderlimits.New(loaderlimits.AliasFunc(func(int, int) error { return d.spend(node, 1) }))))
+	if err == nil || d.budget < 0 {
+		return d.spend(node, 0)
+	}
 	lines := map[string]int{}
-	const maxMerges = 16
-	for pending, merges := []*yaml.Node{node}, 0; len(pending) > 0; pending, merges = pending[1:], merges+1 {
-		mapping, err := d.resolve(pending[0])
-		switch {
-		case err != nil:
-			return nil, err
-		case merges > maxMerges:
-			return nil, d.wrong(mapping.Line, "merge keys go too deep", "use fewer of them")
-		case mapping.Kind != yaml.MappingNode && !isNull(mapping):
-			return nil, d.wrong(mapping.Line, what+" must be a mapping", "write it as indented `name: value` lines, with a space after each colon")
+	for pair := range slices.Chunk(node.Content, 2) {
+		if first, seen := lines[pair[0].Value]; seen {
+			return d.wrong(pair[0].Line, fmt.Sprintf("%s is already set on line %d", text.Quoted(pair[0].Value), first), "remove one of the two")
 		}
-		for pair := range slices.Chunk(mapping.Content, 2) {
-			content, err := d.resolve(pair[1])
-			key, line := pair[0].Value, pair[0].Line
-			switch first, seen := lines[key]; {
-			case err != nil:
-				return nil, err
-			case key == "<<" && content.Kind == yaml.SequenceNode:
-				pending = append(pending, content.Content...)
-			case key == "<<":
-				pending = append(pending, content)
-			case seen && merges == 0:
-				return nil, d.wrong(line, fmt.Sprintf("%s is already set on line %d", text.Quoted(key), first), "remove one of the two")
-			case !seen:
-				lines[key] = line
-				entries = append(entries, entry{key, line, content})
+		lines[pair[0].Value] = pair[0].Line
+	}
+	return d.wrong(node.Line, "a key here is not a name, or its merge keys go too deep or name no mapping", "use plain names, and fewer merge keys")
+}
+
+func (d *document) spend(node *yaml.Node, work int) error {
+	if d.budget -= work; d.budget < 0 {
+		return d.wrong(node.Line, "aliases expand too far", "use fewer of them")
+	}
+	return nil
+}
+
+// readKeys fills keys from a mapping, and notes where each value came from.
+func readKeys[Keys topKeys | targetKeys](d *document, node *yaml.Node, what, owner string, keys *Keys, unknown *map[string]yaml.Node) error {
+	err := load(d, node, what, keys)
+	if names := inOrder(*unknown); err == nil && len(names) > 0 {
+		return d.wrong((*unknown)[names[0]].Line, "unknown setting "+text.Quoted(names[0])+owner, unknownKeyHint(names[0], fileKeys[Keys]()))
+	}
+	for _, f := range fieldsOf(keys) {
+		if err == nil && f.node != nil {
+			f.where, f.base = fmt.Sprintf("%s%s (%s:%d)", f.key, owner, d.name, f.node.Line), d.base
+			err = d.readValue(f)
+		}
+	}
+	return err
+}
+
+func (d *document) readValue(f field) (err error) {
+	var items []string
+	switch {
+	case f.form == "section":
+	case f.node.Kind == yaml.ScalarNode:
+		f.text, err = strings.TrimSpace(f.node.Value), d.spend(f.node, len(f.node.Value)/16)
+	case f.form == "list":
+		items, err = d.scalars(f.node)
+		f.text = "[" + strings.Join(items, ",") + "]"
+	case f.form == "pairs":
+		var nodes map[string]yaml.Node
+		f.pairs, err = map[string][]string{}, load(d, f.node, f.key, &nodes)
+		for name, node := range nodes {
+			if err == nil {
+				f.pairs[name], err = d.scalars(&node)
 			}
 		}
-	}
-	return entries, nil
-}
-
-func (d *document) set(into section, e entry, owner string, known []string) error {
-	if !slices.Contains(known, e.key) {
-		return d.wrong(e.line, "unknown setting "+text.Quoted(e.key)+owner, unknownKeyHint(e.key, known))
-	}
-	if isNull(e.node) {
-		return nil
-	}
-	v := value{where: fmt.Sprintf("%s%s (%s:%d)", e.key, owner, d.name, e.line), base: d.base}
-	var err error
-	switch {
-	case e.node.Kind == yaml.ScalarNode:
-		v.text = strings.TrimSpace(e.node.Value)
-	case e.key == "require_claims":
-		v.claims, err = d.claims(e.node)
-	case e.key == "scopes":
-		var scopes []string
-		scopes, err = d.scalars(e.node)
-		v.text = "[" + strings.Join(scopes, ",") + "]"
 	default:
-		err = v.wrong("must be a single value", "write it on one line, in quotes if it starts with [ or {")
+		err = f.wrong("must be a single value", "write it on one line, in quotes if it starts with [ or {")
 	}
-	into[e.key] = v
 	return err
 }
 
@@ -197,9 +192,9 @@ func unknownKeyHint(key string, known []string) string {
 	switch closest := text.Closest(key, known); {
 	case slices.Contains([]string{"subject_token", "static_token", "client_secret"}, key):
 		return fmt.Sprintf("a secret is never a setting: did you mean %q?", key+"_file")
-	case slices.Contains(Keys, key):
+	case slices.Contains(Keys(), key):
 		return "it belongs at the top level: check the indentation"
-	case slices.Contains(TargetKeys, key):
+	case slices.Contains(TargetKeys(), key):
 		return "it belongs under a target: check the indentation"
 	case closest != "":
 		return fmt.Sprintf("did you mean %q?", closest)
@@ -207,30 +202,16 @@ func unknownKeyHint(key string, known []string) string {
 	return "the settings here are: " + strings.Join(known, ", ")
 }
 
-func (d *document) claims(node *yaml.Node) (map[string][]string, error) {
-	entries, err := d.entries(node, "require_claims")
-	if err != nil {
-		return nil, err
-	}
-	claims := map[string][]string{}
-	for _, e := range entries {
-		if claims[e.key], err = d.scalars(e.node); err != nil {
-			return nil, err
-		}
-	}
-	return claims, nil
-}
-
 // scalars reads one value or a list of them.
 func (d *document) scalars(node *yaml.Node) ([]string, error) {
 	items := []*yaml.Node{node}
-	if node.Kind == yaml.SequenceNode {
+	if node = cmp.Or(node.Alias, node); node.Kind == yaml.SequenceNode {
 		items = node.Content
 	}
 	var values []string
 	for _, item := range items {
-		item, err := d.resolve(item)
-		if err != nil {
+		item = cmp.Or(item.Alias, item)
+		if err := d.spend(item, 1+len(item.Value)/16); err != nil {
 			return nil, err
 		}
 		if item.Kind != yaml.ScalarNode || isNull(item) {

@@ -44,8 +44,8 @@ targets:
 		{generic, "", "api", "6e949e870d2692c9c5d4e85d"},
 		{generic, "", "empty", "a2c42ae4ae3d44684bb876cb"},
 	} {
-		target, err := mustLoad(t, c.yaml, c.variable).Target(c.target)
-		if got := target.Fingerprint(); err != nil || got != c.want {
+		target, err := mustLoad(t, c.yaml, c.variable).Select([]string{c.target})
+		if got := target[0].Fingerprint(); err != nil || got != c.want {
 			t.Errorf("%s with %.30q: got %s, %v; want %s", c.target, c.variable, got, err, c.want)
 		}
 	}

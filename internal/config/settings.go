@@ -1,15 +1,15 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"unicode"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -18,63 +18,78 @@ import (
 type Sources struct {
 	// DirFlag and FileFlag are --dir and --config.
 	DirFlag, FileFlag string
-	Environ           []string
+	// Inherit reads the variables of this process. Otherwise Environ has them.
+	Inherit bool
+	Environ []string
 }
 
 // Settings are read but not yet checked: enough for a command that only talks
 // to a running broker.
 type Settings struct {
-	file         string
-	top          section
-	subjectToken exchange.Secret
-	names        []string
-	targets      map[string]section
+	file    string
+	top     topKeys
+	names   []string
+	targets map[string]*targetKeys
 }
-
-type section map[string]value
 
 // A value is one setting as it was written.
 type value struct {
 	// where names the setting and its place: "url of target a (x.yaml:4)", or a variable.
 	where string
 	// base is the folder that a relative path starts from.
-	base   string
-	text   string
-	claims map[string][]string
+	base  string
+	text  string
+	pairs map[string][]string
+	node  *yaml.Node
+}
+
+// UnmarshalYAML keeps the node, which is judged once its key is known.
+func (v *value) UnmarshalYAML(node *yaml.Node) error {
+	v.node = node
+	return nil
+}
+
+// Decode takes a variable from envconfig. It never fails, because envconfig would print the value.
+func (v *value) Decode(content string) error {
+	if content = tidy(content); content != "" {
+		*v = value{text: content}
+	}
+	return nil
 }
 
 // Read gathers the settings. It fails on unknown names and bad syntax.
 func Read(sources Sources) (*Settings, error) {
-	s := &Settings{top: section{}, targets: map[string]section{}}
+	s := &Settings{targets: map[string]*targetKeys{}}
+	if sources.Inherit {
+		sources.Environ = os.Environ()
+	}
 	variables := ownVariables(sources.Environ)
 	file := value{where: "--config", text: sources.FileFlag}
 	if file.text == "" {
-		file = variables[configVariable]
+		file = value{where: configVariable, text: tidy(variables[configVariable])}
 	}
 	if file.text != "" {
 		if err := s.readFile(file); err != nil {
 			return nil, err
 		}
 	}
-	if err := s.readVariables(variables); err != nil {
-		return nil, err
-	}
+	err := s.readVariables(variables, sources.Inherit)
 	if sources.DirFlag != "" {
-		s.top["dir"] = value{where: "--dir", text: sources.DirFlag}
+		s.top.Dir = value{where: "--dir", text: sources.DirFlag}
 	}
-	return s, nil
+	return s, err
 }
 
 // OnlyLocateBroker reports whether the caller is content with any broker in Dir.
-// One who names an account, or a file that turns out empty, is not.
+// A caller who names an account, or a settings file without dir, wants its own.
 func (s *Settings) OnlyLocateBroker() bool {
-	return len(s.names) == 0 && s.subjectToken.Reveal() == "" && s.top["subject_token_file"].text == "" &&
-		s.top["issuer_url"].text == "" && (s.file == "" || s.top["dir"].base != "")
+	return len(s.names) == 0 && s.top.SubjectToken.text == "" && s.top.SubjectTokenFile.text == "" &&
+		s.top.IssuerURL.text == "" && (s.file == "" || s.top.Dir.base != "")
 }
 
 // Dir is the broker's folder, as an absolute path.
 func (s *Settings) Dir() (string, error) {
-	if dir := s.top["dir"]; dir.text != "" {
+	if dir := s.top.Dir; dir.text != "" {
 		return dir.path()
 	}
 	return client.DefaultDir()
@@ -96,7 +111,7 @@ func (s *Settings) setTargets(where string, names []string) error {
 		}
 		seen[variablePart(name)] = name
 		if s.targets[name] == nil {
-			s.targets[name] = section{}
+			s.targets[name] = new(targetKeys)
 		}
 	}
 	s.names = names
@@ -113,6 +128,9 @@ func (v value) wrong(problem, cure string) error { return fault.Usage(v.where+" 
 
 func (v value) path() (string, error) {
 	path := v.text
+	if path == "" {
+		return "", nil
+	}
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		home, err := os.UserHomeDir()
 		if err != nil {
@@ -128,7 +146,7 @@ func (v value) path() (string, error) {
 		return "", v.wrong("holds what looks like a token, not a path", "put the token in a file, and give that file's path")
 	}
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(cmp.Or(v.base, "."), path)
+		path = filepath.Join(v.base, path)
 	}
 	return filepath.Abs(path)
 }

@@ -15,47 +15,47 @@ import (
 // none turns off a parameter that has a default.
 const none = "none"
 
-func (c *checker) target(name string, s section, shared Target) Target {
+func (c *checker) target(name string, s *targetKeys, shared Target) Target {
 	var t Target
-	if s["static_token_file"].text != "" {
-		c.unset(s, "has no effect with static_token_file, which makes no exchange", "remove one of the two",
-			"audience", "scopes", "token", "require_claims", "resource", "requested_token_type", "subject_token_file")
-		t = Target{Static: true, Credential: c.credential(s, "static_token_file")}
+	if s.StaticTokenFile.text != "" {
+		c.unset("has no effect with static_token_file, which makes no exchange", "remove one of the two",
+			s.Audience, s.Scopes, s.Token, s.RequireClaims, s.Resource, s.RequestedTokenType, s.SubjectTokenFile)
+		t = Target{Static: true, Credential: c.credential("static_token_file", s.StaticTokenFile)}
 	} else {
 		t = c.exchangingTarget(name, s, shared)
 	}
 	t.Name = name
-	t.Provider = providers.Infer(cmp.Or(c.oneOf(s["provider"], providers.Names()...), name))
-	t.CA = c.certificates(s["ca_file"])
-	t.ProxyAddr = c.proxyAddress(s["proxy_addr"])
-	t.URL = c.serviceURL(s["url"], t, c.boolean(s["allow_http"]))
+	t.Provider = providers.Infer(cmp.Or(c.oneOf(s.Provider, providers.Names()...), name))
+	t.CA = c.certificates(s.CAFile)
+	t.ProxyAddr = c.proxyAddress(s.ProxyAddr)
+	t.URL = c.serviceURL(s.URL, t, c.boolean(s.AllowHTTP))
 	switch {
 	case t.ProxyAddr != "" && t.Provider.Key == nil:
-		c.fail(s["proxy_addr"].wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
+		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
 	case t.ProxyAddr != "" && t.URL == "":
-		c.fail(s["proxy_addr"].wrong("is set without url", "set url to the service that the proxy leads to"))
+		c.fail(s.ProxyAddr.wrong("is set without url", "set url to the service that the proxy leads to"))
 	}
 	return t
 }
 
-func (c *checker) exchangingTarget(name string, s section, t Target) Target {
-	if s["subject_token_file"].text != "" {
-		t.Credential = c.credential(s, "subject_token_file")
+func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target {
+	if s.SubjectTokenFile.text != "" {
+		t.Credential = c.credential("subject_token_file", s.SubjectTokenFile)
 	}
 	e := &t.Exchange
-	e.Audience = cmp.Or(c.word(s["audience"]), name)
-	e.Scopes = c.scopes(s["scopes"])
-	e.Token = exchange.TokenKind(c.oneOf(s["token"], "id", "access"))
-	e.RequireClaims = c.claims(s["require_claims"])
-	e.Resource = c.word(s["resource"])
-	e.RequestedTokenType = c.tokenType(s["requested_token_type"])
+	e.Audience = cmp.Or(c.word(s.Audience), name)
+	e.Scopes = c.scopes(s.Scopes)
+	e.Token = exchange.TokenKind(c.oneOf(s.Token, "id", "access"))
+	e.RequireClaims = c.claims(s.RequireClaims)
+	e.Resource = c.word(s.Resource)
+	e.RequestedTokenType = c.tokenType(s.RequestedTokenType)
 
 	if e.Kind == exchange.Kanidm {
 		e.Token = cmp.Or(e.Token, exchange.IDToken)
 		c.checkForKanidm(name, s, e)
 	} else if e.Token = cmp.Or(e.Token, exchange.AccessToken); e.Audience == none {
 		if e.Audience = ""; e.Resource == "" && e.ClientID == "" {
-			c.fail(s["audience"].wrong("is none, so nothing says whom the token must be for", "set resource or client_id"))
+			c.fail(s.Audience.wrong("is none, so nothing says whom the token must be for", "set resource or client_id"))
 		}
 	}
 	switch {
@@ -69,20 +69,20 @@ func (c *checker) exchangingTarget(name string, s section, t Target) Target {
 	return t
 }
 
-func (c *checker) checkForKanidm(name string, s section, e *exchange.Config) {
+func (c *checker) checkForKanidm(name string, s *targetKeys, e *exchange.Config) {
 	// Kanidm finds a client by any case, then compares the audience with its lower-case name.
 	e.Audience = strings.ToLower(e.Audience)
 	const letters = "abcdefghijklmnopqrstuvwxyz"
 	switch {
 	case strings.IndexAny(e.Audience, letters) != 0 || strings.Trim(e.Audience, letters+"0123456789-_.") != "" || len(e.Audience) > 64:
-		c.fail(fault.Usage(cmp.Or(s["audience"].where, "the audience of target "+name)+" cannot be the name of a Kanidm client",
+		c.fail(fault.Usage(cmp.Or(s.Audience.where, "the audience of target "+name)+" cannot be the name of a Kanidm client",
 			"set audience to a name from `kanidm system oauth2 list`"))
 	case len(e.Scopes) == 0:
-		c.fail(s["scopes"].wrong("is empty, and Kanidm needs a scope", "remove it to get `openid groups`"))
+		c.fail(s.Scopes.wrong("is empty, and Kanidm needs a scope", "remove it to get `openid groups`"))
 	case e.Token == exchange.IDToken && !slices.Contains(e.Scopes, "openid"):
-		c.fail(s["scopes"].wrong("lacks openid, without which Kanidm issues no ID token", "add openid, or set token to access"))
+		c.fail(s.Scopes.wrong("lacks openid, without which Kanidm issues no ID token", "add openid, or set token to access"))
 	case e.RequestedTokenType != "" && !strings.HasSuffix(e.RequestedTokenType, ":access_token"):
-		c.fail(s["requested_token_type"].wrong("is refused by Kanidm", "remove it; token picks the ID or the access token"))
+		c.fail(s.RequestedTokenType.wrong("is refused by Kanidm", "remove it; token picks the ID or the access token"))
 	}
 }
 
@@ -103,7 +103,7 @@ func (c *checker) scopes(v value) []string {
 // claims takes a YAML mapping, or the `a=x,b=y` that fits a variable.
 func (c *checker) claims(v value) map[string][]string {
 	const cure = "write `require_claims: {name: value}`, or name=value,name=value in a variable"
-	claims := v.claims
+	claims := v.pairs
 	if v.text != "" {
 		claims = map[string][]string{}
 		v.text = strings.NewReplacer(" = ", "=", ": ", "=", "{", "", "}", "").Replace(v.text)

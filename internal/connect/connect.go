@@ -12,10 +12,12 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/source"
-	"github.com/tokenbroker/tokenbroker/internal/standalone"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
@@ -30,7 +32,7 @@ func (f *Flags) Settings() (*config.Settings, error) {
 	if f.SocketOnly {
 		return config.Read(config.Sources{DirFlag: cmp.Or(f.Dir, os.Getenv(config.Prefix+"DIR"))})
 	}
-	return config.Read(config.Sources{DirFlag: f.Dir, FileFlag: f.Config, Environ: os.Environ()})
+	return config.Read(config.Sources{DirFlag: f.Dir, FileFlag: f.Config, Inherit: true})
 }
 
 // Socket is for commands that mean nothing without a running broker.
@@ -76,7 +78,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 	if err != nil {
 		return Connection{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 900*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
 	defer cancel()
 	if served, err := socket.Targets(ctx); err == nil {
 		if targets, same := inOwnOrder(served, own); same && slices.Equal(targets, served) {
@@ -85,7 +87,8 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 			return Connection{Broker: reordered{socket, targets}, Dir: dir, Config: own, Running: true}, nil
 		}
 	}
-	return Connection{Broker: standalone.New(own), Dir: dir, Config: own}, nil
+	local, err := engine.OnDisk(own)
+	return Connection{Broker: alone{local}, Dir: dir, Config: own}, err
 }
 
 // inOwnOrder reports whether a broker serves exactly the caller's targets, and
@@ -146,4 +149,31 @@ func Executable() string {
 		self, _ = filepath.EvalSymlinks(self)
 	}
 	return cmp.Or(self, "tokenbroker")
+}
+
+// An alone is an engine inside the command, which answers as a running broker would.
+type alone struct{ *engine.Engine }
+
+// Targets also stores the CA files where tools can read them.
+func (a alone) Targets(context.Context) (targets []client.Target, err error) {
+	for _, t := range a.Config.Targets {
+		described := t.Describe()
+		if t.ProxyAddr != "" {
+			described.URL, described.Upstream = "", t.URL
+		} else if len(t.CA) > 0 {
+			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", t.CA); err != nil {
+				return nil, err
+			}
+		}
+		targets = append(targets, described)
+	}
+	return targets, nil
+}
+
+func (a alone) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
+	if target, err := a.Config.Select([]string{name}); err == nil && target[0].ProxyAddr != "" {
+		return client.Token{}, fault.NeedsProxy(name)
+	}
+	token, err := a.Engine.Token(ctx, name, minTTL)
+	return source.Deliver(token), err
 }

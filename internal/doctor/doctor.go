@@ -25,9 +25,10 @@ const (
 	Skip = "skip"
 )
 
-// A Patient is one target to examine.
-type Patient struct {
-	Source *source.Source
+// A Target is one target to examine.
+type Target struct {
+	Settings config.Target
+	Source   source.Source
 	// Fetch gets a token with a new exchange.
 	Fetch func(context.Context) (exchange.Token, error)
 }
@@ -39,14 +40,14 @@ func BadSettings(err error) client.Report {
 	return client.Report{Checks: e.checks}
 }
 
-// Examine checks the patients side by side, and reports them in order.
-func Examine(ctx context.Context, settings *config.Config, patients []Patient) client.Report {
+// Examine checks the targets side by side, and reports them in order.
+func Examine(ctx context.Context, settings *config.Config, targets []Target) client.Report {
 	const atOnce = 32
-	examinations := make([]*examination, len(patients))
+	examinations := make([]*examination, len(targets))
 	turns := make(chan struct{}, atOnce)
 	var running sync.WaitGroup
-	for i, patient := range patients {
-		examinations[i] = &examination{Patient: patient, target: patient.Source.Target}
+	for i, target := range targets {
+		examinations[i] = &examination{Target: target, target: target.Settings}
 		turns <- struct{}{}
 		running.Go(func() {
 			defer func() { <-turns }()
@@ -70,7 +71,7 @@ func Examine(ctx context.Context, settings *config.Config, patients []Patient) c
 }
 
 type examination struct {
-	Patient
+	Target
 	target  config.Target
 	secrets []string
 	checks  []client.Check
@@ -79,13 +80,14 @@ type examination struct {
 // run goes on past a failure wherever later links can still be judged.
 func (e *examination) run(ctx context.Context) {
 	usable := e.checkSecret()
-	if !e.target.Static && !e.checkIssuer(ctx) {
+	issuer, remote := e.Source.(source.Remote)
+	if remote && !e.checkIssuer(ctx, issuer) {
 		usable = false
 	}
 	var token exchange.Token
 	if usable {
 		token, usable = e.checkToken(ctx)
-	} else if !e.target.Static {
+	} else if remote {
 		e.add("exchange", Skip, "needs the links above", "")
 	}
 	e.checkService(ctx, token, usable)

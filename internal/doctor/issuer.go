@@ -46,7 +46,7 @@ func (e *examination) checkSecret() bool {
 	if info.ReadWrite {
 		e.add(name, Warn, "it has write access to Kanidm, which an exchange does not need", "replace it with one made without --readwrite")
 	}
-	if e.target.Static && e.target.ProxyAddr == "" {
+	if e.target.HandsOutSecret() {
 		e.add(name, Warn, source.HandedOut, source.HandedOutHint)
 	}
 	return true
@@ -65,8 +65,8 @@ func (e *examination) checkExpiry(name string, info apitoken.Info) {
 }
 
 // checkIssuer reports whether an exchange is worth trying.
-func (e *examination) checkIssuer(ctx context.Context) bool {
-	info, err := e.Source.Exchanger.Discover(ctx)
+func (e *examination) checkIssuer(ctx context.Context, issuer source.Remote) bool {
+	info, err := issuer.Discover(ctx)
 	if !info.Answered {
 		e.fail("issuer-connection", err)
 		return false
@@ -111,7 +111,7 @@ func (e *examination) checkToken(ctx context.Context) (exchange.Token, bool) {
 		return token, false
 	}
 	e.secrets = append(e.secrets, token.Value.Reveal())
-	if e.target.Static {
+	if token.ExpiresAt.IsZero() {
 		return token, true
 	}
 	lifetime := token.Lifetime().Round(time.Second)

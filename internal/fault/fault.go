@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -85,10 +86,7 @@ func ExitCode(code client.Code) int { return max(kinds[code].exit, 1) }
 
 // HTTPStatus is the status with which the socket reports a kind.
 func HTTPStatus(code client.Code) int {
-	if kind, ok := kinds[code]; ok {
-		return kind.status
-	}
-	return http.StatusInternalServerError
+	return cmp.Or(kinds[code].status, http.StatusInternalServerError)
 }
 
 // NeedsProxy is the error for a proxied target, whose credential is never released.

@@ -33,6 +33,7 @@ func (o *Owner) Install(source string) error {
 	// Each link appears in one step: a runner that found none would start the real tofu bare.
 	for _, name := range WrapperNames {
 		temp := filepath.Join(folder, tempPrefix+"0"+name)
+		_ = os.Remove(temp) // An attempt that failed may have left it.
 		if err := os.Symlink(filepath.Base(o.Binary()), temp); err != nil {
 			return err
 		}

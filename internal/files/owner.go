@@ -71,7 +71,7 @@ func RemoveAbandoned(pattern string) {
 	}
 }
 
-// RemoveTokensExcept removes what a killed broker left for targets that are gone.
+// RemoveTokensExcept removes the token files, but for those of the given targets.
 func (o *Owner) RemoveTokensExcept(targets []string) {
 	entries, _ := os.ReadDir(o.join("tokens"))
 	for _, entry := range entries {

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -52,13 +53,13 @@ func Notify(c chan<- os.Signal, signals ...os.Signal) {
 // windDownLimit bounds the wait for what a killed command left running.
 const windDownLimit = 5 * time.Minute
 
-// Run passes signals on to the command and returns how it ended.
+// Run passes signals on to the command and returns how it ended, as an Exit.
 //
 // Each signal must arrive once, because OpenTofu takes a second interrupt as an
 // order to stop without saving its state. A terminal signals the whole process
 // group, and so do some CI runners. With a terminal, the command stays in our
 // group, as job control needs; without one, it gets a group of its own.
-func Run(args, environ []string) (syscall.WaitStatus, error) {
+func Run(args, environ []string) error {
 	signals := make(chan os.Signal, 8)
 	Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	defer signal.Stop(signals)
@@ -69,7 +70,7 @@ func Run(args, environ []string) (syscall.WaitStatus, error) {
 	cmd.SysProcAttr = attributes(!hasTerminal)
 	adoptOrphans()
 	if err := cmd.Start(); err != nil {
-		return 0, &StartError{err}
+		return &StartError{err}
 	}
 
 	var status syscall.WaitStatus
@@ -83,7 +84,7 @@ func Run(args, environ []string) (syscall.WaitStatus, error) {
 			if err == nil && status.Signaled() {
 				windDown(cmd.Process.Pid, hasTerminal, status.Signal(), signals)
 			}
-			return status, err
+			return cmp.Or[error](err, Exit{status.ExitStatus(), status.Signal()})
 		}
 	}
 }

@@ -2,7 +2,8 @@ package process
 
 import "golang.org/x/sys/unix"
 
-func denyInspection() error {
+// Harden forbids core dumps and tracing.
+func Harden() error {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_CORE, &limit); err != nil {
 		return err

@@ -78,7 +78,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	token, err := p.config.Credential(r.Context())
 	if err != nil {
-		p.refuse(w, r, noCredential(p.config.Target.Name, err))
+		p.refuse(w, r, noCredential(err))
 		return
 	}
 	call := &call{Proxy: p, token: token}

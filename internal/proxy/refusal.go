@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -41,8 +40,8 @@ func Unauthenticated(message, hint string) *Refusal {
 }
 
 // noCredential is never a 401: git and kubectl would blame the key and hide the cause.
-func noCredential(target string, err error) *Refusal {
-	failure := fault.From(fmt.Errorf("target %s: %w", target, err))
+func noCredential(err error) *Refusal {
+	failure := fault.From(err)
 	r := &Refusal{http.StatusBadGateway, grpcUnauthenticated, failure.Code, failure.Message, failure.Hint}
 	switch failure.Code {
 	case client.CredentialRejected, client.TokenInvalid:

@@ -5,15 +5,14 @@ import (
 	"crypto/subtle"
 	"crypto/tls"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -25,33 +24,42 @@ type loopbackProxy struct {
 	listener net.Listener
 	url      url.URL
 	handler  *proxy.Proxy
-	log      *slog.Logger
 }
 
-// listenForProxy binds the target's proxy_addr, and fills in who may use the proxy and where.
-func listenForProxy(ctx context.Context, dir files.Dir, c proxy.Config) (*loopbackProxy, error) {
-	identity, err := loadIdentity(dir, c.Target)
+// listenForProxy binds the target's proxy_addr.
+func (s *Sidecar) listenForProxy(target config.Target) (*loopbackProxy, error) {
+	identity, err := loadIdentity(s.owner.Dir, target)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Target.ProxyAddr)
+	listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", target.ProxyAddr)
 	if err != nil {
-		return nil, cannotListen("proxy_addr of target "+c.Target.Name, err)
+		return nil, cannotListen("proxy_addr of target "+target.Name, err)
 	}
-	p := &loopbackProxy{proxyIdentity: identity, target: c.Target, listener: listener, url: url.URL{Scheme: "http", Host: listener.Addr().String()}, log: c.Log}
+	p := &loopbackProxy{proxyIdentity: identity, target: target, listener: listener, url: url.URL{Scheme: "http", Host: listener.Addr().String()}}
 	if identity.Certificate != nil {
 		p.url.Scheme = "https"
 	}
-	c.URL, c.Authenticate = p.url.String(), p.authenticate
-	if p.handler, err = proxy.New(c); err != nil {
+	p.handler, err = proxy.New(proxy.Config{
+		Target: target, URL: p.url.String(), Authenticate: p.authenticate, Log: s.Log,
+		Credential: func(ctx context.Context) (exchange.Token, error) {
+			token, err := s.engine.Token(ctx, target.Name, 0)
+			if err == nil {
+				s.engine.Audit(target.Name, token, engine.Caller{UID: -1, Via: "proxy"})
+			}
+			return token, err
+		},
+		Rejected: func(token exchange.Token) { s.engine.Rejected(target.Name, token) },
+		Count:    func(status int) { s.engine.Metrics.CountProxied(target.Name, status) },
+	})
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
+	s.Log.Info("proxying", "target", target.Name, "address", p.url.String(), "upstream", target.URL)
 	return p, nil
 }
 
-// serve blocks until ctx ends.
-func (p *loopbackProxy) serve(ctx context.Context) error {
-	defer p.handler.Close()
+func (p *loopbackProxy) newServer() *http.Server {
 	server := &http.Server{Handler: p.handler, Protocols: new(http.Protocols), IdleTimeout: 2 * time.Minute}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(p.Certificate != nil)
@@ -59,7 +67,7 @@ func (p *loopbackProxy) serve(ctx context.Context) error {
 	if p.Certificate != nil {
 		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*p.Certificate}, MinVersion: tls.VersionTLS12}
 	}
-	return listen.Serve(ctx, server, p.listener, p.log)
+	return server
 }
 
 func (p *loopbackProxy) authenticate(r *http.Request) *proxy.Refusal {

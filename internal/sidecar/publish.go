@@ -1,11 +1,15 @@
 package sidecar
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
 	"log/slog"
-	"maps"
-	"slices"
+	"os"
 	"sync"
 
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
@@ -14,56 +18,61 @@ import (
 type publisher struct {
 	log     *slog.Logger
 	mu      sync.Mutex
-	pending map[string]failedWrite
-}
-
-type failedWrite struct {
-	write func() error
-	err   error
-}
-
-func newPublisher(log *slog.Logger) *publisher {
-	return &publisher{log: log, pending: map[string]failedWrite{}}
+	pending map[string]func() error
 }
 
 // publish runs write, which replaces any pending one for path.
 func (p *publisher) publish(path string, write func() error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.attempt(path, write)
+	_ = p.attempt(path, write)
 }
 
-func (p *publisher) attempt(path string, write func() error) {
+func (p *publisher) attempt(path string, write func() error) error {
 	_, failedBefore := p.pending[path]
 	err := write()
 	if err == nil {
 		delete(p.pending, path)
-		return
+		return nil
 	}
-	p.pending[path] = failedWrite{write, err}
+	p.pending[path] = write
 	if !failedBefore {
 		p.log.Error("cannot write a file; retrying", "path", path, "cause", err.Error(), "hint", volumeHint)
 	}
+	return err
 }
 
 const volumeHint = "make room in dir, or raise the volume's sizeLimit"
 
-func (p *publisher) retry() {
+// retry returns the error of a file that is still to be written, or nil.
+func (p *publisher) retry() (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for path, failed := range p.pending {
-		p.attempt(path, failed.write)
+	for path, write := range p.pending {
+		err = cmp.Or(err, p.attempt(path, write))
 	}
+	return err
 }
 
-// failure is the error of a file that is still to be written, or nil.
-func (p *publisher) failure() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.pending) == 0 {
-		return nil
+// publishToken writes or removes the file of a target without a proxy.
+func (s *Sidecar) publishToken(name string, token exchange.Token) {
+	path := s.owner.Token(name)
+	if s.proxies[name] != nil {
+		return
 	}
-	return p.pending[slices.Min(slices.Collect(maps.Keys(p.pending)))].err
+	s.publisher.publish(path, func() (err error) {
+		if token.Value.Reveal() != "" {
+			if err = s.owner.WriteSecret(path, []byte(token.Value.Reveal())); err == nil {
+				s.engine.Audit(name, token, engine.Caller{UID: os.Geteuid(), Via: "file"})
+				return nil
+			}
+		}
+		// After a failed write no file is better than the old one, which nothing would remove when its token died.
+		if failure := os.Remove(path); !errors.Is(failure, fs.ErrNotExist) {
+			err = cmp.Or(err, failure)
+		}
+		return err
+	})
 }
 
 func (s *Sidecar) publishFile(path string, content []byte, write func(string, []byte) error) {
@@ -73,17 +82,17 @@ func (s *Sidecar) publishFile(path string, content []byte, write func(string, []
 // publishSetUp writes what does not depend on the issuer.
 func (s *Sidecar) publishSetUp() {
 	roots := map[string][]byte{}
-	for _, name := range s.Config.Names() {
-		t := s.targets[name]
+	for _, t := range s.Config.Targets {
 		described, ca := t.Describe(), t.CA
-		if t.proxy != nil {
-			described.URL, described.Upstream, ca = t.proxy.url.String(), t.URL, t.proxy.CA
-			for path, content := range t.proxy.Files {
+		if p := s.proxies[t.Name]; p != nil {
+			s.publishFile(s.owner.Token(t.Name), []byte(p.Key), s.owner.WriteSecret)
+			described.URL, described.Upstream, ca = p.url.String(), t.URL, p.CA
+			for path, content := range p.Files {
 				s.publishFile(path, content, s.owner.WriteSecret)
 			}
 		}
 		if len(ca) > 0 {
-			described.CAFile = s.owner.CA(name)
+			described.CAFile = s.owner.CA(t.Name)
 			roots[described.CAFile] = ca
 			s.publishFile(described.CAFile, ca, s.owner.WritePublic)
 		}

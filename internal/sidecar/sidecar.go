@@ -1,37 +1,34 @@
-// Package sidecar is the running broker: it joins the token cache to the
-// socket, the files, the proxies, the metrics and the log.
+// Package sidecar is the running broker: it joins the engine to the folder,
+// the socket and the loopback proxies.
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
+	"maps"
 	"net"
 	"net/http"
-	"sync"
+	"slices"
+	"sync/atomic"
+	"time"
 
-	"github.com/tokenbroker/tokenbroker/broker"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/metrics"
-	"github.com/tokenbroker/tokenbroker/internal/server"
-	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // Options set up a Sidecar.
 type Options struct {
-	Config *config.Config
-	Log    *slog.Logger
+	engine.Options
 	// Executable is the path of this program.
 	Executable string
-	Version    string
-	// QuietStart leaves failures before ready out of the log, for a caller that prints them itself.
-	QuietStart bool
 }
 
 // A Sidecar is a running broker.
@@ -39,21 +36,20 @@ type Sidecar struct {
 	Options
 	owner      *files.Owner
 	publisher  *publisher
-	issuer     *source.Issuer
-	broker     *broker.Broker
-	metrics    *metrics.Metrics
-	targets    map[string]*target
+	engine     *engine.Engine
+	proxies    map[string]*loopbackProxy
 	described  []client.Target
 	kubeconfig []byte
 
-	ready     chan struct{}
-	doctoring chan struct{}
-	tasks     sync.WaitGroup
-	ctx       context.Context
-	stop      context.CancelCauseFunc
+	// ready is closed when isReady becomes true.
+	ready   chan struct{}
+	isReady atomic.Bool
+	// tasks ends ctx when one of them fails.
+	tasks *errgroup.Group
+	ctx   context.Context
+	// Stop begins the shutdown.
+	Stop context.CancelFunc
 }
-
-var errStopped = errors.New("stopped")
 
 // Start takes the folder, listens, and returns before any token has been
 // fetched. The Sidecar runs until ctx ends or Stop; either way, call Wait.
@@ -65,100 +61,120 @@ func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	} else if err != nil {
 		return nil, fault.Usage("cannot use dir: "+err.Error(), "set dir to a folder of its own that this user may write to")
 	}
-	owner.RemoveTokensExcept(c.Names())
 	s := &Sidecar{
-		Options: options, owner: owner, publisher: newPublisher(options.Log),
-		issuer: source.NewIssuer(c.IssuerCA), metrics: metrics.New(options.Version), targets: map[string]*target{},
-		ready: make(chan struct{}), doctoring: make(chan struct{}, 1),
+		Options: options, owner: owner, publisher: &publisher{log: options.Log, pending: map[string]func() error{}},
+		proxies: map[string]*loopbackProxy{}, ready: make(chan struct{}),
 	}
-	s.ctx, s.stop = context.WithCancelCause(ctx)
+	ctx, s.Stop = context.WithCancel(ctx)
+	s.tasks, s.ctx = errgroup.WithContext(ctx)
 	if err := s.start(); err != nil {
 		s.Stop()
-		_ = s.Wait()
-		return nil, err
+		return nil, cmp.Or(err, s.Wait())
 	}
 	return s, nil
 }
 
 func (s *Sidecar) start() (err error) {
-	var listeners []io.Closer
-	defer func() {
-		if err != nil {
-			for _, listener := range listeners {
-				_ = listener.Close()
-			}
-		}
-	}()
-	var servers []func(context.Context) error
+	s.OnToken = s.publishToken
+	if s.engine, err = engine.New(s.Options.Options); err != nil {
+		return err
+	}
+	// Servers wait until the files are written. After a failure here, Start stops them at once.
+	published := make(chan struct{})
+	defer close(published)
 	serve := func(server *http.Server, listener net.Listener) {
-		listeners = append(listeners, listener)
-		servers = append(servers, func(ctx context.Context) error { return listen.Serve(ctx, server, listener, s.Log) })
+		s.tasks.Go(func() error {
+			<-published
+			return listen.Serve(s.ctx, server, listener, s.Log)
+		})
 	}
 
 	socket, err := listen.Socket(s.ctx, s.owner.Socket(), s.Config.SocketGID)
 	if err != nil {
 		return err
 	}
-	serve(server.ForSocket(s), socket)
+	serve(s.newServer(true), socket)
 	if s.Config.MetricsAddr != "" {
 		listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", s.Config.MetricsAddr)
 		if err != nil {
 			return cannotListen("metrics_addr", err)
 		}
 		s.Log.Info("serving metrics", "address", listener.Addr().String())
-		serve(server.ForMetrics(s), listener)
+		serve(s.newServer(false), listener)
 	}
-	sources := map[string]broker.Source{}
-	for _, settings := range s.Config.Targets {
-		t, err := s.newTarget(settings)
+	for _, target := range s.Config.Targets {
+		if target.ProxyAddr == "" {
+			continue
+		}
+		p, err := s.listenForProxy(target)
 		if err != nil {
 			return err
 		}
-		if t.proxy != nil {
-			listeners, servers = append(listeners, t.proxy.listener), append(servers, t.proxy.serve)
-		}
-		s.targets[t.Name], sources[t.Name] = t, t.fetch
+		s.proxies[target.Name] = p
+		serve(p.newServer(), p.listener)
 	}
-	s.broker = broker.New(broker.Config{Sources: sources, OnChange: func(status broker.Status) { s.targets[status.Target].changed(status) }})
+
+	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(s.proxies))) // A broker that was killed leaves its tokens behind.
 
 	// The exchanges are on their way while the files are written.
-	s.tasks.Go(func() { s.broker.Run(s.ctx) })
+	s.tasks.Go(func() error {
+		s.engine.Run(s.ctx)
+		return nil
+	})
 	s.publishSetUp()
-	for _, serve := range servers {
-		s.tasks.Go(func() {
-			if err := serve(s.ctx); err != nil {
-				s.stop(&serverError{err})
-			}
-		})
-	}
 	s.tasks.Go(s.maintain)
-	s.Log.Info("started", "version", s.Version, "dir", s.Config.Dir, "targets", len(s.targets))
+	s.Log.Info("started", "version", s.Version, "dir", s.Config.Dir, "targets", len(s.Config.Targets))
 	return nil
 }
 
-// A serverError tells a failed server from an orderly stop.
-type serverError struct{ error }
+// maintain declares the broker ready, and retries failed writes.
+func (s *Sidecar) maintain() error {
+	// Hundreds of targets take turns, so their first attempts may outlast the wait of a probe.
+	select {
+	case <-s.engine.Attempted():
+	case <-time.After(budget.Attempt):
+	case <-s.ctx.Done():
+	}
+	for tick := time.Tick(time.Second); s.ctx.Err() == nil; {
+		if s.publisher.retry() == nil && !s.isReady.Swap(true) {
+			close(s.ready)
+			s.Log.Info("ready")
+		}
+		select {
+		case <-tick:
+		case <-s.ctx.Done():
+		}
+	}
+	return nil
+}
+
+// Ready waits until the files are written and each target has been tried, or ctx ends.
+func (s *Sidecar) Ready(ctx context.Context) error {
+	select {
+	case <-s.ready:
+	case <-ctx.Done():
+	case <-s.ctx.Done():
+	}
+	if s.isReady.Load() {
+		return nil
+	}
+	if err := s.publisher.retry(); err != nil {
+		return fault.New(client.Internal, "the broker is not ready: "+err.Error(), volumeHint)
+	}
+	return fault.New(client.Internal, "the broker is not ready: its first exchanges are under way", "try again")
+}
 
 func cannotListen(setting string, err error) error {
 	return fault.Usage(fmt.Sprintf("cannot listen on %s: %v", setting, err), "choose a free port, or port 0 for any")
 }
 
-// Stop begins the shutdown.
-func (s *Sidecar) Stop() { s.stop(errStopped) }
-
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.
 func (s *Sidecar) Wait() error {
-	<-s.ctx.Done()
-	s.tasks.Wait()
-	for _, t := range s.targets {
-		if t.proxy == nil {
-			t.withdrawFile()
-		}
+	err := s.tasks.Wait()
+	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(s.proxies)))
+	for _, p := range s.proxies {
+		p.handler.Close()
 	}
 	s.owner.Release()
-	s.issuer.Close()
-	if failure, ok := errors.AsType[*serverError](context.Cause(s.ctx)); ok {
-		return failure.error
-	}
-	return nil
+	return err
 }

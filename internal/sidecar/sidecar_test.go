@@ -22,8 +22,8 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/server"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -48,8 +48,11 @@ func launch(t *testing.T, w *testkit.World, settings ...string) running {
 	t.Helper()
 	r := running{w, client.Client{Dir: w.Dir}, new(testkit.Log)}
 	s, err := sidecar.Start(t.Context(), sidecar.Options{
-		Config: w.Config(settings...), Executable: "/bin/sh", Version: "v0-test",
-		Log: slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		Executable: "/bin/sh",
+		Options: engine.Options{
+			Config: w.Config(settings...), Version: "v0-test",
+			Log: slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		},
 	})
 	testkit.Check(t, err)
 	t.Cleanup(func() {
@@ -116,7 +119,7 @@ func TestMetricsAddressServesNoSecret(t *testing.T) {
 	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(r.log.String())[1]
 	get := func(path string) string { return ask(testkit.Must(net.Dial("tcp", address)), "GET "+path) }
 
-	for _, route := range server.Routes() {
+	for _, route := range sidecar.Routes() {
 		path := strings.Replace(strings.TrimPrefix(route, "GET "), "{target}", "kubernetes", 1)
 		testkit.WantIn(t, get(path), map[bool]string{true: " 404 ", false: " 200 "}[strings.HasPrefix(path, "/v1/")])
 	}

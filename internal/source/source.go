@@ -1,17 +1,16 @@
+// Package source knows where a target's credential comes from. Each kind of source has a file.
 package source
 
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // What both the log and doctor warn of.
@@ -21,81 +20,34 @@ const (
 	HandedOutHint = "set proxy_addr on the target, so that tools get a key instead"
 )
 
-// An Issuer is the connection pool that all targets share. It loads the trusted
-// roots on first use, which a cached or static token never needs.
-type Issuer struct {
-	transport func() *http.Transport
-	used      atomic.Bool
+// A Source yields the credentials of one target.
+type Source interface {
+	// Secrets reads the long-lived secrets anew. It does not touch the network.
+	Secrets() (exchange.Credentials, error)
+	// Fetch gets a credential with secrets that the caller has read.
+	Fetch(context.Context, exchange.Credentials) (exchange.Token, error)
 }
 
-// NewIssuer trusts the system's roots and those in caPEM.
-func NewIssuer(caPEM []byte) *Issuer {
-	return &Issuer{transport: sync.OnceValue(func() *http.Transport { return transport.New(transport.Roots(caPEM)) })}
+// A Remote is a Source that asks an issuer, so that its attempts are worth counting and caching.
+type Remote interface {
+	Source
+	Discover(context.Context) (exchange.IssuerInfo, error)
 }
 
-// RoundTrip implements http.RoundTripper.
-func (i *Issuer) RoundTrip(r *http.Request) (*http.Response, error) {
-	i.used.Store(true)
-	return i.transport().RoundTrip(r)
-}
-
-// Close drops the idle connections.
-func (i *Issuer) Close() {
-	if i.used.Load() {
-		i.transport().CloseIdleConnections()
-	}
-}
-
-// A Source yields the tokens of one target.
-type Source struct {
-	Target config.Target
-	// Exchanger is nil for a static target.
-	Exchanger *exchange.Client
-}
-
-// NewSource does no I/O.
-func NewSource(target config.Target, issuer *Issuer) (*Source, error) {
+// New picks the target's kind of source. It does no I/O.
+func New(target config.Target, issuer http.RoundTripper) (Source, error) {
 	if target.Static {
-		return &Source{Target: target}, nil
+		return file{target.Credential}, nil
 	}
-	exchangeConfig := target.Exchange
-	exchangeConfig.Transport = issuer
-	exchanger, err := exchange.New(exchangeConfig)
-	return &Source{Target: target, Exchanger: exchanger}, err
-}
-
-// Secrets reads the long-lived secrets anew.
-func (s *Source) Secrets() (exchange.Credentials, error) {
-	token, err := Read(s.Target.Credential)
-	if err != nil {
-		return exchange.Credentials{}, err
-	}
-	clientSecret, err := readClientSecret(s.Target.ClientSecret)
-	return exchange.Credentials{SubjectToken: token, ClientSecret: clientSecret}, err
-}
-
-// Fetch reads the secrets and gets a token with them.
-func (s *Source) Fetch(ctx context.Context) (exchange.Token, error) {
-	secrets, err := s.Secrets()
-	if err != nil {
-		return exchange.Token{}, err
-	}
-	return s.FetchWith(ctx, secrets)
-}
-
-// FetchWith gets a token with secrets that the caller has read.
-func (s *Source) FetchWith(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	if s.Exchanger == nil {
-		return exchange.Token{Value: secrets.SubjectToken}, nil
-	}
-	return s.Exchanger.Exchange(ctx, secrets)
+	target.Exchange.Transport = issuer
+	client, err := exchange.New(target.Exchange)
+	return exchanger{client, target.Credential, target.ClientSecret}, err
 }
 
 // Deliver is a token as callers get it.
 func Deliver(token exchange.Token) client.Token {
-	delivered := client.Token{Token: token.Value.Reveal()}
-	delivered.ExpiresAt, delivered.ExpiresIn = Expiry(token)
-	return delivered
+	at, in := Expiry(token)
+	return client.Token{Token: token.Value.Reveal(), ExpiresAt: at, ExpiresIn: in}
 }
 
 // Expiry is when a token ends by the wall clock and the whole seconds until
@@ -108,7 +60,7 @@ func Expiry(token exchange.Token) (time.Time, int64) {
 	return time.Now().Add(remaining).UTC().Truncate(time.Millisecond), max(int64(remaining/time.Second), 1)
 }
 
-// Digest identifies secrets without revealing them.
-func Digest(secrets exchange.Credentials) [sha256.Size]byte {
-	return sha256.Sum256([]byte("tokenbroker\n" + secrets.SubjectToken.Reveal() + "\n" + secrets.ClientSecret.Reveal()))
+// Digest identifies the result of Secrets without revealing it.
+func Digest(secrets exchange.Credentials, err error) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendln(nil, secrets.SubjectToken.Reveal(), secrets.ClientSecret.Reveal(), err))
 }

@@ -2,11 +2,17 @@
 package text
 
 import (
+	"encoding/base64"
 	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode"
+
+	xunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Redacted stands in for a secret.
@@ -73,4 +79,34 @@ func Quoted(s string, secrets ...string) string {
 // header, a git reply or a variable.
 func IsToken(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// Forms lists the ways in which the secrets may stand inside other text: as they
+// are, escaped for a URL or for JSON, and in base64. Secrets that are short enough
+// to match innocent text are left out.
+func Forms(secrets ...string) []string {
+	const shortest = 12
+	var forms []string
+	for _, secret := range slices.DeleteFunc(slices.Clone(secrets), func(s string) bool { return len(s) < shortest }) {
+		quoted := strconv.Quote(secret)
+		forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), quoted[1:len(quoted)-1])
+		// Base64 encodes three bytes at a time, so what precedes the secret shifts its encoding.
+		for shift := range 3 {
+			groups := []byte(secret[shift : len(secret)-(len(secret)-shift)%3])
+			forms = append(forms, base64.StdEncoding.EncodeToString(groups), base64.URLEncoding.EncodeToString(groups))
+		}
+	}
+	return forms
+}
+
+// HoldsAny reports whether s holds one of the forms, even if broken into lines as base64 often is.
+func HoldsAny(s string, forms []string) bool {
+	joined := strings.Join(strings.Fields(s), "")
+	return slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(s, form) || strings.Contains(joined, form) })
+}
+
+// Decode reads a file as Windows may have saved it: UTF-8 or UTF-16, behind a byte order mark.
+func Decode(content []byte) string {
+	decoded, _, _ := transform.Bytes(xunicode.BOMOverride(transform.Nop), content)
+	return strings.TrimLeft(string(decoded), "\ufeff")
 }

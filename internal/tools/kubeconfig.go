@@ -44,14 +44,9 @@ type kubeconfig struct {
 // A kubeEntry is an item of one of the three lists, and has that list's field set.
 type kubeEntry struct {
 	Name    string              `yaml:"name"`
-	Cluster kubeCluster         `yaml:"cluster,omitempty"`
+	Cluster map[string]string   `yaml:"cluster,omitempty"`
 	User    map[string]kubeExec `yaml:"user,omitempty"`
 	Context map[string]string   `yaml:"context,omitempty"`
-}
-
-type kubeCluster struct {
-	Server string `yaml:"server"`
-	CA     string `yaml:"certificate-authority-data,omitempty"`
 }
 
 type kubeExec struct {
@@ -73,13 +68,13 @@ func Kubeconfig(targets []client.Target, plugin Plugin, readCA func(path string)
 		if t.Name == t.Provider {
 			file.CurrentContext = t.Name
 		}
-		cluster := kubeCluster{Server: t.URL}
+		cluster := map[string]string{"server": t.URL}
 		if t.CAFile != "" {
 			ca, err := readCA(t.CAFile)
 			if err != nil {
 				return nil, err
 			}
-			cluster.CA = base64.StdEncoding.EncodeToString(ca)
+			cluster["certificate-authority-data"] = base64.StdEncoding.EncodeToString(ca)
 		}
 		exec := kubeExec{versionV1, plugin.Command, append([]string{"exec-credential", t.Name}, plugin.Flags...), "Never"}
 		file.Clusters = append(file.Clusters, kubeEntry{Name: t.Name, Cluster: cluster})

@@ -1,16 +1,16 @@
-// Package metrics defines the Prometheus metrics. Every label comes from the
-// settings or a fixed set, never from a caller.
-package metrics
+package engine
 
 import (
 	"net/http"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// Metrics belong to one broker.
+// Metrics belong to one engine. Every label comes from the settings or a fixed
+// set, never from a caller.
 type Metrics struct {
 	Exchanges        *prometheus.CounterVec
 	ExchangeDuration *prometheus.HistogramVec
@@ -19,26 +19,26 @@ type Metrics struct {
 	TokensServed     *prometheus.CounterVec
 	proxyRequests    *prometheus.CounterVec
 
-	registry *prometheus.Registry
+	// Registry is where a host adds metrics of its own.
+	Registry *prometheus.Registry
 }
 
-// New registers the metrics.
-func New(version string) *Metrics {
+func newMetrics(version string) *Metrics {
 	registry := prometheus.NewRegistry()
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return register(registry, prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels))
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return register(registry, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels))
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
 	gauge("tokenbroker_build_info", "Always 1.", "version").WithLabelValues(version).Set(1)
 	return &Metrics{
-		registry:  registry,
+		Registry:  registry,
 		Exchanges: counter("tokenbroker_exchanges_total", "Attempts to exchange, by result.", "target", "result"),
-		ExchangeDuration: register(registry, prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		ExchangeDuration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tokenbroker_exchange_duration_seconds", Help: "Time for an attempt, discovery and verification included.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
-		}, []string{"target"})),
+		}, []string{"target"}),
 		TokenExpiry: gauge("tokenbroker_token_expiry_timestamp_seconds",
 			"When the token expires: 0 without one, +Inf for a static one.", "target"),
 		APITokenExpiry: gauge("tokenbroker_api_token_expiry_timestamp_seconds",
@@ -46,11 +46,6 @@ func New(version string) *Metrics {
 		TokensServed:  counter("tokenbroker_tokens_served_total", "Tokens handed out, by way of delivery.", "target", "via"),
 		proxyRequests: counter("tokenbroker_proxy_requests_total", "Requests to a proxy, by HTTP status.", "target", "code"),
 	}
-}
-
-func register[C prometheus.Collector](registry *prometheus.Registry, collector C) C {
-	registry.MustRegister(collector)
-	return collector
 }
 
 // CountProxied counts one request. An upstream chooses the status, so made-up ones share a label.
@@ -64,5 +59,5 @@ func (m *Metrics) CountProxied(target string, status int) {
 
 // Handler serves the metrics. They are too few to be worth a compressor's memory.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+	return promhttp.HandlerFor(m.Registry, promhttp.HandlerOpts{DisableCompression: true})
 }

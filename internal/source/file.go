@@ -1,8 +1,7 @@
-// Package credential gets a target's token: it reads the long-lived secret as
-// people really save it, exchanges it, and notices when it changes.
 package source
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -21,14 +20,25 @@ import (
 
 const maxFileSize = 120 << 10
 
+// A file is the credential itself.
+type file struct{ config.Credential }
+
+func (f file) Secrets() (exchange.Credentials, error) {
+	token, err := Read(f.Credential)
+	return exchange.Credentials{SubjectToken: token}, err
+}
+
+func (file) Fetch(_ context.Context, secrets exchange.Credentials) (exchange.Token, error) {
+	return exchange.Token{Value: secrets.SubjectToken}, nil
+}
+
 // Read returns the token that c names, read anew. Errors are *exchange.Error.
 func Read(c config.Credential) (exchange.Secret, error) {
 	content, err := readText(c)
-	if err != nil {
-		return exchange.Secret{}, err
-	}
 	token := clean(content)
 	switch {
+	case err != nil:
+		return exchange.Secret{}, err
 	case token == "":
 		return exchange.Secret{}, rejected(c, "is empty", "put the token in it")
 	case !text.IsToken(token):

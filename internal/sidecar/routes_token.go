@@ -1,4 +1,4 @@
-package server
+package sidecar
 
 import (
 	"cmp"
@@ -11,12 +11,15 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
-func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
 	query, err := parameters(r, "min_ttl", "via")
 	if err != nil {
 		return err
@@ -26,7 +29,7 @@ func serveToken(b Backend, w http.ResponseWriter, r *http.Request) error {
 	if !slices.Contains([]string{client.ViaToken, client.ViaExecCredential, client.ViaEnv, client.ViaGit}, via) {
 		return fault.Usage("via names no way of delivery", "leave it out")
 	}
-	token, err := tokenFor(b, r, query, via)
+	token, err := s.tokenFor(r, query, via)
 	switch {
 	case err != nil:
 		return err
@@ -52,7 +55,7 @@ func writeToken(w http.ResponseWriter, token client.Token) {
 	_, _ = w.Write(append(rest, "}\n"...))
 }
 
-func serveExecCredential(b Backend, w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) error {
 	query, err := parameters(r, "min_ttl", "api_version")
 	if err != nil {
 		return err
@@ -61,14 +64,17 @@ func serveExecCredential(b Backend, w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	token, err := tokenFor(b, r, query, client.ViaExecCredential)
+	token, err := s.tokenFor(r, query, client.ViaExecCredential)
 	if err == nil {
 		writeText(w, "application/json", string(tools.ExecCredential(token, version)))
 	}
 	return err
 }
 
-func tokenFor(b Backend, r *http.Request, query url.Values, via string) (client.Token, error) {
+// tokenFor is the one place where a token leaves through the socket. For a proxied
+// target it gives the key, and only while there is a credential behind it, so
+// that a caller learns of a refusal before it starts its work.
+func (s *Sidecar) tokenFor(r *http.Request, query url.Values, via string) (client.Token, error) {
 	var minTTL time.Duration
 	if asked := query.Get("min_ttl"); asked != "" {
 		var err error
@@ -76,8 +82,23 @@ func tokenFor(b Backend, r *http.Request, query url.Values, via string) (client.
 			return client.Token{}, fault.Usage("min_ttl is not a positive duration", "write it like 90s or 5m")
 		}
 	}
+	name := r.PathValue("target")
+	proxy := s.proxies[name]
+	if proxy != nil {
+		minTTL = 0
+	}
+	s.engine.Refresh(r.Context(), name)
+	token, err := s.engine.Token(r.Context(), name, minTTL)
+	if err != nil {
+		return client.Token{}, err
+	}
+	if proxy != nil {
+		token = exchange.Token{Value: exchange.NewSecret(proxy.Key)}
+	}
 	uid, _ := r.Context().Value(uidKey{}).(int)
-	return b.Token(r.Context(), r.PathValue("target"), minTTL, Caller{UID: uid, Via: via})
+	s.engine.Metrics.TokensServed.WithLabelValues(name, via).Inc()
+	s.engine.Audit(name, token, engine.Caller{UID: uid, Via: via})
+	return source.Deliver(token), nil
 }
 
 // parameters refuses unknown ones: a caller who asks for an audience or a scope

@@ -1,0 +1,105 @@
+package broker_test
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker"
+	"github.com/tokenbroker/tokenbroker/exchange"
+)
+
+func TestTokenThatArrivesPastHalfLifeIsNotFetchedInALoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var attempts atomic.Int32
+		issued := time.Now().Add(-10 * time.Minute)
+		start(t, broker.Config{Sources: map[string]broker.Source{"a": func(ctx context.Context) (exchange.Token, error) {
+			if attempts.Add(1) > 1000 {
+				<-ctx.Done() // Lets the bubble's clock move on.
+			}
+			return exchange.Token{Value: exchange.NewSecret("old"), IssuedAt: issued, ExpiresAt: issued.Add(lifetime)}, nil
+		}}})
+		time.Sleep(4 * time.Minute)
+		if n := attempts.Load(); n < 2 || n > 10 {
+			t.Fatalf("%d attempts", n)
+		}
+	})
+}
+
+func TestTokenIsRenewedWithinItsOwnLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := &issuer{lifetime: lifetime}
+		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": func(ctx context.Context) (exchange.Token, error) {
+			token, err := i.fetch(ctx)
+			token.RenewWithin = 4 * time.Minute
+			return token, err
+		}}})
+		for range 3600 {
+			if age := time.Since(mustToken(t, b, 0).IssuedAt); age >= 4*time.Minute {
+				t.Fatalf("served at the age of %s", age)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestAttemptsTakeTurnsAndACallerGoesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := &issuer{lifetime: lifetime, delay: time.Second}
+		sources := map[string]broker.Source{}
+		for n := range 300 {
+			sources[strconv.Itoa(n)] = shared.fetch
+		}
+		b := start(t, broker.Config{Sources: sources, MaxConcurrent: 4})
+		if n := shared.count(); n != 4 {
+			t.Fatalf("%d attempts at once", n)
+		}
+		for _, name := range []string{"17", "150", "299"} {
+			asked := time.Now()
+			if _, err := b.Token(t.Context(), name, 0); err != nil || time.Since(asked) > time.Second {
+				t.Fatalf("target %s after %s: %v", name, time.Since(asked), err)
+			}
+		}
+		<-b.Ready()
+		for name := range sources {
+			if status, _ := b.Status(name); status.Err != nil {
+				t.Fatalf("target %s ran out of time in the queue: %v", name, status.Err)
+			}
+		}
+	})
+}
+
+func TestWaitingCallerBringsTheNextAttemptForward(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := &issuer{lifetime: lifetime, err: errOutage}
+		b := startOne(t, i)
+		for i.count() < 4 {
+			time.Sleep(100 * time.Millisecond)
+		}
+		i.set(0, nil)
+		time.Sleep(time.Second)
+		if status, _ := b.Status("a"); time.Until(status.NextAttempt) < 2*time.Second {
+			t.Fatal("the next attempt is due anyway")
+		}
+		mustToken(t, b, 0)
+		if pause := i.attempts[4].Sub(i.attempts[3]); pause < 4*time.Second || pause > 5*time.Second {
+			t.Fatalf("tried again after %s", pause)
+		}
+	})
+}
+
+func TestRetryAfterIsCapped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := &issuer{err: &exchange.Error{Code: exchange.IssuerUnavailable, RetryAfter: time.Hour}}
+		startOne(t, i)
+		time.Sleep(15*time.Minute - time.Second)
+		before := i.count()
+		time.Sleep(time.Second)
+		if before != 1 || i.count() != 2 {
+			t.Fatalf("%d attempts before 15 minutes, and %d then", before, i.count())
+		}
+	})
+}

@@ -1,0 +1,88 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// The YAML library fills these structs from the file, and envconfig then fills them
+// from the variables. No field has an envconfig or a default tag: the first would
+// also read the name without its prefix, and the second would overwrite the file.
+
+// topKeys are the settings of the whole broker.
+type topKeys struct {
+	IssuerURL        value `yaml:"issuer_url" split_words:"true"`
+	IssuerKind       value `yaml:"issuer_kind" split_words:"true"`
+	IssuerCAFile     value `yaml:"issuer_ca_file" split_words:"true"`
+	SubjectTokenFile value `yaml:"subject_token_file" split_words:"true"`
+	ClientID         value `yaml:"client_id" split_words:"true"`
+	ClientSecretFile value `yaml:"client_secret_file" split_words:"true"`
+	SubjectTokenType value `yaml:"subject_token_type" split_words:"true"`
+	Dir              value `yaml:"dir"`
+	Install          value `yaml:"install"`
+	SocketGroup      value `yaml:"socket_group" split_words:"true"`
+	MetricsAddr      value `yaml:"metrics_addr" split_words:"true"`
+	LogLevel         value `yaml:"log_level" split_words:"true"`
+	LogFormat        value `yaml:"log_format" split_words:"true"`
+	Targets          value `yaml:"targets" form:"section"`
+
+	// A secret is never in the file.
+	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
+
+	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
+}
+
+// targetKeys are the settings of one target.
+type targetKeys struct {
+	Provider           value `yaml:"provider"`
+	URL                value `yaml:"url"`
+	CAFile             value `yaml:"ca_file" split_words:"true"`
+	Audience           value `yaml:"audience"`
+	Scopes             value `yaml:"scopes" form:"list"`
+	Token              value `yaml:"token"`
+	RequireClaims      value `yaml:"require_claims" form:"pairs" split_words:"true"`
+	Resource           value `yaml:"resource"`
+	RequestedTokenType value `yaml:"requested_token_type" split_words:"true"`
+	SubjectTokenFile   value `yaml:"subject_token_file" split_words:"true"`
+	StaticTokenFile    value `yaml:"static_token_file" split_words:"true"`
+	ProxyAddr          value `yaml:"proxy_addr" split_words:"true"`
+	AllowHTTP          value `yaml:"allow_http" split_words:"true"`
+
+	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
+}
+
+// A field is one setting within those structs.
+type field struct {
+	*value
+	key string
+	// form is what the file may hold besides a single value: a list, pairs or a section.
+	form         string
+	variableOnly bool
+}
+
+func fieldsOf[Keys topKeys | targetKeys](keys *Keys) (fields []field) {
+	for described, content := range reflect.ValueOf(keys).Elem().Fields() {
+		if v, ok := reflect.TypeAssert[*value](content.Addr()); ok {
+			variable := described.Tag.Get("variable")
+			fields = append(fields, field{v, cmp.Or(variable, described.Tag.Get("yaml")), described.Tag.Get("form"), variable != ""})
+		}
+	}
+	return fields
+}
+
+func fileKeys[Keys topKeys | targetKeys]() (keys []string) {
+	for _, f := range fieldsOf(new(Keys)) {
+		if !f.variableOnly {
+			keys = append(keys, f.key)
+		}
+	}
+	return keys
+}
+
+// Keys lists the top-level keys of a settings file.
+func Keys() []string { return fileKeys[topKeys]() }
+
+// TargetKeys lists the keys of a target.
+func TargetKeys() []string { return fileKeys[targetKeys]() }

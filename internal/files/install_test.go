@@ -1,0 +1,25 @@
+package files_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+func TestInstallWorksAfterAFailedRename(t *testing.T) {
+	owner := testkit.Must(files.Own(files.Dir(testkit.Dir(t)), -1))
+	defer owner.Release()
+	inTheWay := filepath.Join(filepath.Dir(owner.Binary()), "tofu")
+	testkit.Check(t, os.MkdirAll(inTheWay+"/child", 0o700))
+	if owner.Install("/bin/sh") == nil {
+		t.Fatal("a link replaced a folder")
+	}
+	testkit.Check(t, os.RemoveAll(inTheWay))
+	testkit.Check(t, owner.Install("/bin/sh"))
+	if testkit.Read(inTheWay) != testkit.Read("/bin/sh") {
+		t.Fatal("tofu is not the program")
+	}
+}
