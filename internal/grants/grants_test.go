@@ -1,0 +1,178 @@
+package grants_test
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/grants"
+)
+
+type match = map[string][]string
+
+var (
+	callers = map[string]grants.Caller{
+		"cluster": {Kind: grants.Kubernetes},
+		"ci":      {Kind: grants.OIDC, IssuerURL: "https://git.example.com/api/actions"},
+		"github":  {Kind: grants.OIDC, IssuerURL: "https://token.actions.githubusercontent.com"},
+		"other":   {Kind: grants.OIDC, IssuerURL: "https://sso.example.com"},
+	}
+	targets = []string{"argocd", "forgejo", "kubernetes"}
+)
+
+func policy(t testing.TB) *grants.Policy {
+	p, problems := grants.Compile([]grants.Grant{
+		{Name: "root", Caller: "cluster", Match: match{"namespace": {"iac"}, "service_account": {"k8s-config"}}, Targets: []string{"kubernetes"}},
+		{Name: "teams", Caller: "cluster", Match: match{"namespace": {"team-*"}}, Targets: []string{"forgejo"}},
+		{Name: "apply", Caller: "ci", Targets: []string{"forgejo", "argocd"},
+			Match: match{"repository_id": {"42"}, "ref": {"refs/heads/master"}, "event_name": {"push", "schedule"}}},
+		{Name: "admins", Caller: "other", Match: match{"groups": {"admins"}, "active": {"true"}}, Targets: []string{"argocd"}},
+		{Name: "long", Caller: "other", Match: match{"project_id": {"9007199254740992", "a.c"}}, Targets: []string{"argocd", "kubernetes"}},
+	}, callers, targets)
+	if problems != nil {
+		t.Fatal(problems)
+	}
+	return p
+}
+
+func TestWhoGetsWhat(t *testing.T) {
+	p := policy(t)
+	for _, c := range []struct{ name, caller, claims, want string }{
+		{"the root", "cluster", `{"namespace":"iac","service_account":"k8s-config"}`, "kubernetes"},
+		{"another account", "cluster", `{"namespace":"iac","service_account":"argocd"}`, ""},
+		{"a longer name", "cluster", `{"namespace":"iac2","service_account":"k8s-config"}`, ""},
+		{"a prefix", "cluster", `{"namespace":"team-a"}`, "forgejo"},
+		{"a prefix in the middle", "cluster", `{"namespace":"my-team-a"}`, ""},
+		{"a pod's claims from another caller", "other", `{"namespace":"iac","service_account":"k8s-config"}`, ""},
+		{"a push", "ci", `{"repository_id":"42","ref":"refs/heads/master","event_name":"push"}`, "argocd forgejo"},
+		{"an ID as a number", "ci", `{"repository_id":42,"ref":"refs/heads/master","event_name":"schedule"}`, "argocd forgejo"},
+		{"another event", "ci", `{"repository_id":"42","ref":"refs/heads/master","event_name":"pull_request_target"}`, ""},
+		{"another case", "ci", `{"repository_id":"42","ref":"refs/heads/Master","event_name":"push"}`, ""},
+		{"a claim's name in another case", "ci", `{"Repository_ID":"42","ref":"refs/heads/master","event_name":"push"}`, ""},
+		{"a missing claim", "ci", `{"repository_id":"42","ref":"refs/heads/master"}`, ""},
+		{"a star in a claim", "ci", `{"repository_id":"*","ref":"refs/heads/*","event_name":"push"}`, ""},
+		{"one of an array", "other", `{"groups":["users","admins"],"active":true}`, "argocd"},
+		{"words", "other", `{"groups":"not admins","active":true}`, ""},
+		{"commas", "other", `{"groups":"users,admins","active":true}`, ""},
+		{"nested values", "other", `{"groups":[["admins"],{"admins":"admins"},null],"active":true}`, ""},
+		{"an ID that a float would round", "other", `{"project_id":9007199254740993}`, ""},
+		{"a dot is a dot", "other", `{"project_id":"abc"}`, ""},
+		{"two grants", "other", `{"groups":"admins","active":true,"project_id":"a.c"}`, "argocd kubernetes"},
+		{"no claims", "other", `{}`, ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			claims, err := grants.ParseClaims([]byte(c.claims))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := strings.Join(p.Targets(c.caller, claims), " "); got != c.want {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+			wantAgreement(t, p, c.caller, claims)
+		})
+	}
+}
+
+// wantAgreement checks that Allows, Targets and Explain tell one story.
+func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims grants.Claims) {
+	for _, target := range append([]string{"", "*"}, targets...) {
+		explained := ""
+		for _, v := range slices.Backward(p.Explain(caller, claims)) {
+			if v.Unmet == nil && slices.Contains(v.Targets, target) {
+				explained = v.Grant
+			}
+		}
+		grant, allowed := p.Allows(caller, claims, target)
+		if grant != explained || allowed != slices.Contains(p.Targets(caller, claims), target) {
+			t.Errorf("for %q Allows says %q, Explain %q and Targets %q", target, grant, explained, p.Targets(caller, claims))
+		}
+	}
+}
+
+func TestExplain(t *testing.T) {
+	got := policy(t).Explain("ci", grants.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
+	want := []grants.Verdict{{Grant: "apply", Targets: []string{"forgejo", "argocd"}, Unmet: []string{
+		`event_name is missing, not "push" or "schedule"`, `ref is "refs/heads/x\n", not "refs/heads/master"`,
+	}}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCompileRefuses(t *testing.T) {
+	const everyone = "admits everyone"
+	for _, c := range []struct {
+		caller string
+		match  match
+		want   string
+	}{
+		{"", match{"sub": {"a"}}, "has no caller"},
+		{"clustr", match{"namespace": {"a"}}, `did you mean "cluster"?`},
+		{"cluster", nil, "every namespace"},
+		{"cluster", match{"service_account": {"default"}}, "every namespace"},
+		{"cluster", match{"namespace": {"a", "*"}}, "every value"},
+		{"cluster", match{"namespace": {"**"}}, "* inside"},
+		{"cluster", match{"namespace": {"*-prod"}}, "* inside"},
+		{"cluster", match{"namespace": {""}}, "empty value"},
+		{"cluster", match{"namespace": {}}, "empty value"},
+		{"cluster", match{"namespace": {"a"}, "serviceaccount": {"b"}}, `did you mean "service_account"?`},
+		{"other", nil, everyone},
+		{"other", match{"iss": {"https://sso.example.com"}, "aud": {"https://hub"}}, everyone},
+		{"other", match{"exp": {"1*"}}, everyone},
+		{"other", match{"sub": {"system:serviceaccount:*"}}, everyone},
+		{"other", match{"sub": {"project_path:*"}}, everyone},
+		{"other", match{"ref": {"main"}, "ref_protected": {"true"}}, everyone},
+		{"ci", match{"ref": {"refs/heads/main"}, "event_name": {"push"}, "actor": {"ann"}}, everyone},
+		{"ci", match{"sub": {"r*"}, "event_name": {"push"}}, everyone},
+		{"ci", match{"sub": {"repo:acme/*", "repo:*"}, "event_name": {"push"}}, everyone},
+		{"ci", match{"sub": {"repo:acme*"}, "event_name": {"push"}}, everyone},
+		{"ci", match{"repository": {"acme*"}, "event_name": {"push"}}, everyone},
+		{"ci", match{"repository_id": {"4*"}, "event_name": {"push"}}, everyone},
+		{"ci", match{"repository_id": {"42"}, "ref": {"refs/heads/main"}}, "event_name"},
+		{"github", match{"repository_id": {"42"}}, "event_name"},
+		{"ci", match{"sub": {"repo:acme/*"}, "event_name": {"push"}}, ""},
+		{"ci", match{"repository": {"acme/*"}, "ref": {"refs/tags/*"}, "event_name": {"push"}}, ""},
+		{"other", match{"sub": {"system:serviceaccount:iac:*"}}, ""},
+		{"other", match{"sub": {"spiffe://example.com/ci/*"}}, ""},
+	} {
+		p, problems := grants.Compile([]grants.Grant{{Caller: c.caller, Match: c.match, Targets: targets}}, callers, targets)
+		got := ""
+		for _, problem := range problems {
+			got += problem.Message + ": " + problem.Hint
+		}
+		if (p != nil) != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s %v: got %q, want %q", c.caller, c.match, got, c.want)
+		}
+	}
+}
+
+func TestCompileNamesEveryBadGrant(t *testing.T) {
+	iac := match{"namespace": {"iac"}}
+	_, got := grants.Compile([]grants.Grant{
+		{Caller: "cluster", Match: iac},
+		{Caller: "cluster", Match: iac, Targets: targets},
+		{Caller: "cluster", Match: iac, Targets: []string{"argocd", "forgjo"}},
+	}, callers, targets)
+	want := []grants.Problem{
+		{Grant: 0, Message: "has no targets", Hint: "the targets are: argocd, forgejo, kubernetes"},
+		{Grant: 2, Message: `names the unknown target "forgjo"`, Hint: `did you mean "forgejo"?`},
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func FuzzClaims(f *testing.F) {
+	for _, seed := range []string{`{"groups":["admins"],"active":true}`, `{"project_id":9007199254740992}`, `null`, `[]`, `{} {}`, `{"a":1e999}`} {
+		f.Add([]byte(seed))
+	}
+	p := policy(f)
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		claims, err := grants.ParseClaims(payload)
+		if (err == nil) != (claims != nil) {
+			t.Fatalf("got %v and %v", claims, err)
+		}
+		wantAgreement(t, p, "other", claims)
+	})
+}
