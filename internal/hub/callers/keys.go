@@ -1,0 +1,123 @@
+package callers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+)
+
+const (
+	// fetchGap is the least time between two fetches, however many tokens name unknown keys.
+	fetchGap = 2 * time.Second
+	// Keys in use are fetched again after keysFresh, so that a withdrawn one stops
+	// working. While that fails it is tried after keysRetry, and the old keys serve
+	// until keysStale.
+	keysFresh = 5 * time.Minute
+	keysRetry = 30 * time.Second
+	keysStale = time.Hour
+)
+
+var errUnknownKey = refused("its signature matches none of the issuer's keys")
+
+// A keySet follows the signing keys of one issuer.
+type keySet struct {
+	fetch func(context.Context) ([]jose.JSONWebKey, error)
+	// turn is a lock that a caller can give up waiting for.
+	turn   chan struct{}
+	latest atomic.Pointer[fetchedKeys]
+}
+
+// fetchedKeys is the outcome of the latest attempt, with the latest good keys.
+type fetchedKeys struct {
+	keys               []jose.JSONWebKey
+	err                error
+	fetched, attempted time.Time
+}
+
+func newKeySet(fetch func(context.Context) ([]jose.JSONWebKey, error)) *keySet {
+	k := &keySet{fetch: fetch, turn: make(chan struct{}, 1)}
+	k.latest.Store(&fetchedKeys{})
+	return k
+}
+
+// verify checks the token's signature. A token that names an unknown key waits
+// for a fetch that begins after its arrival. A flood of such tokens therefore
+// costs the issuer little, and still cannot hide a rotation from the hub.
+func (k *keySet) verify(ctx context.Context, t *token) error {
+	arrived := time.Now()
+	if settled, err := k.latest.Load().verify(t); settled {
+		return err
+	}
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return errors.New("the issuer's keys did not come in time")
+	}
+	latest := k.latest.Load()
+	settled, err := latest.verify(t)
+	if settled || !latest.attempted.Before(arrived) {
+		return err
+	}
+	time.Sleep(time.Until(latest.attempted.Add(fetchGap)))
+	next := *latest
+	next.attempted = time.Now()
+	keys, err := k.fetch(ctx)
+	if next.err = err; err == nil {
+		next.keys, next.fetched = keys, next.attempted
+	}
+	k.latest.Store(&next)
+	_, err = next.verify(t)
+	return err
+}
+
+// verify reports the verdict of these keys, and whether it holds without a new fetch.
+func (f *fetchedKeys) verify(t *token) (settled bool, err error) {
+	id := t.signed.Signatures[0].Header.KeyID
+	isKnown := false
+	if time.Since(f.fetched) < keysStale {
+		isCurrent := time.Since(f.fetched) < keysFresh || f.isFailing()
+		for _, key := range f.keys {
+			if id != "" && key.KeyID != "" && key.KeyID != id {
+				continue
+			}
+			if _, err := t.signed.Verify(key.Key); err == nil {
+				return isCurrent, nil
+			}
+			isKnown = isKnown || isCurrent && id != "" && key.KeyID == id
+		}
+	}
+	if f.err != nil && !isKnown {
+		return errors.Is(f.err, errKeysUnpublished) && f.isFailing(), f.err
+	}
+	return isKnown, errUnknownKey
+}
+
+func (f *fetchedKeys) isFailing() bool { return f.err != nil && time.Since(f.attempted) < keysRetry }
+
+// fetchKeys keeps the public signing keys of a JWK Set, and skips any that it cannot read.
+func fetchKeys(ctx context.Context, r remote, url string) ([]jose.JSONWebKey, error) {
+	set, err := call[struct {
+		Keys []json.RawMessage `json:"keys"`
+	}](ctx, r, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	if set.Keys == nil {
+		return nil, fmt.Errorf("%.200s is not a set of keys", url)
+	}
+	var keys []jose.JSONWebKey
+	for _, raw := range set.Keys {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && slices.Contains([]string{"", "sig"}, key.Use) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
