@@ -17,7 +17,7 @@ import (
 var layers = strings.Fields(`
 	budget text files transport process apitoken selfsigned
 	exchange renewal broker broker/client providers
-	fault hubwire config source
+	fault hubwire grants config source
 	doctor engine
 	listen proxy tools
 	sidecar hub
