@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/tokenbroker/tokenbroker/internal/budget"
-	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -35,6 +35,17 @@ const (
 	AccessToken TokenKind = "access"
 )
 
+// A ClientAuth is the way in which a client presents its secret.
+type ClientAuth string
+
+// The two ways of RFC 6749, section 2.3.1.
+const (
+	// ClientAuthBasic sends the secret in an Authorization header.
+	ClientAuthBasic ClientAuth = "basic"
+	// ClientAuthPost sends it in the form.
+	ClientAuthPost ClientAuth = "post"
+)
+
 // Config describes the exchange for one audience. Optional parameters are sent
 // only when set.
 type Config struct {
@@ -47,11 +58,18 @@ type Config struct {
 	Scopes   []string
 	// Token defaults to IDToken with Kanidm and to AccessToken otherwise.
 	Token TokenKind
-	// RequireClaims lists values that each claim must be or contain.
+	// RequireClaims lists values that each claim must be or contain. A name
+	// with dots, such as realm_access.roles, also finds a claim inside another.
 	RequireClaims map[string][]string
 
 	// ClientID is for a generic issuer.
 	ClientID string
+	// ClientAuth is for a generic issuer. It defaults to ClientAuthPost if the
+	// issuer's metadata lists that method, and to ClientAuthBasic otherwise.
+	ClientAuth ClientAuth `json:",omitempty"`
+	// Parameters are more form fields for a generic issuer, such as Dex's
+	// connector_id. None may be a field of the protocol: see IsProtocolField.
+	Parameters map[string]string `json:",omitempty"`
 	// SubjectTokenType defaults to the access token URN.
 	SubjectTokenType   string
 	RequestedTokenType string
@@ -103,6 +121,15 @@ func New(config Config) (*Client, error) {
 		return nil, fmt.Errorf("exchange: unknown Token %q", config.Token)
 	case c.audience() == "" || config.Kind == Kanidm && config.Audience == "":
 		return nil, errors.New("exchange: Audience is empty")
+	case !slices.Contains([]ClientAuth{"", ClientAuthBasic, ClientAuthPost}, config.ClientAuth):
+		return nil, fmt.Errorf("exchange: unknown ClientAuth %q", config.ClientAuth)
+	case config.Kind == Kanidm && (config.ClientAuth != "" || len(config.Parameters) > 0):
+		return nil, errors.New("exchange: ClientAuth and Parameters are only for a generic issuer")
+	}
+	for name := range config.Parameters {
+		if IsProtocolField(name) {
+			return nil, fmt.Errorf("exchange: Parameters may not hold %q, a field of the protocol", name)
+		}
 	}
 	return c, nil
 }
@@ -148,13 +175,10 @@ func (c *Client) exchange(ctx context.Context, credentials Credentials) (Token, 
 	if failure != nil {
 		return Token{}, failure
 	}
-	token, failure := c.verify(ctx, endpoints, reply)
+	token, failure := c.verify(ctx, endpoints, reply, credentials)
 	if failure != nil {
 		failure.OperationID = cmp.Or(failure.OperationID, reply.operationID())
 		return Token{}, failure
-	}
-	if strings.Contains(token.Value.Reveal(), credentials.SubjectToken.Reveal()) {
-		return Token{}, c.invalid("is the subject token itself", "check that issuer_url names a real token issuer")
 	}
 	return token, nil
 }
@@ -170,17 +194,6 @@ func (c *Client) name() string {
 		return "Kanidm"
 	}
 	return "the issuer"
-}
-
-func (e *Error) without(credentials Credentials) *Error {
-	for _, field := range []*string{&e.Message, &e.Hint, &e.OperationID} {
-		*field = text.Safe(*field, credentials.secrets()...)
-	}
-	return e
-}
-
-func (c Credentials) secrets() []string {
-	return []string{c.SubjectToken.Reveal(), c.ClientSecret.Reveal()}
 }
 
 func isHTTPS(rawURL string) bool {

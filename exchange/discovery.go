@@ -54,7 +54,9 @@ func (c *Client) Discover(ctx context.Context) (IssuerInfo, error) {
 
 func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) {
 	r, failure := c.get(ctx, c.issuer+"/.well-known/openid-configuration")
-	if failure == nil && r.status == http.StatusNotFound && c.config.Kind == Generic {
+	// A server without OpenID Connect treats that path like any other that it does
+	// not know: with 404, with 401, or with a login page.
+	if failure == nil && c.config.Kind == Generic && r.metadata() == nil && !r.isOutage() {
 		r, failure = c.get(ctx, oauthMetadataURL(c.issuer))
 	}
 	if failure != nil {
@@ -65,11 +67,11 @@ func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) 
 	if r.status == http.StatusNotFound && c.config.Kind == Kanidm && (info.KanidmVersion != "" || r.operationID() != "") {
 		return nil, info, c.unknownClient(r)
 	}
-	var d discovery
-	if r.status != http.StatusOK || json.Unmarshal(r.body, &d) != nil || d.Issuer == "" {
+	d := r.metadata()
+	if d == nil {
 		return nil, info, c.unexpected("discovery request", r)
 	}
-	if failure := c.checkEndpoints(&d, r); failure != nil {
+	if failure := c.checkEndpoints(d, r); failure != nil {
 		return nil, info, failure
 	}
 	info.URL = d.Issuer
@@ -78,7 +80,16 @@ func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) 
 		return nil, info, r.fail(IssuerUnavailable,
 			strings.TrimSpace("Kanidm "+info.KanidmVersion)+" is too old to exchange tokens", "upgrade Kanidm to 1.9 or later")
 	}
-	return &d, info, nil
+	return d, info, nil
+}
+
+// metadata is nil unless the reply is a discovery document.
+func (r *response) metadata() *discovery {
+	var d discovery
+	if r.status != http.StatusOK || json.Unmarshal(r.body, &d) != nil || d.Issuer == "" {
+		return nil
+	}
+	return &d
 }
 
 // oauthMetadataURL is where a server without OpenID Connect describes itself (RFC 8414, section 3.1).

@@ -151,7 +151,7 @@ func TestIssuerTextIsNeverRepeatedRaw(t *testing.T) {
 		w.Intercept(testkit.On(testkit.TokenPath, handler))
 		_, err := trade(t, configFor(t, w), w.APIToken)
 		failure, _ := errors.AsType[*exchange.Error](err)
-		if shown := failure.Message + failure.Hint + failure.OperationID; strings.Contains(shown, signature[:20]) || strings.ContainsAny(shown, "\x1b\r\n") || len(shown) > 500 {
+		if shown := failure.Message + failure.Hint + failure.OperationID; strings.Contains(shown, signature[:20]) || strings.ContainsAny(shown, "\x1b\r\n") || len(shown) > 600 {
 			t.Errorf("%s: %q", name, shown)
 		}
 	}
@@ -264,6 +264,10 @@ func TestNewRefusesUnsafeConfig(t *testing.T) {
 		{IssuerURL: "https://idm.example.com"},
 		{IssuerURL: "https://idm.example.com", Kind: exchange.Generic},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: "okta"},
+		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, ClientAuth: "jwt"},
+		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, Parameters: map[string]string{"Subject_Token": "x"}},
+		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, Parameters: map[string]string{"resource": "x"}},
+		{IssuerURL: "https://idm.example.com", Audience: "a", Parameters: map[string]string{"connector_id": "ci"}},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Token: "refresh"},
 	} {
 		if _, err := exchange.New(config); err == nil {

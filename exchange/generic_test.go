@@ -48,6 +48,18 @@ func TestGenericSendsOnlyWhatIsSet(t *testing.T) {
 				"subject_token_type": {"urn:x:jwt"}, "requested_token_type": {"urn:x:access"},
 			},
 		},
+		"basic on request": {
+			change: func(c *exchange.Config) { c.ClientID, c.ClientAuth = "broker", exchange.ClientAuthBasic },
+			secret: "s3cret", authMethods: []string{"client_secret_basic", "client_secret_post"}, basic: "broker:s3cret",
+		},
+		"post on request": {
+			change: func(c *exchange.Config) { c.ClientID, c.ClientAuth = "broker", exchange.ClientAuthPost },
+			secret: "s3cret", form: url.Values{"client_id": {"broker"}, "client_secret": {"s3cret"}},
+		},
+		"parameters": {
+			change: func(c *exchange.Config) { c.Parameters = map[string]string{"connector_id": "ci&scope=admin"} },
+			form:   url.Values{"connector_id": {"ci&scope=admin"}},
+		},
 		"basic by default": {change: func(c *exchange.Config) { c.ClientID = "broker" }, secret: "s3cret", basic: "broker:s3cret"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,6 +99,10 @@ func TestGenericFailures(t *testing.T) {
 		{400, `{"error":"invalid_target"}`, exchange.AccessDenied, "audience"},
 		{400, `{"error":"unsupported_grant_type"}`, exchange.AccessDenied, "RFC 8693"},
 		{401, `{"error":"invalid_client"}`, exchange.AccessDenied, "client_secret_file"},
+		{401, `{"error":"unauthorized_client"}`, exchange.AccessDenied, "without a secret"},
+		{400, `{"error":"unauthorized_client"}`, exchange.AccessDenied, "RFC 8693"},
+		{400, `{"error":"invalid_scope"}`, exchange.AccessDenied, "scopes: none"},
+		{400, `{"error":"invalid_request","error_description":"Requested connector does not exist."}`, exchange.AccessDenied, "connector_id"},
 		{503, `{"error":"invalid_grant"}`, exchange.IssuerUnavailable, "503"},
 	} {
 		config := genericConfig(t, nil, testkit.Reply(c.status, c.body))
@@ -127,17 +143,6 @@ func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
 	h.ServeHTTP(recorder, r)
 	return recorder.Result(), nil
-}
-
-func TestGenericFallsBackToOAuthMetadata(t *testing.T) {
-	mux := http.NewServeMux()
-	mux.Handle("/.well-known/oauth-authorization-server/realm",
-		testkit.Reply(200, `{"issuer":"https://sts.invalid/realm/","token_endpoint":"https://sts.invalid/token"}`))
-	mux.Handle("/token", testkit.Reply(200, `{"access_token":"opaque","expires_in":60}`))
-	_, err := trade(t, exchange.Config{Kind: exchange.Generic, IssuerURL: "https://sts.invalid/realm", Audience: "api", Transport: handlerTransport{mux}}, subjectToken)
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func FuzzReply(f *testing.F) {

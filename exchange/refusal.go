@@ -13,7 +13,7 @@ import (
 )
 
 // refusal gives meaning to a reply that holds no token (RFC 6749, section 5.2).
-func (c *Client) refusal(r *response, credentials Credentials) *Error {
+func (c *Client) refusal(d *discovery, r *response, credentials Credentials) *Error {
 	var reply struct {
 		Error       string `json:"error"`
 		Description string `json:"error_description"`
@@ -29,7 +29,7 @@ func (c *Client) refusal(r *response, credentials Credentials) *Error {
 	case c.config.Kind == Kanidm:
 		failure = c.kanidmRefusal(r, reply.Error, credentials.SubjectToken)
 	default:
-		failure = c.genericRefusal(r, reply.Error)
+		failure = c.genericRefusal(d, r, reply.Error, reply.Description, credentials)
 	}
 	if failure == nil {
 		c.forgetIfMoved(r)
@@ -62,8 +62,8 @@ func (c *Client) kanidmRefusal(r *response, code string, subjectToken Secret) *E
 		return r.fail(AccessDenied,
 			fmt.Sprintf("Kanidm refused the scopes %q on client %q: no scope map grants them all to the groups of %s",
 				scopes, client, strings.TrimSpace("the account "+info.AccountID)),
-			"check scopes, and that the API token is the right account's; then run `kanidm group add-members GROUP ACCOUNT` for a mapped group, "+
-				fmt.Sprintf("or `kanidm system oauth2 update-scope-map %s GROUP %s`, which replaces that group's scopes", client, scopes))
+			fmt.Sprintf("check scopes, and that `kanidm service-account get %[1]s` shows the account you mean; then run `kanidm group add-members GROUP %[1]s` for a mapped group, "+
+				"or `kanidm system oauth2 update-scope-map %s GROUP %s`, which replaces that group's scopes", info.Account(), client, scopes))
 	case code == "invalid_scope":
 		return r.fail(AccessDenied, fmt.Sprintf("Kanidm found a malformed scope in %q", scopes),
 			"correct scopes: each is letters, digits and _, in parts joined by - . or :")
@@ -88,13 +88,21 @@ func (c *Client) kanidmInvalidRequest(r *response, subjectToken Secret) *Error {
 		return r.fail(CredentialRejected, refused+": it is malformed, or is not a service account's API token", apitoken.ReplaceHint)
 	case !info.Expiry.IsZero() && !info.Expiry.After(r.issuerNow()):
 		return r.fail(CredentialRejected,
-			fmt.Sprintf("%s %q: it expired at %s", refused, info.Label, info.Expiry.Format(time.RFC3339)), apitoken.ReplaceHint)
+			fmt.Sprintf("%s %q: it expired at %s", refused, info.Label, info.Expiry.Format(time.RFC3339)), expiredHint(info.Expiry, r, apitoken.ReplaceHint))
 	case info.Compact:
-		return r.fail(CredentialRejected, refused+": it has expired or been revoked, or its account is not valid", apitoken.ReplaceHint)
+		return r.fail(CredentialRejected, refused+": it has expired or been revoked, or its account is not valid", info.RefusedHint())
 	}
 	return r.fail(CredentialRejected,
 		fmt.Sprintf("%s %q: it has been revoked, its account is not valid, or another server issued it", refused, info.Label),
-		apitoken.ReplaceHint)
+		info.RefusedHint())
+}
+
+// expiredHint blames the issuer's clock when the token is still good by ours.
+func expiredHint(expiry time.Time, r *response, replace string) string {
+	if skew := r.clockSkew(); skew > 0 && expiry.After(r.received) {
+		return fmt.Sprintf("the issuer's clock is %s ahead of this one: turn on NTP on both; if the issuer's is right, %s", skew, replace)
+	}
+	return replace
 }
 
 // isResource follows RFC 8693, section 2.1. The parameter is optional.
@@ -106,23 +114,4 @@ func isResource(resource string) bool {
 func (c *Client) unknownClient(r *response) *Error {
 	return r.fail(AccessDenied, fmt.Sprintf("Kanidm has no OAuth2 client named %q", c.config.Audience),
 		"set audience to a name from `kanidm system oauth2 list`, or create the client with `kanidm system oauth2 create`")
-}
-
-func (c *Client) genericRefusal(r *response, code string) *Error {
-	switch code {
-	case "invalid_request", "invalid_grant", "invalid_token":
-		return r.fail(CredentialRejected, "the issuer refused the subject token ("+code+")",
-			"check that subject_token_file holds a current token of the kind named by subject_token_type")
-	case "access_denied", "invalid_scope", "invalid_target":
-		return r.fail(AccessDenied, fmt.Sprintf("the issuer refused audience %q or its scopes (%s)", c.audience(), code),
-			"check audience, resource and scopes against what the issuer grants this client")
-	case "unauthorized_client", "unsupported_grant_type":
-		return r.fail(AccessDenied, "the issuer does not let this client exchange tokens ("+code+")",
-			"turn on token exchange (RFC 8693) for the client at the issuer")
-	}
-	if code == "invalid_client" || r.status == http.StatusUnauthorized {
-		return r.fail(AccessDenied, fmt.Sprintf("the issuer does not accept client %q", c.config.ClientID),
-			"check client_id and client_secret_file")
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
@@ -19,6 +20,15 @@ const (
 	idTokenType     = "urn:ietf:params:oauth:token-type:id_token"
 )
 
+// IsProtocolField reports whether RFC 8693 or client authentication defines a
+// form field, so that Config.Parameters may not hold it.
+func IsProtocolField(name string) bool {
+	return slices.Contains([]string{
+		"grant_type", "subject_token", "subject_token_type", "actor_token", "actor_token_type",
+		"audience", "resource", "scope", "requested_token_type", "client_id", "client_secret",
+	}, strings.ToLower(name))
+}
+
 // tokenReply has no field for the refresh token, which is dropped.
 type tokenReply struct {
 	*response   `json:"-"`
@@ -30,6 +40,9 @@ type tokenReply struct {
 
 func (c *Client) request(ctx context.Context, d *discovery, credentials Credentials) (*tokenReply, *Error) {
 	form := url.Values{}
+	for name, value := range c.config.Parameters {
+		form.Set(name, value)
+	}
 	for name, value := range map[string]string{
 		"grant_type":           exchangeGrant,
 		"subject_token":        credentials.SubjectToken.Reveal(),
@@ -50,8 +63,7 @@ func (c *Client) request(ctx context.Context, d *discovery, credentials Credenti
 	}
 	if secret := credentials.ClientSecret.Reveal(); c.config.Kind == Generic && secret != "" {
 		grant.ClientSecret = secret
-		// RFC 8414, section 2: a server that lists no method takes Basic.
-		if !slices.Contains(d.ClientAuth, "client_secret_post") {
+		if c.clientAuth(d) == ClientAuthBasic {
 			grant.AuthStyle = oauth2.AuthStyleInHeader
 		}
 	}
@@ -64,7 +76,19 @@ func (c *Client) request(ctx context.Context, d *discovery, credentials Credenti
 	// From here on err is never shown, since it quotes the body.
 	reply := &tokenReply{response: r}
 	if err != nil || r.status != http.StatusOK || json.Unmarshal(r.body, reply) != nil {
-		return nil, c.refusal(r, credentials)
+		return nil, c.refusal(d, r, credentials)
 	}
 	return reply, nil
+}
+
+// clientAuth is the way in which the client's secret is sent.
+func (c *Client) clientAuth(d *discovery) ClientAuth {
+	switch {
+	case c.config.ClientAuth != "":
+		return c.config.ClientAuth
+	case slices.Contains(d.ClientAuth, "client_secret_post"):
+		return ClientAuthPost
+	}
+	// RFC 8414, section 2: a server that lists no method takes Basic.
+	return ClientAuthBasic
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -52,18 +53,34 @@ func (r *response) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &whole, nil
 }
 
+// get fetches a public document. The request holds no credential, so unlike the
+// exchange it may follow a redirect.
 func (c *Client) get(ctx context.Context, url string) (*response, *Error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}
 	r := &response{transport: c.config.Transport}
-	reply, err := transport.Client(r).Do(request)
+	reply, err := (&http.Client{Transport: r, CheckRedirect: withinOrigin}).Do(request)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}
 	_ = reply.Body.Close()
 	return r, nil
+}
+
+// withinOrigin stops at a redirect to another server, which the settings have
+// not named and which would get to say where the subject token goes.
+func withinOrigin(next *http.Request, earlier []*http.Request) error {
+	const maxRedirects = 5
+	if len(earlier) > maxRedirects || origin(next.URL) != origin(earlier[0].URL) {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+func origin(u *url.URL) string {
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), ":443")
 }
 
 func (c *Client) unreachable(err error) *Error {
@@ -85,8 +102,8 @@ func (c *Client) unexpected(step string, r *response) *Error {
 		return r.fail(IssuerUnavailable, answer+" and a body that is not the expected JSON",
 			"check that issuer_url names the issuer itself, with no login page in front of it")
 	case r.status >= 300 && r.status < 400:
-		return r.fail(IssuerUnavailable, answer+", a redirect, which is never followed",
-			"set issuer_url to the issuer's own address")
+		return r.fail(IssuerUnavailable, answer+", a redirect that is not followed",
+			"set issuer_url to the issuer's own address: only public documents may be redirected, and only within its origin")
 	case r.isOutage():
 		return r.fail(IssuerUnavailable, answer, serverHint)
 	}

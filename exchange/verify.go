@@ -1,9 +1,11 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -28,7 +30,7 @@ func (c *Client) invalid(flaw, hint string) *Error {
 	return &Error{Code: TokenInvalid, Message: fmt.Sprintf("the token for %q %s", c.audience(), flaw), Hint: hint}
 }
 
-func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (Token, *Error) {
+func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, credentials Credentials) (Token, *Error) {
 	raw := reply.AccessToken
 	// RFC 8693, section 2.2.1: access_token holds whichever type was requested.
 	if c.config.Token == IDToken && reply.IssuedType != idTokenType {
@@ -41,6 +43,11 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (T
 		return Token{}, c.invalid("is larger than the limit of 120 KiB", "ask for groups_name in place of groups, or use a claim map")
 	case !text.IsToken(raw):
 		return Token{}, c.invalid("holds spaces or control characters", checkIssuerHint)
+	case strings.Contains(raw, credentials.SubjectToken.Reveal()):
+		return Token{}, c.invalid("is the subject token itself", "check that issuer_url names a real token issuer")
+	case credentials.echoedIn(raw):
+		return Token{}, c.invalid("repeats the subject token or the client's secret in a claim, where every tool could read it",
+			"have the issuer leave that claim out, and replace the secret")
 	}
 
 	token := Token{Value: NewSecret(raw), IssuedAt: reply.sent, ClockSkew: reply.clockSkew()}
@@ -64,7 +71,8 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply) (T
 		}
 		limits = append(limits, claimed...)
 		_ = verified.Claims(&claims) // Verify has parsed the same bytes.
-		token.Claims = claims.public(algorithm)
+		token.Claims = claims.public(algorithm).without(credentials)
+		claims.liftNested(c.config.RequireClaims)
 	}
 	if len(limits) == 0 {
 		return Token{}, c.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")
@@ -113,8 +121,7 @@ func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *res
 	if token.Issuer != d.Issuer {
 		return nil, c.invalid(fmt.Sprintf("comes from issuer %.200q, not %q", token.Issuer, d.Issuer), checkIssuerHint)
 	}
-	forResource := c.config.Kind == Generic && c.config.Resource != "" && slices.Contains(token.Audience, c.config.Resource)
-	if !forResource && !slices.Contains(token.Audience, c.audience()) {
+	if !c.isAddressee(token) {
 		return nil, c.invalid(fmt.Sprintf("is meant for another audience, %.200s", fmt.Sprintf("%q", token.Audience)), checkIssuerHint)
 	}
 	if token.Expiry.IsZero() {
@@ -137,4 +144,29 @@ func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *res
 		limits = append(limits, token.Expiry.Sub(token.IssuedAt))
 	}
 	return limits, nil
+}
+
+// isAddressee reports whether the token is for the party that the request named.
+func (c *Client) isAddressee(token *oidc.IDToken) bool {
+	isFor := func(name string) bool { return name != "" && slices.Contains(token.Audience, name) }
+	switch {
+	case isFor(c.audience()):
+		return true
+	case c.config.Kind != Generic:
+		return false
+	case isFor(c.config.Resource):
+		return true
+	case c.config.Token == IDToken:
+		// OpenID Connect Core, section 2: an ID token is for the client that asked.
+		return isFor(c.config.ClientID)
+	case c.config.Audience != "" || c.config.Resource != "":
+		return false
+	}
+	// The request named no audience, so the issuer chose one. The token must then
+	// say that it was issued to this client.
+	var issuedTo struct {
+		Party  string `json:"azp"`
+		Client string `json:"client_id"`
+	}
+	return token.Claims(&issuedTo) == nil && cmp.Or(issuedTo.Party, issuedTo.Client) == c.config.ClientID
 }

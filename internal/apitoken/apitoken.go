@@ -3,6 +3,7 @@
 package apitoken
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"strings"
@@ -23,6 +24,16 @@ type Info struct {
 	// Expiry is zero for a token that never expires.
 	Expiry    time.Time
 	ReadWrite bool
+}
+
+// Account stands for the token's account in a `kanidm` command, which takes a UUID as it does a name.
+func (i Info) Account() string { return cmp.Or(i.AccountID, "ACCOUNT") }
+
+// RefusedHint is the cure when Kanidm does not say why it refused the token. It
+// answers alike for a revoked token and an expired account, which no new token mends.
+func (i Info) RefusedHint() string {
+	return "if `kanidm service-account validity show " + i.Account() + "` says that the account has expired, mend that with `validity expire-at`; " +
+		"else the token is at fault: " + ReplaceHint
 }
 
 // ExpiresSoon reports whether it is time to replace the token.
