@@ -27,6 +27,9 @@ func TestGuide(t *testing.T) {
 	for _, step := range steps {
 		shell.With(step).Output(t)
 	}
+	// A second run finds everything there, and leaves the API tokens working.
+	shell.With("deploy/trust/kanidm/setup.sh").Output(t)
+	shell.With("sed s/tofu-k8s/argocd_admins/ deploy/trust/kanidm/setup.sh | sh").Run(t).WantExit(t, 1, "cannot create the service-account argocd_admins")
 
 	broker := harness.StartBroker(t, fmt.Sprintf(`targets:
   kubernetes:
@@ -34,7 +37,8 @@ func TestGuide(t *testing.T) {
   vault:
   argocd:
     subject_token_file: %s/tofu-argocd.token
-    require_claims: {argocd_role: admin, preferred_username: tofu-argocd}
+    scopes: [openid, groups, email]
+    require_claims: {argocd_role: admin, preferred_username: tofu-argocd, email: tofu-argocd@example.com}
   borrowed:
     audience: argocd
 `, home), server.Site.Env(t, harness.ReadFile(t, filepath.Join(home, "tofu-k8s.token")))...)

@@ -3,6 +3,8 @@ package devissuer
 import (
 	"crypto/rand"
 	"encoding/json"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -81,4 +83,18 @@ func (iss *Issuer) authenticate(token string) (Account, bool) {
 	}
 	account, ok := iss.accounts[record.account]
 	return account, ok
+}
+
+// serveSelf is the one call of Kanidm's own API that doctor makes.
+func (iss *Issuer) serveSelf(w http.ResponseWriter, r *http.Request) {
+	account, ok := iss.authenticate(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	if !ok {
+		writeJSON(w, http.StatusUnauthorized, "notauthenticated")
+		return
+	}
+	attributes := map[string][]string{"name": {account.Name}, "uuid": {uuidOf(account.Name)}}
+	for _, group := range account.allGroups() {
+		attributes["memberof"] = append(attributes["memberof"], spn(group))
+	}
+	writeJSON(w, http.StatusOK, map[string]map[string]map[string][]string{"youare": {"attrs": attributes}})
 }

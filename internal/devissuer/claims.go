@@ -53,6 +53,9 @@ func (iss *Issuer) issue(c *client, account Account, scopes []string) (accessTok
 	if c.ShortNames {
 		set(id, "preferred_username", account.Name)
 	}
+	if account.Mail != "" && slices.Contains(scopes, "email") {
+		set(id, "email", account.Mail)
+	}
 	c.addMappedClaims(id, account)
 	if groups := groupsClaim(account, scopes); groups != nil {
 		set(id, "groups", groups)

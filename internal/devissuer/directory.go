@@ -12,6 +12,8 @@ import (
 type Account struct {
 	Name   string
 	Groups []string
+	// Mail, if set, becomes the claim email under the scope of that name.
+	Mail string
 }
 
 // A Client is an OAuth2 client: one audience, with its own issuer URL and keys.
@@ -71,6 +73,7 @@ func ClientFor(name string, account Account) Client {
 // ArgoCDClient is the client argocd of the Kanidm guide, for the group argocd_admins.
 func ArgoCDClient() Client {
 	c := ClientFor("argocd", Account{Groups: []string{"argocd_admins"}})
+	c.ScopeMaps["argocd_admins"] = append(c.ScopeMaps["argocd_admins"], "email")
 	c.ClaimMaps = []ClaimMap{{Claim: "argocd_role", Group: "argocd_admins", Values: []string{"admin"}}}
 	return c
 }

@@ -77,6 +77,7 @@ func Start() (*Issuer, error) {
 	iss.routes.HandleFunc("GET /oauth2/openid/{client}/.well-known/openid-configuration", iss.serveDiscovery)
 	iss.routes.HandleFunc("GET /oauth2/openid/{client}/public_key.jwk", iss.serveKeys)
 	iss.routes.HandleFunc("POST /oauth2/token", iss.serveToken)
+	iss.routes.HandleFunc("GET /v1/self", iss.serveSelf)
 	iss.server = &http.Server{
 		Handler:           http.HandlerFunc(iss.intercept),
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{cert}},

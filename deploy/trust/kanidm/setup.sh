@@ -1,28 +1,47 @@
 #!/bin/sh
 # Creates the accounts, groups and clients that the example roots need. Log in
-# first with `kanidm login --name idm_admin`. Leave out what you already have.
+# first with `kanidm login --name idm_admin`. It can be run again: what exists is
+# kept, and gets the members, scopes and claims below.
 set -eu
 
+# create KIND NAME [ARGUMENT...] makes an entry unless there is one of that name.
+# The exit code of `kanidm` does not tell, so this reads what it prints.
+# shellcheck disable=SC2086 # A kind may be two words.
+create() {
+	kind=$1
+	shift
+	exists "$kind" "$1" && return
+	kanidm $kind create "$@" || true
+	exists "$kind" "$1" && return
+	echo "setup.sh: cannot create the $kind $1. Are you logged in, and is the name free? Accounts, groups and clients share their names." >&2
+	exit 1
+}
+
+# shellcheck disable=SC2086
+exists() { kanidm $1 get "$2" | grep -qxF "name: $2"; }
+
 # An account for each root, and a group for each right.
-kanidm service-account create tofu-k8s "OpenTofu: k8s-config" idm_admin
-kanidm service-account create tofu-argocd "OpenTofu: argocd-config" idm_admin
-kanidm group create k8s_configmap_writers
-kanidm group create argocd_admins
+create service-account tofu-k8s "OpenTofu: k8s-config" idm_admin
+create service-account tofu-argocd "OpenTofu: argocd-config" idm_admin
+# Argo CD's log names a caller by this address, and without one by a UUID.
+kanidm service-account update tofu-argocd --mail tofu-argocd@example.com
+create group k8s_configmap_writers
+create group argocd_admins
 kanidm group add-members k8s_configmap_writers tofu-k8s
 kanidm group add-members argocd_admins tofu-argocd
 
 # A client for each audience. Its scope map decides who may get a token for it.
-kanidm system oauth2 create kubernetes Kubernetes https://kube.example.com
+create "system oauth2" kubernetes Kubernetes https://kube.example.com
 kanidm system oauth2 update-scope-map kubernetes k8s_configmap_writers openid groups
 kanidm system oauth2 prefer-short-username kubernetes
 
-kanidm system oauth2 create argocd "Argo CD" https://argocd.example.com
+create "system oauth2" argocd "Argo CD" https://argocd.example.com
 kanidm system oauth2 add-redirect-url argocd https://argocd.example.com/auth/callback
-kanidm system oauth2 update-scope-map argocd argocd_admins openid groups
+kanidm system oauth2 update-scope-map argocd argocd_admins openid groups email
 kanidm system oauth2 prefer-short-username argocd
 # Not named groups: the groups scope would overwrite it.
 kanidm system oauth2 update-claim-map argocd argocd_role argocd_admins admin
 
-kanidm system oauth2 create vault Vault https://vault.example.com
+create "system oauth2" vault Vault https://vault.example.com
 kanidm system oauth2 update-scope-map vault k8s_configmap_writers openid groups
 kanidm system oauth2 prefer-short-username vault

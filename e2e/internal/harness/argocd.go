@@ -14,7 +14,7 @@ import (
 // GrantArgoAdmin sets up the client argocd as the Kanidm guide does, and returns
 // an API token of the account tofu-argocd.
 func GrantArgoAdmin(directory Directory) string {
-	apiToken := directory.Grant(devissuer.Account{Name: "tofu-argocd", Groups: []string{"argocd_admins"}})
+	apiToken := directory.Grant(devissuer.Account{Name: "tofu-argocd", Groups: []string{"argocd_admins"}, Mail: "tofu-argocd@example.com"})
 	directory.AddClient(devissuer.ArgoCDClient())
 	return apiToken
 }

@@ -99,6 +99,9 @@ func (k *Kanidm) addGroup(name string) {
 // AddAccount creates a service account and its groups.
 func (k *Kanidm) AddAccount(account devissuer.Account) {
 	k.post("/v1/service_account", fmt.Sprintf(`{"attrs":{"name":[%[1]q],"displayname":[%[1]q],"entry_managed_by":["idm_admin"]}}`, account.Name))
+	if account.Mail != "" {
+		k.post("/v1/service_account/"+account.Name+"/_attr/mail", Encode([]string{account.Mail}))
+	}
 	for _, group := range account.Groups {
 		k.addGroup(group)
 		k.post("/v1/group/"+group+"/_attr/member", Encode([]string{account.Name}))
