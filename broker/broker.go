@@ -37,6 +37,9 @@ type Config struct {
 	// Calls for one target come in order, each before the callers that waited for
 	// the attempt return.
 	OnChange func(Status)
+	// OnDemand makes attempts only for callers. One who finds a token that is due for
+	// renewal then waits up to 2 s for a new one, and otherwise gets the old one.
+	OnDemand bool
 	// MaxConcurrent, if set, bounds the attempts under way at once. As many again
 	// are kept for targets that a caller is waiting for.
 	MaxConcurrent int
@@ -76,7 +79,7 @@ func New(config Config) *Broker {
 			rand:  rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64())),
 			turns: ordinary, reservedTurns: reserved, stopped: b.stopped,
 			wake: make(chan struct{}, 1), awaited: make(chan struct{}, 1), ended: make(chan struct{}),
-			state: renewal.State{UnderWay: true},
+			state: renewal.State{UnderWay: !config.OnDemand}, onDemand: config.OnDemand,
 		}
 	}
 	return b

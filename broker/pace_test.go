@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -100,6 +101,35 @@ func TestRetryAfterIsCapped(t *testing.T) {
 		time.Sleep(time.Second)
 		if before != 1 || i.count() != 2 {
 			t.Fatalf("%d attempts before 15 minutes, and %d then", before, i.count())
+		}
+	})
+}
+
+func TestOnDemandCostsNothingWhileIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := &issuer{lifetime: lifetime, delay: time.Second}
+		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, OnDemand: true})
+		<-b.Ready()
+		for round := range 2 {
+			time.Sleep(13 * time.Minute)
+			if i.count() != round {
+				t.Fatalf("%d attempts with no caller", i.count())
+			}
+			var callers sync.WaitGroup
+			for range 200 {
+				callers.Go(func() {
+					if token, err := b.Token(t.Context(), "a", 0); err != nil || token.Remaining() < lifetime-time.Second {
+						t.Errorf("%s left, %v", token.Remaining(), err)
+					}
+				})
+			}
+			callers.Wait()
+		}
+		time.Sleep(10 * time.Minute)
+		i.set(time.Hour, nil)
+		asked := time.Now()
+		if mustToken(t, b, 0); time.Since(asked) != 2*time.Second || i.count() != 3 {
+			t.Fatalf("fell back on the old token after %s and %d attempts", time.Since(asked), i.count())
 		}
 	})
 }

@@ -21,6 +21,7 @@ type target struct {
 	source   Source
 	onChange func(Status)
 	rand     *rand.Rand
+	onDemand bool
 	// An attempt holds a place in turns or, if a caller is waiting, in reservedTurns.
 	turns, reservedTurns chan struct{}
 	// wake tells the goroutine to look again, and awaited that a caller is waiting.
@@ -32,9 +33,10 @@ type target struct {
 	// begun counts the attempts that have begun, and announced those that onChange has heard of.
 	begun, announced int
 	// ended is closed and replaced whenever announced grows.
-	ended        chan struct{}
-	requested    bool
-	lastRejected time.Time
+	ended chan struct{}
+	// requested asks for an attempt at once, and wanted for one when it is due.
+	requested, wanted bool
+	lastRejected      time.Time
 }
 
 type result struct {
@@ -44,6 +46,9 @@ type result struct {
 
 func (t *target) run(ctx context.Context, attempted func()) {
 	defer attempted()
+	if t.onDemand {
+		attempted()
+	}
 	// An attempt has a goroutine of its own, so that a token which dies while the
 	// issuer hangs is still withdrawn on time.
 	var attempt sync.WaitGroup
@@ -79,9 +84,10 @@ func (t *target) plan() (begin bool, pause time.Duration) {
 		pause = min(pause, t.state.ServableFor())
 	}
 	switch due := renewal.Until(t.state.NextAttempt); {
-	case t.begun > t.state.Attempts:
+	case t.begun > t.state.Attempts, t.onDemand && !t.wanted && !t.requested:
 	case t.requested || due <= 0:
-		t.begun, t.requested, t.state.UnderWay, begin = t.begun+1, false, true, true
+		t.begun++
+		t.requested, t.wanted, t.state.UnderWay, begin = false, false, true, true
 	default:
 		pause = min(pause, due)
 	}
@@ -136,14 +142,14 @@ func (t *target) State() renewal.State {
 	return t.state
 }
 
-// Attempt implements renewal.Keeper. It leaves optional attempts to the background.
+// Attempt implements renewal.Keeper. It leaves optional attempts to the background, if there is one.
 func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
-	if optional {
+	if optional && !t.onDemand {
 		return nil
 	}
 	t.mu.Lock()
-	if t.state.Attempts == seen.Attempts {
-		t.state.NextAttempt = seen.Earliest
+	if t.begun == seen.Attempts {
+		t.state.NextAttempt, t.wanted = seen.Earliest, true
 		signal(t.wake)
 	}
 	t.mu.Unlock()

@@ -23,6 +23,21 @@ type Target struct {
 	CAFile string `json:"ca_file,omitempty"`
 	// Fingerprint is a digest of the settings that decide whose token this is.
 	Fingerprint string `json:"fingerprint"`
+	// FingerprintWithoutSecrets is the Fingerprint that a caller computes who has the
+	// broker's settings, but none of the secrets that the broker took from variables.
+	FingerprintWithoutSecrets string `json:"fingerprint_without_secrets,omitempty"`
+
+	// TokenFile is where a running broker keeps the token, or the proxy's key.
+	TokenFile string `json:"token_file,omitempty"`
+	// Variables is the setting of that name, as lines of NAME=template.
+	Variables string `json:"variables,omitempty"`
+	// Namespace is the default namespace of a Kubernetes target's context.
+	Namespace string `json:"namespace,omitempty"`
+	// These say how to reach URL. They are empty for a proxied target, whose proxy uses them.
+	TLSServerName  string `json:"tls_server_name,omitempty"`
+	HTTPSProxy     string `json:"https_proxy,omitempty"`
+	ClientCertFile string `json:"client_cert_file,omitempty"`
+	ClientKeyFile  string `json:"client_key_file,omitempty"`
 }
 
 // Status is what a broker holds. It has no token in it.

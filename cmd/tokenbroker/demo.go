@@ -67,7 +67,7 @@ func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
 	}
 	own, err := settings.Check()
 	if err == nil {
-		own.IssuerCA = issuer.CA
+		own.Issuer.CA = issuer.CA
 	}
 	return own, err
 }

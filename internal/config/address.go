@@ -1,16 +1,19 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -127,4 +130,60 @@ func (c *checker) distinctListeners(config *Config) {
 		}
 		owners[t.ProxyAddr] = owner
 	}
+}
+
+// route makes sure that the files can be used now. The transport follows them from then on.
+func (c *checker) route(ca, certificate, key value) transport.Route {
+	route := transport.Route{CAFile: c.path(ca), ClientCertFile: c.path(certificate), ClientKeyFile: c.path(key)}
+	if route.ClientCertFile == "" {
+		c.unset("is set without its certificate", "set the client_cert_file that goes with it", key)
+	} else if route.ClientKeyFile == "" {
+		c.unset("is set without its key", "set the client_key_file that goes with it; one file may hold both", certificate)
+	} else if _, err := route.ClientCertificate(); err != nil && !c.offline {
+		c.fail(certificate.wrong("cannot be used with "+key.where+": "+err.Error(), "give the paths of a PEM certificate and its unencrypted key"))
+	}
+	if route.CAFile == "" || c.offline {
+		return route
+	}
+	const cure = "give the path of a PEM file that holds the CA's certificate"
+	if _, err := transport.ReadRoots(route.CAFile); errors.Is(err, transport.ErrNoCertificate) {
+		c.fail(ca.wrong(err.Error(), cure))
+	} else if err != nil {
+		c.fail(ca.wrong("cannot be read: "+err.Error(), files.Cure(err, cure)))
+	}
+	return route
+}
+
+// serviceRoute is how the proxy, doctor and the tools reach a target at url.
+func (c *checker) serviceRoute(s *targetKeys, url string) transport.Route {
+	route := c.route(s.CAFile, s.ClientCertFile, s.ClientKeyFile)
+	if route.ServerName = s.TLSServerName.text; route.ServerName != "" && !isHost(route.ServerName) {
+		c.fail(s.TLSServerName.wrong("is not a host name", "write the name in the server's certificate, without a scheme or a port"))
+	}
+	route.Proxy = c.tunnel(s.HTTPSProxy)
+	if strings.HasPrefix(url, "http:") {
+		c.unset("has no effect on an http:// url", "use https://, or remove it", s.TLSServerName, s.HTTPSProxy, s.ClientCertFile)
+	}
+	return route
+}
+
+// tunnel reads the URL of a proxy. As in HTTPS_PROXY, the scheme defaults to http.
+func (c *checker) tunnel(v value) string {
+	if v.text == "" {
+		return ""
+	}
+	scheme, address, hasScheme := strings.Cut(v.text, "://")
+	if !hasScheme {
+		scheme, address = "http", v.text
+	}
+	switch u, err := url.Parse(scheme + "://" + address); {
+	case err != nil || !isHost(u.Hostname()) || u.Port() != "" && !isPort(u.Port()) || strings.Trim(u.RequestURI(), "/") != "" ||
+		!slices.Contains([]string{"http", "https", "socks5"}, u.Scheme):
+		c.fail(v.wrong("is not the URL of a proxy", "write it like http://bastion.example.com:3128 or socks5://127.0.0.1:1080"))
+	case u.User != nil:
+		c.fail(v.wrong("holds a user name or password, which would be written to the kubeconfig", "put that URL in the broker's HTTPS_PROXY, and set proxy_addr"))
+	default:
+		return u.Scheme + "://" + u.Host
+	}
+	return ""
 }

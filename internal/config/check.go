@@ -2,79 +2,141 @@ package config
 
 import (
 	"cmp"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os/user"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
-// A checker converts values and keeps the first error, so that the settings
-// can be read as a plain list.
-type checker struct{ err error }
-
-func (c *checker) fail(err error) { c.err = cmp.Or(c.err, err) }
+// A checker converts values and collects the errors, so that the settings can be
+// read as a plain list.
+type checker struct {
+	problems
+	// offline means that the settings are for another machine, whose files and groups are not here.
+	offline bool
+	// withoutSecrets passes over the variables that hold secrets, and does not miss them.
+	withoutSecrets bool
+	// adopting means that a hub has filled in the keys of its targets.
+	adopting bool
+}
 
 // Check validates every setting and fills in the defaults. It reads CA files,
 // and no token file: a missing token is a failure of its target alone.
 func (s *Settings) Check() (*Config, error) {
-	if len(s.names) == 0 {
-		return nil, fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
-			"list them under targets in the file that --config names, or in "+targetsVariable)
-	}
 	c := &checker{}
-	config := &Config{
-		File:        s.file,
-		IssuerCA:    c.certificates(s.top.IssuerCAFile),
-		Install:     c.boolean(s.top.Install),
-		SocketGID:   c.group(s.top.SocketGroup),
-		MetricsAddr: c.address(s.top.MetricsAddr),
-		LogLevel:    c.logLevel(s.top.LogLevel),
-		LogFormat:   c.oneOf(s.top.LogFormat, "text", "json"),
+	config := s.check(c)
+	if len(c.problems) > 0 {
+		return nil, c.problems[0]
 	}
-	shared := s.sharedByTargets(c)
-	for _, name := range s.names {
-		config.Targets = append(config.Targets, c.target(name, s.targets[name], shared))
-	}
-	c.distinctListeners(config)
-	if c.err != nil {
-		return nil, c.err
+	if s.secretsGiven {
+		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
+			// A caller with a token file of its own means that account, and not the variable's.
+			if t := &config.Targets[i]; bare.Credential.File == "" || bare.Credential.File == t.Credential.File {
+				t.fingerprintWithoutSecrets = bare.Fingerprint
+			}
+		}
 	}
 	var err error
 	config.Dir, err = s.Dir()
 	return config, err
 }
 
-// sharedByTargets is the Target that each exchanging one starts from.
-func (s *Settings) sharedByTargets(c *checker) Target {
-	kind := exchange.Kind(cmp.Or(c.oneOf(s.top.IssuerKind, "kanidm", "generic"), "kanidm"))
-	if kind == exchange.Kanidm {
+// WithoutSecrets is the settings of a later step of a CI job, which can use only the
+// broker that an earlier step gave the secrets to. It is nil if there is more wrong
+// with them, or if a secret's variable is there: an empty one was meant for some account.
+func (s *Settings) WithoutSecrets() *Config {
+	c := &checker{withoutSecrets: true}
+	if config := s.check(c); len(c.problems) == 0 && !s.secretsGiven {
+		return config
+	}
+	return nil
+}
+
+// Salvage is what can be made of wrong settings: a broker without targets, which tells its callers why.
+func (s *Settings) Salvage() (config *Config, err error) {
+	config = s.check(&checker{})
+	config.Targets, config.FromHub, config.Install = nil, false, true
+	if config.Dir, err = s.Dir(); err != nil {
+		config.Dir, err = client.DefaultDir()
+	}
+	return config, err
+}
+
+// CheckOffline lists every problem of settings that are meant for another machine,
+// with what could be made of them. It reads no file that they name. A file alone may
+// lack its secrets, since a variable can bring them.
+func CheckOffline(sources Sources) (*Config, []error) {
+	s, _ := Read(sources)
+	c := &checker{problems: s.problems, offline: true, withoutSecrets: len(sources.Environ) == 0}
+	if len(c.problems) > 0 && len(s.names) == 0 && s.top.IssuerURL.text == "" {
+		return &Config{}, c.problems // The file could not be read at all, so more would be noise.
+	}
+	config := s.check(c)
+	config.Dir = c.path(s.top.Dir)
+	return config, c.problems
+}
+
+func (s *Settings) check(c *checker) *Config {
+	config := &Config{File: s.file, FromHub: strings.EqualFold(s.top.IssuerKind.text, string(HubKind)), settings: s}
+	if len(s.names) == 0 && !config.FromHub {
+		c.fail(fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
+			"list them under targets in the file that --config names, or in "+targetsVariable))
+	}
+	config.Issuer = c.route(s.top.IssuerCAFile, s.top.IssuerClientCertFile, s.top.IssuerClientKeyFile)
+	config.Install = c.boolean(s.top.Install)
+	config.SocketGID = c.group(s.top.SocketGroup)
+	config.MetricsAddr = c.address(s.top.MetricsAddr)
+	config.LogLevel = c.logLevel(s.top.LogLevel)
+	config.LogFormat = c.oneOf(s.top.LogFormat, "text", "json")
+	config.Shared = c.shared(&s.top)
+	if issuer, err := url.Parse(config.Shared.Exchange.IssuerURL); err == nil && s.top.IssuerAddress.text != "" {
+		config.Issuer.Host, config.Issuer.Address = transport.HostPort(issuer), c.address(s.top.IssuerAddress)
+	}
+	if config.FromHub {
+		c.requireIssuer("the hub", config.Shared)
+	}
+	for _, name := range s.names {
+		config.Targets = append(config.Targets, c.target(name, s.targets[name], config.Shared))
+	}
+	c.distinctListeners(config)
+	return config
+}
+
+// shared is the Target that each exchanging one starts from.
+func (c *checker) shared(top *topKeys) Target {
+	kind := exchange.Kind(cmp.Or(c.oneOf(top.IssuerKind, "kanidm", "generic", string(HubKind)), "kanidm"))
+	if kind != exchange.Generic {
 		c.unset("is only for a generic issuer", "remove it, or set issuer_kind to generic",
-			s.top.ClientID, s.top.ClientSecretFile, s.top.SubjectTokenType)
+			top.ClientID, top.ClientSecretFile, top.ClientSecret, top.ClientAuth, top.SubjectTokenType)
 	}
 	shared := Target{
-		Credential:   c.credential("subject_token_file", s.top.SubjectTokenFile),
-		ClientSecret: c.credential("client_secret_file", s.top.ClientSecretFile),
+		Credential:   c.credential("subject_token_file", top.SubjectTokenFile, top.SubjectToken),
+		ClientSecret: c.credential("client_secret_file", top.ClientSecretFile, top.ClientSecret),
+		ClientAuth:   c.oneOf(top.ClientAuth, "basic", "post"),
 		Exchange: exchange.Config{
 			Kind:             kind,
-			IssuerURL:        c.issuerURL(s.top.IssuerURL, kind),
-			ClientID:         c.word(s.top.ClientID),
-			SubjectTokenType: c.tokenType(s.top.SubjectTokenType),
+			IssuerURL:        c.issuerURL(top.IssuerURL, kind),
+			ClientID:         c.word(top.ClientID),
+			SubjectTokenType: c.tokenType(top.SubjectTokenType),
 		},
 	}
-	if shared.ClientSecret.File != "" && shared.Exchange.ClientID == "" {
-		c.fail(s.top.ClientSecretFile.wrong("is set without client_id", "set client_id"))
+	if shared.Exchange.ClientID == "" {
+		c.unset("is set without client_id", "set client_id", top.ClientSecretFile, top.ClientSecret, top.ClientAuth)
 	}
-	if s.top.SubjectToken.text != "" {
-		shared.Credential = Credential{Setting: SubjectTokenVariable, Value: exchange.NewSecret(s.top.SubjectToken.text)}
+	if c.oneOf(top.SubjectTokenFrom, "actions") != "" {
+		c.unset("has no effect with subject_token_from", "remove one of the two", top.SubjectTokenFile, top.SubjectToken)
+		if shared.Credential = (Credential{Setting: "subject_token_from", FromActions: true}); kind == exchange.Kanidm {
+			c.fail(top.SubjectTokenFrom.wrong("cannot work with Kanidm, which exchanges only its own API tokens", "run a hub, and set issuer_kind to hub"))
+		}
 	}
 	return shared
 }
@@ -140,7 +202,7 @@ func (c *checker) tokenType(v value) string {
 }
 
 func (c *checker) group(v value) int {
-	if v.text == "" {
+	if v.text == "" || c.offline {
 		return -1
 	}
 	id := v.text
@@ -150,6 +212,7 @@ func (c *checker) group(v value) int {
 	gid, err := strconv.ParseUint(id, 10, 31)
 	if err != nil {
 		c.fail(v.wrong("names no group", "use a number, or the name of a group"))
+		return -1
 	}
 	return int(gid)
 }
@@ -160,31 +223,10 @@ func (c *checker) path(v value) string {
 	return path
 }
 
-func (c *checker) credential(key string, file value) Credential {
+// credential prefers the variable that holds a secret to the file.
+func (c *checker) credential(key string, file, variable value) Credential {
+	if variable.text != "" && !c.withoutSecrets {
+		return Credential{Setting: variable.where, Value: exchange.NewSecret(variable.text)}
+	}
 	return Credential{Setting: key, File: c.path(file)}
-}
-
-// certificates returns only the certificates of a PEM file, since the result is
-// shared with tools and the file may also hold a private key.
-func (c *checker) certificates(v value) []byte {
-	path := c.path(v)
-	if path == "" {
-		return nil
-	}
-	const cure = "give the path of a PEM file that holds the CA's certificate"
-	content, err := files.ReadLimited(path, MaxFileSize)
-	if err != nil {
-		c.fail(v.wrong("cannot be read: "+err.Error(), cure))
-		return nil
-	}
-	var certificates []byte
-	for block, rest := pem.Decode([]byte(text.Decode(content))); block != nil; block, rest = pem.Decode(rest) {
-		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
-		}
-	}
-	if certificates == nil {
-		c.fail(v.wrong("holds no certificate", cure))
-	}
-	return certificates
 }

@@ -3,16 +3,14 @@
 package config
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
-	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -25,8 +23,9 @@ const (
 // Config is the checked settings, with defaults filled in.
 type Config struct {
 	// File is the absolute path of the settings file, or empty.
-	File     string
-	IssuerCA []byte
+	File string
+	// Issuer is how to reach the issuer.
+	Issuer transport.Route
 
 	Dir     string
 	Install bool
@@ -39,7 +38,15 @@ type Config struct {
 	LogFormat string
 
 	Targets []Target
+	// Shared has the issuer and the secrets that a target uses unless it has its own.
+	Shared Target
+	// FromHub means that the targets are incomplete, or not even listed, until Adopt.
+	FromHub  bool
+	settings *Settings
 }
+
+// HubKind is the issuer_kind of a tokenbroker hub.
+const HubKind exchange.Kind = "hub"
 
 // A Target is one service and the way to a credential for it.
 type Target struct {
@@ -47,8 +54,13 @@ type Target struct {
 	Provider providers.Provider
 	// URL has no trailing slash, and may be empty.
 	URL       string
-	CA        []byte
+	Route     transport.Route
 	ProxyAddr string
+	// Variables maps the name of a variable to its template, or to "none".
+	Variables map[string]string
+	Namespace string
+	// VaultMount is empty unless it is set.
+	VaultRole, VaultMount string
 
 	// Credential is the subject token or, if Static, the credential itself.
 	Credential Credential
@@ -56,6 +68,11 @@ type Target struct {
 	// Exchange lacks its Transport, and is zero if Static.
 	Exchange     exchange.Config
 	ClientSecret Credential
+	ClientAuth   string
+	Parameters   map[string]string
+
+	// fingerprintWithoutSecrets is nil unless a secret came from a variable.
+	fingerprintWithoutSecrets func() string
 }
 
 // A Credential says where a secret is kept.
@@ -65,7 +82,12 @@ type Credential struct {
 	// File is empty when Value came from the environment.
 	File  string
 	Value exchange.Secret
+	// FromActions means that the CI job's own token is asked for instead.
+	FromActions bool
 }
+
+// IsSet reports whether there is anywhere to get the secret from.
+func (c Credential) IsSet() bool { return c.File != "" || c.Value.Reveal() != "" || c.FromActions }
 
 // Names lists the targets in order.
 func (c *Config) Names() []string { return namesOf(c.Targets, func(t Target) string { return t.Name }) }
@@ -95,32 +117,23 @@ func namesOf[T Target | client.Target](all []T, nameOf func(T) string) (names []
 	return names
 }
 
-// Describe is the target as tools see it when they connect directly.
+// Describe is the target as tools see it, but for the files and the proxy's address, which its host adds.
 func (t Target) Describe() client.Target {
-	return client.Target{Name: t.Name, Provider: t.Provider.Name, URL: t.URL, Fingerprint: t.Fingerprint()}
+	described := client.Target{Name: t.Name, Provider: t.Provider.Name, Fingerprint: t.Fingerprint(), Namespace: t.Namespace}
+	if t.fingerprintWithoutSecrets != nil {
+		described.FingerprintWithoutSecrets = t.fingerprintWithoutSecrets()
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Variables)) {
+		described.Variables += name + "=" + t.Variables[name] + "\n"
+	}
+	if t.ProxyAddr != "" {
+		described.Upstream = t.URL
+		return described
+	}
+	described.URL, described.TLSServerName, described.HTTPSProxy = t.URL, t.Route.ServerName, t.Route.Proxy
+	described.ClientCertFile, described.ClientKeyFile = t.Route.ClientCertFile, t.Route.ClientKeyFile
+	return described
 }
 
 // HandsOutSecret reports whether callers get the long-lived secret itself.
 func (t Target) HandsOutSecret() bool { return t.Static && t.ProxyAddr == "" }
-
-// firstFormat is what the first release hashed. It is spelled out so that no
-// change of a Go struct can make a command pass over an older sidecar.
-const firstFormat = `{"Name":%s,"URL":%s,"CA":%s,"ProxyAddr":%s,"Credential":{"Setting":%s,"File":%s,"Value":"[redacted]"},"Static":%t,` +
-	`"Exchange":{"IssuerURL":%s,"Kind":%s,"Audience":%s,"Scopes":%s,"Token":%s,"RequireClaims":%s,"ClientID":%s,` +
-	`"SubjectTokenType":%s,"RequestedTokenType":%s,"Resource":%s,"Transport":null},` +
-	`"ClientSecret":{"Setting":%s,"File":%s,"Value":"[redacted]"}}` + "\n%s\n%s"
-
-// Fingerprint changes with any setting that decides whose token this is or where it goes.
-func (t Target) Fingerprint() string {
-	digest, e := sha256.New(), t.Exchange
-	fmt.Fprintf(digest, firstFormat, asJSON(t.Name), asJSON(t.URL), asJSON(t.CA), asJSON(t.ProxyAddr), asJSON(t.Credential.Setting), asJSON(t.Credential.File), t.Static,
-		asJSON(e.IssuerURL), asJSON(e.Kind), asJSON(e.Audience), asJSON(e.Scopes), asJSON(e.Token), asJSON(e.RequireClaims), asJSON(e.ClientID),
-		asJSON(e.SubjectTokenType), asJSON(e.RequestedTokenType), asJSON(e.Resource),
-		asJSON(t.ClientSecret.Setting), asJSON(t.ClientSecret.File), t.Provider.Name, t.Credential.Value.Reveal())
-	return hex.EncodeToString(digest.Sum(nil)[:12])
-}
-
-func asJSON[T ~string | []byte | []string | map[string][]string](value T) []byte {
-	encoded, _ := json.Marshal(value)
-	return encoded
-}

@@ -146,8 +146,8 @@ func TestPathsAndCAFiles(t *testing.T) {
 	if config.Targets[0].Credential.File != filepath.Join(filepath.Dir(config.File), "token") || config.Targets[1].Credential.File != "/home/x/token" {
 		t.Errorf("got %+v", config.Targets)
 	}
-	if string(config.IssuerCA) != string(certificate) {
-		t.Errorf("kept more or less than the certificate: %s", config.IssuerCA)
+	if string(config.Issuer.Roots()) != string(certificate) {
+		t.Errorf("kept more or less than the certificate: %s", config.Issuer.Roots())
 	}
 }
 
@@ -229,17 +229,9 @@ func FuzzSettings(f *testing.F) {
 	f.Add("targets: &a\n  <<: [*a, *a]", "TARGET_A_REQUIRE_CLAIMS={a: b}")
 	f.Add(utf16LE(example), "TARGET_ARGOCD_URL=[::1]:443/a/../b%2f")
 	f.Fuzz(func(t *testing.T, yaml, variable string) {
-		s := &Settings{targets: map[string]*targetKeys{}}
-		if s.parseFile(&document{budget: MaxFileSize}, []byte(yaml)) != nil || s.readVariables(ownVariables([]string{Prefix + variable}), false) != nil {
-			return
-		}
-		// These name files, which a fuzzer must not open.
-		s.top.Dir, s.top.IssuerCAFile = value{text: "/run/x"}, value{}
-		for _, target := range s.targets {
-			target.CAFile = value{}
-		}
-		config, err := s.Check()
-		if err != nil {
+		// Offline, because a fuzzer must not open the files that it names.
+		config, problems := CheckOffline(Sources{FileFlag: "/x.yaml", Content: []byte(yaml + "\n"), Environ: []string{Prefix + variable}})
+		if len(problems) > 0 {
 			return
 		}
 		for _, target := range config.Targets {

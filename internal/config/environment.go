@@ -26,7 +26,7 @@ const (
 )
 
 // ExtraVariables are those that match no key with a single value.
-var ExtraVariables = []string{configVariable, targetsVariable, SubjectTokenVariable}
+var ExtraVariables = []string{configVariable, targetsVariable, SubjectTokenVariable, Prefix + "CLIENT_SECRET"}
 
 // ownVariables leaves out empty ones, which templates and CI systems make of unset values.
 func ownVariables(environ []string) map[string]string {
@@ -61,18 +61,19 @@ func variablePart(name string) string {
 type environment struct {
 	variables map[string]string
 	// lent goes before their names when they are not this process's own.
-	lent  string
-	known []string
+	lent string
+	// known lists the names of all settings, and secrets those among them that hold a secret.
+	known, secrets []string
 }
 
-func (s *Settings) readVariables(variables map[string]string, inherited bool) error {
+func (s *Settings) readVariables(variables map[string]string) {
 	if len(variables) == 0 {
-		return nil
+		return
 	}
 	e := &environment{variables: variables, known: []string{configVariable}}
 	// envconfig reads only the real environment, so other variables, such as those of
 	// a manifest, are put there for a moment under names that nothing else uses.
-	if !inherited {
+	if !s.sources.Inherit {
 		e.lent = rand.Text() + "_"
 		for name, content := range variables {
 			_ = os.Setenv(e.lent+name, content)
@@ -80,23 +81,25 @@ func (s *Settings) readVariables(variables map[string]string, inherited bool) er
 		}
 	}
 	fill(e, Prefix, &s.top)
-	if s.top.SubjectToken.text != "" && variables[Prefix+"SUBJECT_TOKEN_FILE"] != "" {
-		return s.top.SubjectToken.wrong("and "+s.top.SubjectTokenFile.where+" are both set", "unset one")
-	}
 	if list := s.top.Targets; list.text != "" {
-		if err := s.setTargets(list.where, list.list()); err != nil {
-			return err
-		}
+		s.fail(s.setTargets(list.where, list.list()))
 	}
 	for name, target := range s.targets {
 		fill(e, targetPrefix+variablePart(name)+"_", target)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if !slices.Contains(e.known, name) {
-			return s.unknownVariable(name, e.known)
+		switch i := slices.Index(e.known, name); {
+		case i < 0:
+			s.fail(s.unknownVariable(name, slices.Clone(e.known)))
+		case slices.Contains(e.known[i+1:], name):
+			s.fail(fault.Usage(name+" could be a setting of either of two targets", "rename one, or write this setting in the file"))
+		case slices.Contains(e.secrets, name) && variables[name+"_FILE"] != "":
+			s.fail(fault.Usage(name+" and "+name+"_FILE are both set", "unset one"))
 		}
 	}
-	return nil
+	s.secretsGiven = slices.ContainsFunc(e.secrets, func(name string) bool {
+		return slices.ContainsFunc(s.sources.Environ, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	})
 }
 
 // fill has envconfig set the keys whose variables start with prefix, and notes where each came from.
@@ -104,7 +107,13 @@ func fill[Keys topKeys | targetKeys](e *environment, prefix string, keys *Keys) 
 	_ = envconfig.Process(e.lent+strings.TrimSuffix(prefix, "_"), keys) // Only Decode could fail.
 	for _, f := range fieldsOf(keys) {
 		name := prefix + variablePart(f.key)
-		if e.known = append(e.known, name); e.variables[name] != "" {
+		if f.variableOnly {
+			e.secrets = append(e.secrets, name)
+		}
+		if !f.fileOnly {
+			e.known = append(e.known, name)
+		}
+		if e.variables[name] != "" {
 			f.where = name
 		}
 	}

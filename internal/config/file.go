@@ -26,6 +26,8 @@ type document struct {
 	name, base string
 	// budget bounds the work that aliases can multiply.
 	budget int
+	// problems gets the mistakes that leave the rest of the file readable.
+	*problems
 }
 
 // maxValues is several times what MaxTargets need. A value takes hundreds of bytes to parse.
@@ -36,12 +38,14 @@ func (s *Settings) readFile(setting value) error {
 	if err != nil {
 		return err
 	}
-	content, err := files.ReadLimited(path, MaxFileSize)
-	if err != nil {
-		return setting.wrong("cannot be read: "+err.Error(), "give the path of a YAML settings file")
+	content := s.sources.Content
+	if content == nil {
+		if content, err = files.ReadLimited(path, MaxFileSize); err != nil {
+			return setting.wrong("cannot be read: "+err.Error(), "give the path of a YAML settings file")
+		}
 	}
-	s.file = path
-	return s.parseFile(&document{name: setting.text, base: filepath.Dir(path), budget: 4 * maxValues}, content)
+	s.file, s.document = path, &document{name: setting.text, base: filepath.Dir(path), budget: 4 * maxValues, problems: &s.problems}
+	return s.parseFile(s.document, content)
 }
 
 func (s *Settings) parseFile(d *document, content []byte) error {
@@ -153,16 +157,19 @@ func (d *document) spend(node *yaml.Node, work int) error {
 // readKeys fills keys from a mapping, and notes where each value came from.
 func readKeys[Keys topKeys | targetKeys](d *document, node *yaml.Node, what, owner string, keys *Keys, unknown *map[string]yaml.Node) error {
 	err := load(d, node, what, keys)
-	if names := inOrder(*unknown); err == nil && len(names) > 0 {
-		return d.wrong((*unknown)[names[0]].Line, "unknown setting "+text.Quoted(names[0])+owner, unknownKeyHint(names[0], fileKeys[Keys]()))
+	if err != nil {
+		return err
+	}
+	for _, name := range inOrder(*unknown)[:min(len(*unknown), 10)] {
+		d.fail(d.wrong((*unknown)[name].Line, "unknown setting "+text.Quoted(name)+owner, unknownKeyHint(name, fileKeys[Keys]())))
 	}
 	for _, f := range fieldsOf(keys) {
-		if err == nil && f.node != nil {
+		if f.node != nil {
 			f.where, f.base = fmt.Sprintf("%s%s (%s:%d)", f.key, owner, d.name, f.node.Line), d.base
-			err = d.readValue(f)
+			d.fail(d.readValue(f))
 		}
 	}
-	return err
+	return d.spend(node, 0)
 }
 
 func (d *document) readValue(f field) (err error) {

@@ -13,23 +13,30 @@ import (
 
 // topKeys are the settings of the whole broker.
 type topKeys struct {
-	IssuerURL        value `yaml:"issuer_url" split_words:"true"`
-	IssuerKind       value `yaml:"issuer_kind" split_words:"true"`
-	IssuerCAFile     value `yaml:"issuer_ca_file" split_words:"true"`
-	SubjectTokenFile value `yaml:"subject_token_file" split_words:"true"`
-	ClientID         value `yaml:"client_id" split_words:"true"`
-	ClientSecretFile value `yaml:"client_secret_file" split_words:"true"`
-	SubjectTokenType value `yaml:"subject_token_type" split_words:"true"`
-	Dir              value `yaml:"dir"`
-	Install          value `yaml:"install"`
-	SocketGroup      value `yaml:"socket_group" split_words:"true"`
-	MetricsAddr      value `yaml:"metrics_addr" split_words:"true"`
-	LogLevel         value `yaml:"log_level" split_words:"true"`
-	LogFormat        value `yaml:"log_format" split_words:"true"`
-	Targets          value `yaml:"targets" form:"section"`
+	IssuerURL            value `yaml:"issuer_url" split_words:"true"`
+	IssuerKind           value `yaml:"issuer_kind" split_words:"true"`
+	IssuerCAFile         value `yaml:"issuer_ca_file" split_words:"true"`
+	IssuerAddress        value `yaml:"issuer_address" split_words:"true"`
+	IssuerClientCertFile value `yaml:"issuer_client_cert_file" split_words:"true"`
+	IssuerClientKeyFile  value `yaml:"issuer_client_key_file" split_words:"true"`
+	SubjectTokenFile     value `yaml:"subject_token_file" split_words:"true"`
+	SubjectTokenFrom     value `yaml:"subject_token_from" split_words:"true"`
+	ClientAuth           value `yaml:"client_auth" split_words:"true"`
+	ClientID             value `yaml:"client_id" split_words:"true"`
+	ClientSecretFile     value `yaml:"client_secret_file" split_words:"true"`
+	SubjectTokenType     value `yaml:"subject_token_type" split_words:"true"`
+	Dir                  value `yaml:"dir"`
+	Install              value `yaml:"install"`
+	SocketGroup          value `yaml:"socket_group" split_words:"true"`
+	MetricsAddr          value `yaml:"metrics_addr" split_words:"true"`
+	LogLevel             value `yaml:"log_level" split_words:"true"`
+	LogFormat            value `yaml:"log_format" split_words:"true"`
+	Targets              value `yaml:"targets" form:"section"`
+	Hub                  value `yaml:"hub" form:"section" ignored:"true"`
 
 	// A secret is never in the file.
 	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
+	ClientSecret value `yaml:"-" variable:"client_secret" split_words:"true"`
 
 	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
@@ -49,6 +56,18 @@ type targetKeys struct {
 	StaticTokenFile    value `yaml:"static_token_file" split_words:"true"`
 	ProxyAddr          value `yaml:"proxy_addr" split_words:"true"`
 	AllowHTTP          value `yaml:"allow_http" split_words:"true"`
+	Variables          value `yaml:"variables" form:"pairs" split_words:"true"`
+	Parameters         value `yaml:"parameters" form:"pairs" split_words:"true"`
+	VaultRole          value `yaml:"vault_role" split_words:"true"`
+	VaultMount         value `yaml:"vault_mount" split_words:"true"`
+	Namespace          value `yaml:"namespace" split_words:"true"`
+	TLSServerName      value `yaml:"tls_server_name" split_words:"true"`
+	HTTPSProxy         value `yaml:"https_proxy" split_words:"true"`
+	ClientCertFile     value `yaml:"client_cert_file" split_words:"true"`
+	ClientKeyFile      value `yaml:"client_key_file" split_words:"true"`
+
+	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
+	StaticToken  value `yaml:"-" variable:"static_token" split_words:"true"`
 
 	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
@@ -58,15 +77,15 @@ type field struct {
 	*value
 	key string
 	// form is what the file may hold besides a single value: a list, pairs or a section.
-	form         string
-	variableOnly bool
+	form                   string
+	variableOnly, fileOnly bool
 }
 
 func fieldsOf[Keys topKeys | targetKeys](keys *Keys) (fields []field) {
 	for described, content := range reflect.ValueOf(keys).Elem().Fields() {
 		if v, ok := reflect.TypeAssert[*value](content.Addr()); ok {
 			variable := described.Tag.Get("variable")
-			fields = append(fields, field{v, cmp.Or(variable, described.Tag.Get("yaml")), described.Tag.Get("form"), variable != ""})
+			fields = append(fields, field{v, cmp.Or(variable, described.Tag.Get("yaml")), described.Tag.Get("form"), variable != "", described.Tag.Get("ignored") != ""})
 		}
 	}
 	return fields

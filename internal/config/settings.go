@@ -1,9 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -21,15 +23,23 @@ type Sources struct {
 	// Inherit reads the variables of this process. Otherwise Environ has them.
 	Inherit bool
 	Environ []string
+	// Content, if set, stands for the file that FileFlag or the variable names.
+	Content []byte
 }
 
 // Settings are read but not yet checked: enough for a command that only talks
 // to a running broker.
 type Settings struct {
+	problems
+	sources Sources
 	file    string
-	top     topKeys
-	names   []string
-	targets map[string]*targetKeys
+	// document is nil without a file.
+	document *document
+	// secretsGiven means that a variable for a secret is there, even if it is empty.
+	secretsGiven bool
+	top          topKeys
+	names        []string
+	targets      map[string]*targetKeys
 }
 
 // A value is one setting as it was written.
@@ -57,33 +67,59 @@ func (v *value) Decode(content string) error {
 	return nil
 }
 
-// Read gathers the settings. It fails on unknown names and bad syntax.
+// problems collects what is wrong, so that one mistake does not hide the next.
+type problems []error
+
+func (p *problems) fail(err error) {
+	const most = 100
+	if err != nil && len(*p) < most && !slices.ContainsFunc(*p, func(known error) bool { return known.Error() == err.Error() }) {
+		*p = append(*p, err)
+	}
+}
+
+// Read gathers the settings. It fails on unknown names and bad syntax, and then
+// still returns all that it could make out.
 func Read(sources Sources) (*Settings, error) {
-	s := &Settings{targets: map[string]*targetKeys{}}
 	if sources.Inherit {
 		sources.Environ = os.Environ()
 	}
+	s := &Settings{sources: sources, targets: map[string]*targetKeys{}}
 	variables := ownVariables(sources.Environ)
 	file := value{where: "--config", text: sources.FileFlag}
 	if file.text == "" {
 		file = value{where: configVariable, text: tidy(variables[configVariable])}
 	}
 	if file.text != "" {
-		if err := s.readFile(file); err != nil {
-			return nil, err
-		}
+		s.fail(s.readFile(file))
 	}
-	err := s.readVariables(variables, sources.Inherit)
+	s.readVariables(variables)
 	if sources.DirFlag != "" {
 		s.top.Dir = value{where: "--dir", text: sources.DirFlag}
 	}
-	return s, err
+	return s, cmp.Or(s.problems...)
+}
+
+// None reports whether nothing says which account to use, or where a broker is.
+func (s *Settings) None() bool { return s.OnlyLocateBroker() && s.file == "" && s.top.Dir.text == "" }
+
+// UserFile is the settings file in the user's configuration folder, or "" if there is none.
+func UserFile() string {
+	folder := os.Getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(folder) {
+		folder = filepath.Join(os.Getenv("HOME"), ".config")
+	}
+	// A relative path would lead into a checkout, which could send the token to an issuer of its choosing.
+	path := filepath.Join(folder, "tokenbroker", "tokenbroker.yaml")
+	if _, err := os.Lstat(path); err != nil || !filepath.IsAbs(path) {
+		return ""
+	}
+	return path
 }
 
 // OnlyLocateBroker reports whether the caller is content with any broker in Dir.
 // A caller who names an account, or a settings file without dir, wants its own.
 func (s *Settings) OnlyLocateBroker() bool {
-	return len(s.names) == 0 && s.top.SubjectToken.text == "" && s.top.SubjectTokenFile.text == "" &&
+	return len(s.names) == 0 && s.top.SubjectToken.text == "" && s.top.SubjectTokenFile.text == "" && s.top.SubjectTokenFrom.text == "" &&
 		s.top.IssuerURL.text == "" && (s.file == "" || s.top.Dir.base != "")
 }
 

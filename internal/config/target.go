@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,18 +16,26 @@ const none = "none"
 
 func (c *checker) target(name string, s *targetKeys, shared Target) Target {
 	var t Target
-	if s.StaticTokenFile.text != "" {
-		c.unset("has no effect with static_token_file, which makes no exchange", "remove one of the two",
-			s.Audience, s.Scopes, s.Token, s.RequireClaims, s.Resource, s.RequestedTokenType, s.SubjectTokenFile)
-		t = Target{Static: true, Credential: c.credential("static_token_file", s.StaticTokenFile)}
+	if static := c.credential("static_token_file", s.StaticTokenFile, s.StaticToken); static.IsSet() {
+		c.unset("has no effect with "+static.Setting+", which makes no exchange", "remove one of the two",
+			s.Audience, s.Scopes, s.Token, s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken)
+		t = Target{Static: true, Credential: static}
 	} else {
 		t = c.exchangingTarget(name, s, shared)
 	}
 	t.Name = name
 	t.Provider = providers.Infer(cmp.Or(c.oneOf(s.Provider, providers.Names()...), name))
-	t.CA = c.certificates(s.CAFile)
 	t.ProxyAddr = c.proxyAddress(s.ProxyAddr)
 	t.URL = c.serviceURL(s.URL, t, c.boolean(s.AllowHTTP))
+	t.Route = c.serviceRoute(s, t.URL)
+	t.Variables = c.variables(s.Variables)
+	t.Namespace, t.VaultRole, t.VaultMount = c.word(s.Namespace), c.word(s.VaultRole), strings.Trim(c.word(s.VaultMount), "/")
+	if t.Exchange.Kind == HubKind && !c.adopting {
+		return t // The rest can be judged only once the hub has filled in what is missing here.
+	}
+	if !t.Provider.HasContext(t.URL) {
+		c.unset("is only for a target with provider kubernetes and a url", "remove it", s.Namespace)
+	}
 	switch {
 	case t.ProxyAddr != "" && t.Provider.Key == nil:
 		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
@@ -39,11 +46,17 @@ func (c *checker) target(name string, s *targetKeys, shared Target) Target {
 }
 
 func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target {
-	if s.SubjectTokenFile.text != "" {
-		t.Credential = c.credential("subject_token_file", s.SubjectTokenFile)
+	if own := c.credential("subject_token_file", s.SubjectTokenFile, s.SubjectToken); own.IsSet() {
+		t.Credential = own
 	}
 	e := &t.Exchange
 	e.Audience = cmp.Or(c.word(s.Audience), name)
+	if e.Kind == HubKind {
+		c.unset("has no effect with a hub, whose own settings decide what the token is", "remove it here, and set it at the hub", s.Scopes, s.Token,
+			s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken)
+		return t
+	}
+	t.Parameters = c.singlePairs(s.Parameters)
 	e.Scopes = c.scopes(s.Scopes)
 	e.Token = exchange.TokenKind(c.oneOf(s.Token, "id", "access"))
 	e.RequireClaims = c.claims(s.RequireClaims)
@@ -53,20 +66,31 @@ func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target 
 	if e.Kind == exchange.Kanidm {
 		e.Token = cmp.Or(e.Token, exchange.IDToken)
 		c.checkForKanidm(name, s, e)
+		c.unset("is only for a generic issuer", "remove it", s.Parameters)
 	} else if e.Token = cmp.Or(e.Token, exchange.AccessToken); e.Audience == none {
 		if e.Audience = ""; e.Resource == "" && e.ClientID == "" {
 			c.fail(s.Audience.wrong("is none, so nothing says whom the token must be for", "set resource or client_id"))
 		}
 	}
-	switch {
-	case e.IssuerURL == "":
-		c.fail(fault.Usage(fmt.Sprintf("issuer_url is not set, and target %s needs an exchange", name),
+	c.requireIssuer("target "+name, t)
+	return t
+}
+
+// requireIssuer wants all that an exchange needs. who is in need of it.
+func (c *checker) requireIssuer(who string, t Target) {
+	switch missing := !t.Credential.IsSet() && !c.withoutSecrets; {
+	case t.Exchange.IssuerURL == "" && t.Exchange.Kind == HubKind:
+		c.fail(fault.Usage("issuer_url is not set", "set it to the hub's url"))
+	case t.Exchange.IssuerURL == "" && (t.Credential.IsSet() || !c.withoutSecrets || c.offline):
+		c.fail(fault.Usage("issuer_url is not set, and "+who+" needs an exchange",
 			"set issuer_url, such as https://idm.example.com, or give the target a static_token_file"))
-	case t.Credential.File == "" && t.Credential.Value.Reveal() == "":
-		c.fail(fault.Usage(fmt.Sprintf("subject_token_file is not set, and target %s needs an API token to exchange", name),
+	case missing && t.Exchange.Kind == HubKind:
+		c.fail(fault.Usage("subject_token_file is not set, and the hub needs the caller's own token",
+			"set subject_token_file to a projected ServiceAccount token, subject_token_from to actions, or put the token in "+SubjectTokenVariable))
+	case missing:
+		c.fail(fault.Usage("subject_token_file is not set, and "+who+" needs an API token to exchange",
 			"set subject_token_file, or put the token in "+SubjectTokenVariable+"; an empty variable counts as unset"))
 	}
-	return t
 }
 
 func (c *checker) checkForKanidm(name string, s *targetKeys, e *exchange.Config) {

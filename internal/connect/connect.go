@@ -158,10 +158,8 @@ type alone struct{ *engine.Engine }
 func (a alone) Targets(context.Context) (targets []client.Target, err error) {
 	for _, t := range a.Config.Targets {
 		described := t.Describe()
-		if t.ProxyAddr != "" {
-			described.URL, described.Upstream = "", t.URL
-		} else if len(t.CA) > 0 {
-			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", t.CA); err != nil {
+		if roots := t.Route.Roots(); t.ProxyAddr == "" && len(roots) > 0 {
+			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", roots); err != nil {
 				return nil, err
 			}
 		}

@@ -24,7 +24,7 @@ func (e *examination) checkService(ctx context.Context, token exchange.Token, ha
 		e.add("service", Skip, "the target has no url", "")
 		return
 	}
-	connections := transport.New(transport.Roots(t.CA))
+	connections := transport.NewPool(t.Route, nil)
 	defer connections.CloseIdleConnections()
 	web := transport.Client(connections)
 	web.Timeout = serviceLimit

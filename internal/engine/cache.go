@@ -80,7 +80,7 @@ const format = "2"
 func (t *target) openCache() (*cache, error) {
 	secrets, err := t.source.Secrets()
 	fingerprint, digest := t.Fingerprint(), source.Digest(secrets, nil)
-	t.cache.key = bytes.Join([][]byte{[]byte(format), []byte(fingerprint), digest[:], t.engine.Config.IssuerCA}, []byte{0})
+	t.cache.key = bytes.Join([][]byte{[]byte(format), []byte(fingerprint), digest[:], t.engine.Config.Issuer.Roots()}, []byte{0})
 	t.cache.fetch = func(ctx context.Context) (exchange.Token, error) { return t.source.Fetch(ctx, secrets) }
 	if t.remote {
 		t.cache.path = filepath.Join(files.Dir(t.engine.Config.Dir).Cache(), t.Name+"-"+fingerprint)

@@ -15,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // maxConcurrent spares the issuer when hundreds of targets start together.
@@ -27,6 +28,8 @@ type Options struct {
 	Version string
 	// OnToken, if set, hears of each new token, and of the zero Token when one is withdrawn.
 	OnToken func(target string, token exchange.Token)
+	// OnDemand makes an attempt only for a caller, so that an idle engine costs the issuer nothing.
+	OnDemand bool
 	// QuietStart leaves the failures of a first start out of the log, for a caller that prints them itself.
 	QuietStart bool
 }
@@ -44,7 +47,7 @@ type Engine struct {
 	// daemon is the keeper too, unless the Engine came from OnDisk.
 	daemon    *broker.Broker
 	keeper    keeper
-	issuer    source.Issuer
+	issuer    *transport.Pool
 	targets   map[string]*target
 	doctoring chan struct{}
 }
@@ -52,7 +55,7 @@ type Engine struct {
 // New returns an Engine that does nothing until Run.
 func New(options Options) (*Engine, error) {
 	e := &Engine{
-		Options: options, Metrics: newMetrics(options.Version), issuer: source.NewIssuer(options.Config.IssuerCA),
+		Options: options, Metrics: newMetrics(options.Version), issuer: transport.NewPool(options.Config.Issuer, nil),
 		targets: map[string]*target{}, doctoring: make(chan struct{}, 1),
 	}
 	sources := map[string]broker.Source{}
@@ -67,7 +70,8 @@ func New(options Options) (*Engine, error) {
 		e.Metrics.TokenExpiry.WithLabelValues(t.Name).Set(0)
 	}
 	e.daemon = broker.New(broker.Config{
-		Sources: sources, MaxConcurrent: maxConcurrent, OnChange: func(status broker.Status) { e.targets[status.Target].changed(status) },
+		Sources: sources, MaxConcurrent: maxConcurrent, OnDemand: e.OnDemand,
+		OnChange: func(status broker.Status) { e.targets[status.Target].changed(status) },
 	})
 	e.keeper = e.daemon
 	return e, nil

@@ -42,7 +42,7 @@ func newMetrics(version string) *Metrics {
 		TokenExpiry: gauge("tokenbroker_token_expiry_timestamp_seconds",
 			"When the token expires: 0 without one, +Inf for a static one.", "target"),
 		APITokenExpiry: gauge("tokenbroker_api_token_expiry_timestamp_seconds",
-			"When the Kanidm API token expires, if it says.", "target"),
+			"When the Kanidm API token expires: +Inf if it does not say.", "target"),
 		TokensServed:  counter("tokenbroker_tokens_served_total", "Tokens handed out, by way of delivery.", "target", "via"),
 		proxyRequests: counter("tokenbroker_proxy_requests_total", "Requests to a proxy, by HTTP status.", "target", "code"),
 	}

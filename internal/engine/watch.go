@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"math"
 	"sync"
 	"time"
 
@@ -18,7 +19,7 @@ const pollInterval = time.Second
 
 // Run renews the tokens and follows the token files, and blocks until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
-	defer func() { e.issuer().CloseIdleConnections() }()
+	defer e.issuer.CloseIdleConnections()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { e.daemon.Run(ctx) })
@@ -64,10 +65,13 @@ func (t *target) inspectAPIToken(secret exchange.Secret) {
 		t.log.Warn(source.HandedOut, "hint", source.HandedOutHint)
 	}
 	t.apiToken = info
-	if expiry := t.engine.Metrics.APITokenExpiry; info.Expiry.IsZero() {
-		expiry.DeleteLabelValues(t.Name)
-	} else {
+	// An alert looks back over pods that are gone, so a series that vanished would keep its old value there.
+	if expiry := t.engine.Metrics.APITokenExpiry; !info.Expiry.IsZero() {
 		expiry.WithLabelValues(t.Name).Set(float64(info.Expiry.Unix()))
+	} else if isAPIToken {
+		expiry.WithLabelValues(t.Name).Set(math.Inf(1))
+	} else {
+		expiry.DeleteLabelValues(t.Name)
 	}
 	if info.ExpiresSoon() && time.Since(t.warnedOfExpiry) >= 24*time.Hour {
 		t.warnedOfExpiry = time.Now()

@@ -4,6 +4,7 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -100,4 +101,15 @@ func makeDir(path string, gid int) error {
 		return fmt.Errorf("%s is not a folder of this user", path)
 	}
 	return setAccess(path, 0o700, gid)
+}
+
+// Cure is what to do about an error that comes from the machine, or else otherwise.
+func Cure(err error, otherwise string) string {
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return "raise the limit on open files (ulimit -n), or find the client that leaves connections open"
+	case errors.Is(err, syscall.EROFS):
+		return "mount dir read-write for the broker, or set dir to a folder that is"
+	}
+	return otherwise
 }

@@ -44,7 +44,7 @@ type Proxy struct {
 	errorLog *log.Logger
 	// Argo CD prefers HTTP/1.1 when offered both, so gRPC needs a transport that
 	// offers only HTTP/2. Everything else, upgrades included, needs HTTP/1.1.
-	http1, http2 *http.Transport
+	http1, http2 *transport.Pool
 }
 
 // New does no I/O. The caller must Close the Proxy.
@@ -54,14 +54,14 @@ func New(c Config) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{config: c, upstream: upstream, errorLog: listen.DebugLog(c.Log)}
-	roots := transport.Roots(c.Target.CA)
-	p.http1, p.http2 = transport.New(roots), transport.New(roots)
-	p.http1.IdleConnTimeout, p.http2.IdleConnTimeout = 30*time.Second, 30*time.Second
-	p.http2.Protocols = new(http.Protocols)
-	p.http2.Protocols.SetHTTP2(true)
-	p.http2.Protocols.SetUnencryptedHTTP2(true)
-	// Finds a dead connection, but not so often that a gRPC server takes offence.
-	p.http2.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5*time.Minute + 10*time.Second}
+	p.http1 = transport.NewPool(c.Target.Route, func(t *http.Transport) { t.IdleConnTimeout = 30 * time.Second })
+	p.http2 = transport.NewPool(c.Target.Route, func(t *http.Transport) {
+		t.IdleConnTimeout, t.Protocols = 30*time.Second, new(http.Protocols)
+		t.Protocols.SetHTTP2(true)
+		t.Protocols.SetUnencryptedHTTP2(true)
+		// Finds a dead connection, but not so often that a gRPC server takes offence.
+		t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5*time.Minute + 10*time.Second}
+	})
 	return p, nil
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -48,7 +49,7 @@ func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, change
 		upstream(w, request)
 	}))
 	provider, _ := providers.Lookup(providerName)
-	target := config.Target{Name: providerName, Provider: provider, URL: server.URL + "/base", CA: ca, ProxyAddr: "127.0.0.1:0"}
+	target := config.Target{Name: providerName, Provider: provider, URL: server.URL + "/base", Route: transport.Route{CA: ca}, ProxyAddr: "127.0.0.1:0"}
 	for _, change := range changes {
 		change(&target)
 	}
@@ -177,7 +178,9 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 	elsewhere := newRig(t, "generic", ok)
 	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.FormValue("to"), http.StatusTemporaryRedirect)
-	}, func(target *config.Target) { target.CA = append(target.CA, elsewhere.config.Target.CA...) })
+	}, func(target *config.Target) {
+		target.Route.CA = append(target.Route.CA, elsewhere.config.Target.Route.CA...)
+	})
 	for to, want := range map[string]string{
 		elsewhere.upstream.String(): elsewhere.upstream.String(),
 		"/base/next":                r.URL() + "/next",
@@ -252,7 +255,7 @@ func TestFailuresComeInTheCallersProtocol(t *testing.T) {
 }
 
 func TestUpstreamCertificateIsVerified(t *testing.T) {
-	r := newRig(t, "generic", ok, func(target *config.Target) { target.CA = nil })
+	r := newRig(t, "generic", ok, func(target *config.Target) { target.Route.CA = nil })
 	testkit.WantIn(t, r.send("GET /"), "502", "not trusted", "ca_file")
 	if r.calls.Load() != 0 {
 		t.Error("the credential went to an untrusted server")

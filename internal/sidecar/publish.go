@@ -83,10 +83,11 @@ func (s *Sidecar) publishFile(path string, content []byte, write func(string, []
 func (s *Sidecar) publishSetUp() {
 	roots := map[string][]byte{}
 	for _, t := range s.Config.Targets {
-		described, ca := t.Describe(), t.CA
+		described, ca := t.Describe(), t.Route.Roots()
+		described.TokenFile = s.owner.Token(t.Name)
 		if p := s.proxies[t.Name]; p != nil {
 			s.publishFile(s.owner.Token(t.Name), []byte(p.Key), s.owner.WriteSecret)
-			described.URL, described.Upstream, ca = p.url.String(), t.URL, p.CA
+			described.URL, ca = p.url.String(), p.CA
 			for path, content := range p.Files {
 				s.publishFile(path, content, s.owner.WriteSecret)
 			}

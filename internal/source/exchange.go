@@ -3,12 +3,9 @@ package source
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"sync"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // An exchanger trades the subject token at the issuer.
@@ -26,15 +23,3 @@ func (e exchanger) Secrets() (exchange.Credentials, error) {
 func (e exchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
 	return e.Exchange(ctx, secrets)
 }
-
-// An Issuer is the connection pool that all targets share. It loads the trusted
-// roots on first use, which a cached or static token never needs.
-type Issuer func() *http.Transport
-
-// NewIssuer trusts the system's roots and those in caPEM.
-func NewIssuer(caPEM []byte) Issuer {
-	return sync.OnceValue(func() *http.Transport { return transport.New(transport.Roots(caPEM)) })
-}
-
-// RoundTrip implements http.RoundTripper.
-func (i Issuer) RoundTrip(r *http.Request) (*http.Response, error) { return i().RoundTrip(r) }

@@ -50,7 +50,7 @@ func Read(c config.Credential) (exchange.Secret, error) {
 
 // readClientSecret only trims: unlike a token, a password may hold any character.
 func readClientSecret(c config.Credential) (exchange.Secret, error) {
-	if c.File == "" {
+	if !c.IsSet() {
 		return exchange.Secret{}, nil
 	}
 	content, err := readText(c)
@@ -77,7 +77,7 @@ func readText(c config.Credential) (string, error) {
 		return "", rejected(c, fmt.Sprintf("is not readable by uid %d", os.Geteuid()),
 			"change its owner or mode; in a pod without fsGroup, give the Secret volume defaultMode 0444")
 	case err != nil:
-		return "", rejected(c, "cannot be read: "+err.Error(), "name a file that holds only the token")
+		return "", rejected(c, "cannot be read: "+err.Error(), files.Cure(err, "name a file that holds only the token"))
 	}
 	return strings.TrimSpace(text.Decode(content)), nil
 }

@@ -11,35 +11,25 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
-
-// Roots is the system's roots plus those in extraPEM. Nil means the system's alone.
-func Roots(extraPEM []byte) *x509.CertPool {
-	if len(extraPEM) == 0 {
-		return nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	roots.AppendCertsFromPEM(extraPEM)
-	return roots
-}
 
 // New returns an HTTP/1.1 transport. A request that times out takes its
 // connection with it, so one hung connection never holds up another request.
 func New(roots *x509.CertPool) *http.Transport {
-	const setUpTimeout = 4 * time.Second
+	// A resolver waits 5 s for a silent name server before it asks the next.
+	const dialTimeout, handshakeTimeout = 7 * time.Second, 4 * time.Second
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	return &http.Transport{
 		Proxy:                  proxyForTLS,
-		DialContext:            (&net.Dialer{Timeout: setUpTimeout}).DialContext,
+		DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    setUpTimeout,
+		TLSHandshakeTimeout:    handshakeTimeout,
 		Protocols:              protocols,
 		IdleConnTimeout:        5 * time.Second,
 		MaxIdleConnsPerHost:    64,
@@ -69,6 +59,9 @@ func Explain(err error, caSetting string) (cause, hint string) {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
+	if cure := files.Cure(err, ""); errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return "this process cannot open another connection: too many open files", cure
+	}
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
 		return "cannot resolve " + dnsErr.Name + ": " + dnsErr.Err, "check the host name and this machine's DNS"
 	}
@@ -78,6 +71,12 @@ func Explain(err error, caSetting string) (cause, hint string) {
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		return "it does not speak TLS", "check the port"
+	}
+	// A server that wants a client certificate says so with an alert, which package tls gives no type of its own.
+	if remote, ok := errors.AsType[*net.OpError](err); ok && remote.Op == "remote error" {
+		prefix := strings.TrimSuffix(caSetting, "ca_file")
+		return "it broke off the TLS handshake: " + remote.Err.Error(),
+			"if it wants a client certificate, put a current one that it trusts in " + prefix + "client_cert_file and " + prefix + "client_key_file"
 	}
 	const checkNetwork = "check its address in the settings, that it is up, and that HTTPS_PROXY, NO_PROXY and network policies let this machine reach it"
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() || errors.Is(err, context.DeadlineExceeded) {

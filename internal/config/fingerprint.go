@@ -1,0 +1,41 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+)
+
+// firstFormat is what the first release hashed. It is spelled out so that no
+// change of a Go struct can make a command pass over an older sidecar.
+const firstFormat = `{"Name":%s,"URL":%s,"CA":%s,"ProxyAddr":%s,"Credential":{"Setting":%s,"File":%s,"Value":"[redacted]"},"Static":%t,` +
+	`"Exchange":{"IssuerURL":%s,"Kind":%s,"Audience":%s,"Scopes":%s,"Token":%s,"RequireClaims":%s,"ClientID":%s,` +
+	`"SubjectTokenType":%s,"RequestedTokenType":%s,"Resource":%s,"Transport":null},` +
+	`"ClientSecret":{"Setting":%s,"File":%s,"Value":"[redacted]"}}` + "\n%s\n%s"
+
+// Fingerprint changes with any setting that decides whose token this is or where it goes.
+func (t Target) Fingerprint() string {
+	digest, e := sha256.New(), t.Exchange
+	fmt.Fprintf(digest, firstFormat, asJSON(t.Name), asJSON(t.URL), asJSON(t.Route.Roots()), asJSON(t.ProxyAddr), asJSON(t.Credential.Setting), asJSON(t.Credential.File), t.Static,
+		asJSON(e.IssuerURL), asJSON(e.Kind), asJSON(e.Audience), asJSON(e.Scopes), asJSON(e.Token), asJSON(e.RequireClaims), asJSON(e.ClientID),
+		asJSON(e.SubjectTokenType), asJSON(e.RequestedTokenType), asJSON(e.Resource),
+		asJSON(t.ClientSecret.Setting), asJSON(t.ClientSecret.File), t.Provider.Name, t.Credential.Value.Reveal())
+	// A later setting counts only where it is used, so that all others keep their fingerprints.
+	later := map[string]string{
+		"client_auth": t.ClientAuth, "namespace": t.Namespace,
+		"vault_role": t.VaultRole, "vault_mount": t.VaultMount, "tls_server_name": t.Route.ServerName, "https_proxy": t.Route.Proxy,
+		"client_cert_file": t.Route.ClientCertFile, "client_key_file": t.Route.ClientKeyFile,
+	}
+	maps.DeleteFunc(later, func(_, content string) bool { return content == "" })
+	if len(later)+len(t.Variables)+len(t.Parameters) > 0 {
+		fmt.Fprintf(digest, "\n%q\n%q\n%q", later, t.Variables, t.Parameters)
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:12])
+}
+
+func asJSON[T ~string | []byte | []string | map[string][]string](value T) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
+}
