@@ -3,21 +3,26 @@ package providers
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"strings"
 )
 
 func init() {
 	register(Provider{
-		Name:      "forgejo",
-		Variables: forgejoVariables,
-		Overrides: []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
-		Git:       true,
-		APIPath:   "/api/v1",
-		Challenge: "Basic", // git asks its helper only after a Basic challenge.
-		Key:       authorizationKey,
-		Authorize: forgejoAuthorize,
-		Failure:   forgejoFailure,
-		Identify:  forgejoIdentify,
+		Name:            "forgejo",
+		Variables:       forgejoVariables,
+		Overrides:       []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
+		Rivals:          forgejoRivals,
+		CheckBlock:      forgejoCheckBlock,
+		Programs:        []string{"git"},
+		SystemRootsOnly: true,
+		Git:             true,
+		APIPath:         "/api/v1",
+		Challenge:       "Basic", // git asks its helper only after a Basic challenge.
+		Key:             authorizationKey,
+		Authorize:       forgejoAuthorize,
+		Failure:         forgejoFailure,
+		Identify:        forgejoIdentify,
 	})
 }
 
@@ -27,6 +32,31 @@ func forgejoVariables(a Access) map[string]string {
 		variables["FORGEJO_HOST"], variables["GITEA_BASE_URL"] = a.URL.String(), a.URL.String()
 	}
 	return variables
+}
+
+// forgejoRivals has only notes: the providers read no file, and no variable but ours
+// and the Overrides. What git reads is the same for every target that serves it.
+func forgejoRivals(a Access, _ Call) []Conflict {
+	return needsProxy(a, map[string]bool{
+		"ca_file": a.CAFile != "" && runtime.GOOS == "darwin", "tls_server_name": a.TLSServerName != "",
+		"https_proxy": a.HTTPSProxy != "", "client_cert_file": a.ClientCertFile != "",
+	})
+}
+
+func forgejoCheckBlock(a Access, c Call, b Block) []Conflict {
+	address, token, variable := "host", "api_token", "FORGEJO_API_TOKEN"
+	if b.isProvider("gitea") {
+		address, token, variable = "base_url", "token", "GITEA_TOKEN"
+	} else if !b.isProvider("forgejo") {
+		return nil
+	}
+	if _, own := b.Arguments[token]; own || c.Environment[variable] != a.Token {
+		return nil
+	}
+	if a.namesAnother(b.Arguments[address]) {
+		return sentElsewhere(a, b, address, token)
+	}
+	return skipsVerification(a, b, "insecure")
 }
 
 // forgejoAuthorize keeps the client's scheme, except that the API never gets

@@ -19,6 +19,15 @@ type Provider struct {
 	Variables func(Access) map[string]string
 	// Overrides are variables with which those tools would act as someone else.
 	Overrides []string
+	// Rivals, if set, finds what else on the machine those tools would take an
+	// identity, an address or a CA from.
+	Rivals func(Access, Call) []Conflict
+	// CheckBlock, if set, finds what the variables would do wrong to a block of an OpenTofu root.
+	CheckBlock func(Access, Call, Block) []Conflict
+	// Programs are the service's own commands, which use no other provider's target.
+	Programs []string
+	// SystemRootsOnly means that no variable of the service's OpenTofu provider names a CA.
+	SystemRootsOnly bool
 	// Kubeconfig gives each target a kubeconfig context. See HasContext.
 	Kubeconfig bool
 	// Git has the git credential helper answer for the target. See ServesGit.
@@ -53,12 +62,17 @@ type Access struct {
 	Target string
 	// URL is the service or its proxy, and nil for a target that only yields tokens.
 	URL *url.URL
+	// Proxied means that URL is the broker's proxy.
+	Proxied bool
 
 	// Token is the token, or the proxy's key.
 	Token string
 	// CAFile is empty when the system's roots will do.
 	CAFile         string
 	KubeconfigFile string
+	// These are the target's settings of the same names. They are empty for a
+	// proxied target, where the proxy applies them.
+	TLSServerName, HTTPSProxy, ClientCertFile, ClientKeyFile string
 	// Environment is what the tool would otherwise inherit.
 	Environment map[string]string
 }

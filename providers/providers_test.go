@@ -15,9 +15,11 @@ import (
 func TestVariables(t *testing.T) {
 	for _, c := range []struct{ provider, url, caFile, options, want string }{
 		{"argocd", "", "", "", "map[ARGOCD_AUTH_TOKEN:t]"},
-		{"argocd", "http://127.0.0.1:8701", "", "--grpc-web", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--grpc-web --plaintext ARGOCD_SERVER:127.0.0.1:8701]"},
-		{"argocd", "http://127.0.0.1:8701", "", "--plaintext", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--plaintext ARGOCD_SERVER:127.0.0.1:8701]"},
-		{"argocd", "https://a/cd", "/c a", "", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt '/c a' --grpc-web-root-path cd ARGOCD_SERVER:a:443]"},
+		{"argocd", "http://127.0.0.1:8701", "", "--grpc-web", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--grpc-web --plaintext --config '' ARGOCD_SERVER:127.0.0.1:8701]"},
+		{"argocd", "http://127.0.0.1:8701", "", "--plaintext", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--plaintext --config '' ARGOCD_SERVER:127.0.0.1:8701]"},
+		{"argocd", "https://a/cd", "/c a", "", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt '/c a' --grpc-web-root-path cd --config '' ARGOCD_SERVER:a:443]"},
+		{"argocd", "https://a", "/c", "--server-crt /c --config ''", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt /c --config '' ARGOCD_SERVER:a:443]"},
+		{"argocd", "https://a", "/c", "--server-crt=/x --config x", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt=/x --config x --server-crt /c --config '' ARGOCD_SERVER:a:443]"},
 		{"forgejo", "https://a", "", "", "map[FORGEJO_API_TOKEN:t FORGEJO_HOST:https://a GITEA_BASE_URL:https://a GITEA_TOKEN:t]"},
 		{"kubernetes", "https://a", "", "", "map[KUBECONFIG:/k KUBE_CONFIG_PATH:/k]"},
 		{"kubernetes", "", "", "", "map[]"},

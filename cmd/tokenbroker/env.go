@@ -1,6 +1,9 @@
 package main
 
 import (
+	"os"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -10,22 +13,30 @@ import (
 
 func newEnvCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "env [TARGET...]",
-		Short:             "Print the targets' variables, quoted for a shell",
-		Example:           `  variables=$(tokenbroker env argocd) && eval "$variables"`,
+		Use:   "env [TARGET...]",
+		Short: "Print the targets' variables for a shell, or hand them to a CI job",
+		Example: `  variables=$(tokenbroker env argocd) && eval "$variables"
+  tokenbroker env --format fish | source
+  tokenbroker env --format github`,
 		ValidArgsFunction: completeTargets(g),
 	}
 	minTTL := addMinTTLFlag(cmd)
+	name := cmd.Flags().String("format", "sh", "one of "+strings.Join(tools.FormatNames(), ", ")+"; github appends to $GITHUB_ENV and masks the tokens")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(tools.FormatNames(), cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
+		write, err := tools.ChooseFormat(*name, os.Getenv("GITHUB_ENV"))
+		if err != nil {
+			return err
+		}
 		c, err := g.Connect(cmd.Context(), client.ViaEnv)
 		if err != nil {
 			return err
 		}
-		variables, err := tools.Build(cmd.Context(), c.Request(targets, *minTTL))
+		setUp, err := tools.Build(cmd.Context(), toolRequest(c, targets, *minTTL, nil))
 		if err != nil {
 			return err
 		}
-		return result(variables.Exports())
+		return write(os.Stdout, setUp)
 	}
 	return cmd
 }

@@ -29,7 +29,7 @@ func isPluginCall(args []string) bool {
 }
 
 func execCredential(ctx context.Context, g *connect.Flags, target string) error {
-	version, err := tools.RequestedVersion(os.Getenv("KUBERNETES_EXEC_INFO"))
+	request, err := tools.ParseExecRequest(os.Getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}
@@ -37,9 +37,9 @@ func execCredential(ctx context.Context, g *connect.Flags, target string) error 
 	if err != nil {
 		return err
 	}
-	token, err := c.Token(ctx, target, 0)
+	reply, err := request.Answer(ctx, c, target)
 	if err != nil {
 		return err
 	}
-	return result(tools.ExecCredential(token, version))
+	return result(reply)
 }

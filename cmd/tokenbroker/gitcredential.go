@@ -14,11 +14,17 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
+// quit follows a failure, once the request is known to be for us. Otherwise git
+// would bury the cause under a prompt, or take a person's password from askpass.
+const quit = "quit=1\n"
+
 func newGitCredentialCommand(g *connect.Flags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "git-credential get|store|erase",
-		Short:     "Answer git's request for a Forgejo target's credential",
-		Example:   `  git config credential.https://git.example.com.helper '!tokenbroker git-credential'`,
+		Use:   "git-credential get|store|erase",
+		Short: "Answer git's request for a Forgejo target's credential",
+		Example: `  # The empty value clears your other helpers for this URL. They would save the token.
+  git config --global --replace-all credential.https://git.example.com.helper ''
+  git config --global --add credential.https://git.example.com.helper '!tokenbroker git-credential'`,
 		Args:      exactlyOneArg("get, store or erase"),
 		ValidArgs: []string{"get", "store", "erase"},
 	}
@@ -29,7 +35,11 @@ func newGitCredentialCommand(g *connect.Flags) *cobra.Command {
 			_, err := io.Copy(io.Discard, io.LimitReader(os.Stdin, 1<<20))
 			return err
 		}
-		return answerGit(cmd.Context(), g, *only)
+		err := answerGit(cmd.Context(), g, *only)
+		if err != nil && *only != "" {
+			_ = result(quit)
+		}
+		return err
 	}
 	return cmd
 }
@@ -49,8 +59,9 @@ func answerGit(ctx context.Context, g *connect.Flags, only string) error {
 	}
 	token, err := c.Token(ctx, target.Name, 0)
 	if err != nil {
-		// Otherwise git would bury the cause under a prompt for a password.
-		_ = result("quit=1\n")
+		if only == "" {
+			_ = result(quit)
+		}
 		return err
 	}
 	reply := "username=tokenbroker\npassword=" + token.Token + "\n"

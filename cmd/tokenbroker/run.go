@@ -38,7 +38,7 @@ func newRunCommand(g *connect.Flags) *cobra.Command {
 			warnOfStrayKubectl(c.Config, *targets)
 			return hostAndRun(cmd.Context(), c, *targets, *minTTL, args)
 		}
-		environment, err := tools.ChildEnvironment(cmd.Context(), c.Request(*targets, *minTTL), c.Secrets(), warn)
+		environment, err := tools.ChildEnvironment(cmd.Context(), toolRequest(c, *targets, *minTTL, args), c.Secrets())
 		if err != nil {
 			return err
 		}
@@ -47,13 +47,20 @@ func newRunCommand(g *connect.Flags) *cobra.Command {
 	return cmd
 }
 
+// toolRequest asks for the variables with which a command is about to start.
+func toolRequest(c connect.Connection, targets []string, minTTL time.Duration, command []string) tools.Request {
+	request := c.Request(targets, minTTL)
+	request.Command, request.Warn = command, warn
+	return request
+}
+
 func hostAndRun(ctx context.Context, alone connect.Connection, targets []string, minTTL time.Duration, args []string) (err error) {
 	secrets := alone.Secrets() // Those of the targets that were not chosen, too.
 	if alone.Config.Targets, err = alone.Config.Select(targets); err != nil {
 		return err
 	}
 	return connect.Private(ctx, sidecarOptions(alone.Config, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
-		environment, err := tools.ChildEnvironment(ctx, c.Request(nil, minTTL), secrets, warn)
+		environment, err := tools.ChildEnvironment(ctx, toolRequest(c, nil, minTTL, args), secrets)
 		if err != nil {
 			return err
 		}

@@ -25,5 +25,5 @@ func wrap(name string, args []string) error {
 	if err != nil {
 		return err
 	}
-	return tools.Wrap(context.Background(), c.Request(nil, 0), name, args, c.Secrets(), warn)
+	return tools.Wrap(context.Background(), toolRequest(c, nil, 0, append([]string{name}, args...)), c.Secrets())
 }

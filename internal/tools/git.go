@@ -18,13 +18,13 @@ type gitSetting struct{ key, value string }
 
 // gitVariables adds to the settings that git takes from GIT_CONFIG_COUNT, after
 // those already there.
-func gitVariables(targets []client.Target, plugin Plugin, inherited Environment) (Environment, error) {
+func gitVariables(targets []client.Target, plugin Plugin, inherited Environment, existing []gitSetting) (Environment, error) {
 	var wanted []gitSetting
 	served := map[string]bool{}
 	for _, target := range gitTargets(targets) {
 		if service := cmp.Or(target.Upstream, target.URL); !served[service] {
 			served[service] = true
-			wanted = append(wanted, gitSettings(target, plugin)...)
+			wanted = append(wanted, gitSettings(target, plugin, existing)...)
 		}
 	}
 	if len(wanted) == 0 {
@@ -66,7 +66,7 @@ func gitTargets(targets []client.Target) []client.Target {
 	return append(first, rest...)
 }
 
-func gitSettings(target client.Target, plugin Plugin) []gitSetting {
+func gitSettings(target client.Target, plugin Plugin, existing []gitSetting) []gitSetting {
 	words := append([]string{plugin.Command, "git-credential", "--target", target.Name}, plugin.Flags...)
 	for i := range words {
 		words[i] = shellQuote(words[i])
@@ -75,9 +75,7 @@ func gitSettings(target client.Target, plugin Plugin) []gitSetting {
 	// The empty value clears other helpers for this URL alone. git would hand
 	// them the token to keep.
 	settings := []gitSetting{{helper, ""}, {helper, "!" + strings.Join(words, " ")}}
-	if target.CAFile != "" {
-		settings = append(settings, gitSetting{"http." + target.URL + ".sslCAInfo", target.CAFile})
-	}
+	settings = append(settings, gitHTTPSettings(target, existing)...)
 	if target.Upstream != "" {
 		settings = append(settings,
 			gitSetting{"url." + target.URL + "/.insteadOf", target.Upstream + "/"},

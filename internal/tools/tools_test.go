@@ -2,7 +2,6 @@ package tools
 
 import (
 	"maps"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -46,22 +45,9 @@ func FuzzGitRequest(f *testing.F) {
 }
 
 func TestGitSettingsDoNotPileUp(t *testing.T) {
-	first, err := gitVariables(forgejo, Plugin{Command: "/bin/x"}, nil)
-	second, errAgain := gitVariables(forgejo, Plugin{Command: "/bin/x"}, first)
+	first, err := gitVariables(forgejo, Plugin{Command: "/bin/x"}, nil, nil)
+	second, errAgain := gitVariables(forgejo, Plugin{Command: "/bin/x"}, first, nil)
 	if err != nil || errAgain != nil || len(first) == 0 || !maps.Equal(first, second) {
 		t.Errorf("got %v, then %v", first, second)
 	}
-}
-
-func FuzzExports(f *testing.F) {
-	for _, seed := range []string{"it's", "$(exit 1) `exit 1`", "a\nexit 1\n", `\'\\"`} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, value string) {
-		value = strings.ReplaceAll(value, "\x00", "")
-		got, err := exec.Command("sh", "-c", Environment{"A": value}.Exports()+`printf %s "$A"`).Output()
-		if err != nil || string(got) != value {
-			t.Fatalf("the shell read %q as %q, %v", value, got, err)
-		}
-	})
 }

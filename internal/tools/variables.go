@@ -3,6 +3,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -38,60 +38,123 @@ type Request struct {
 	MinTTL  time.Duration
 	// Inherited is what the tools would get otherwise.
 	Inherited Environment
-	// BestEffort leaves out the variables of a target without a token, and refuses nothing.
-	BestEffort bool
+	// Command is what is about to start, with its arguments, if that is known.
+	Command []string
+	// Folder is where it starts. It is empty for the current folder.
+	Folder string
+	// Warn, if set, is told what the user should know although the command goes on.
+	Warn func(string)
+
+	// bestEffort is for a call of OpenTofu that configures no provider. It does
+	// without the tokens that are not at hand, and stops only for its state or its modules.
+	bestEffort bool
 }
 
-// Build returns the variables to set on top of the inherited ones.
-func Build(ctx context.Context, r Request) (Environment, error) {
-	all, err := r.Broker.Targets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	targets, err := config.Choose(all, r.Targets, func(t client.Target) string { return t.Name })
-	if err != nil {
-		return nil, err
-	}
-	if err := r.refuseOverrides(targets, r.Inherited); err != nil {
-		return nil, err
-	}
-	tokens, err := r.fetch(ctx, targets)
-	if err != nil {
-		return nil, err
-	}
-	kubeconfig, err := r.kubeconfig(all, targets)
-	if err != nil {
-		return nil, err
-	}
+// A SetUp is what points the tools at the targets.
+type SetUp struct {
+	// Variables go on top of the inherited ones.
+	Variables Environment
+	// Tokens are the secrets that the variables may hold.
+	Tokens []string
 
-	variables := Environment{}
-	for i, target := range targets {
-		if tokens[i] == "" && !HasContext(target) {
-			continue
-		}
-		access := providers.Access{
-			Target: target.Name, Token: tokens[i],
-			CAFile: target.CAFile, KubeconfigFile: kubeconfig, Environment: r.Inherited,
-		}
-		if target.URL != "" {
-			if access.URL, err = url.Parse(target.URL); err != nil {
-				return nil, err
-			}
-		}
-		for name, value := range providerOf(target, targets).Variables(access) {
-			if other, taken := variables[name]; taken && other != value {
-				return nil, fault.Usage(fmt.Sprintf("target %s and another both set %s", target.Name, name), "rename one, or name only the targets that you need")
-			}
-			variables[name] = value
-		}
+	// hasCluster means that a chosen target has a context in the kubeconfig.
+	hasCluster bool
+}
+
+// Build returns the targets' variables, or the first thing that Check would stop at.
+func Build(ctx context.Context, r Request) (SetUp, error) {
+	p, err := r.newPlan(ctx)
+	if err != nil {
+		return SetUp{}, err
 	}
-	// A generic target named kube would set KUBE_TOKEN.
-	if err := r.refuseOverrides(targets, variables); err != nil {
-		return nil, err
+	if p.kubeconfig, err = r.kubeconfig(p.all, p.chosen); err != nil {
+		return SetUp{}, err
 	}
-	git, err := gitVariables(targets, r.Plugin, r.Inherited)
+	if err := r.heed(p.findings()); err != nil {
+		return SetUp{}, err
+	}
+	tokens, err := r.fetch(ctx, p.chosen)
+	if err != nil {
+		return SetUp{}, err
+	}
+	variables, _ := p.variables(tokens)
+	git, err := gitVariables(p.chosen, r.Plugin, r.Inherited, p.git)
 	maps.Copy(variables, git)
-	return variables, err
+	return SetUp{variables, tokens, slices.ContainsFunc(p.chosen, HasContext)}, cmp.Or(err, p.addRoots(variables))
+}
+
+// A plan is what is known of a request before any token is asked for.
+type plan struct {
+	Request
+	all, chosen []client.Target
+	kubeconfig  string
+	call        call
+	// git is what git would read in the folder, if a target serves git.
+	git []gitSetting
+}
+
+func (r Request) newPlan(ctx context.Context) (plan, error) {
+	p := plan{Request: r, kubeconfig: r.Dir.Kubeconfig(), call: readCall(r.Command, r.Folder, r.Inherited)}
+	var err error
+	if p.all, err = r.Broker.Targets(ctx); err != nil {
+		return p, err
+	}
+	if p.chosen, err = config.Choose(p.all, r.Targets, func(t client.Target) string { return t.Name }); err != nil {
+		return p, err
+	}
+	if len(gitTargets(p.chosen)) > 0 {
+		p.git = readGitConfig(r.Folder, r.Inherited)
+	}
+	return p, nil
+}
+
+// access describes a target to its provider.
+func (p plan) access(t client.Target, token string) providers.Access {
+	a := providers.Access{
+		Target: t.Name, Proxied: t.Upstream != "", Token: token, CAFile: t.CAFile, KubeconfigFile: p.kubeconfig, Environment: p.Inherited,
+		TLSServerName: t.TLSServerName, HTTPSProxy: t.HTTPSProxy, ClientCertFile: t.ClientCertFile, ClientKeyFile: t.ClientKeyFile,
+	}
+	if t.URL != "" {
+		a.URL, _ = url.Parse(t.URL) // The settings have been checked.
+	}
+	return a
+}
+
+// variables are those of the chosen targets, given a token for each. The findings
+// say where they contradict each other, or where an inherited one would win.
+func (p plan) variables(tokens []string) (Environment, []Finding) {
+	all, setBy := Environment{}, map[string]string{}
+	var dropped []string
+	var findings []Finding
+	for i, target := range p.chosen {
+		own := Environment{}
+		if tokens[i] != "" || HasContext(target) {
+			maps.Copy(own, providerOf(target, p.chosen).Variables(p.access(target, tokens[i])))
+		}
+		none, lacking := applyVariables(own, target, tokens[i])
+		findings = append(findings, lacking...)
+		// Clusters share their variables, so one of them drops a variable for all.
+		if HasContext(target) {
+			dropped = append(dropped, none...)
+		}
+		for _, name := range slices.Sorted(maps.Keys(own)) {
+			if other, taken := all[name]; taken && other != own[name] {
+				findings = append(findings, stop(target, fmt.Sprintf("target %s and another both set %s", target.Name, name),
+					"rename one, or name only the targets that you need"))
+			}
+			all[name], setBy[name] = own[name], target.Name
+		}
+	}
+	maps.DeleteFunc(all, func(name, _ string) bool { return slices.Contains(dropped, name) })
+	for _, target := range p.chosen {
+		for _, name := range providerOf(target, p.chosen).Overrides {
+			// Another target may set one, as a generic target named kube sets KUBE_TOKEN.
+			if value, set := all[name]; set && value != "" && setBy[name] != target.Name || !set && p.Inherited[name] != "" {
+				findings = append(findings, Finding{target.Name, providers.Overridden(name, target.Name)})
+			}
+		}
+	}
+	return all, findings
 }
 
 // providerOf is the provider whose variables a target gets among the chosen ones.
@@ -103,21 +166,14 @@ func providerOf(target client.Target, chosen []client.Target) providers.Provider
 	return provider
 }
 
-func (r Request) refuseOverrides(targets []client.Target, environment Environment) error {
-	for _, target := range targets {
-		for _, name := range providerOf(target, targets).Overrides {
-			if environment[name] != "" && !r.BestEffort {
-				return fault.Usage(fmt.Sprintf("%s is set, and would override the identity or the address of target %s", name, target.Name),
-					"unset "+name)
-			}
-		}
-	}
-	return nil
-}
-
 // fetch asks side by side, so that the wait is that of one target. It also asks
 // for tokens that no variable holds, since OpenTofu would hide the plugin's error.
 func (r Request) fetch(ctx context.Context, targets []client.Target) ([]string, error) {
+	if r.bestEffort {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
+		defer cancel()
+	}
 	tokens, errs := make([]string, len(targets)), make([]error, len(targets))
 	var running sync.WaitGroup
 	for i, target := range targets {
@@ -128,7 +184,7 @@ func (r Request) fetch(ctx context.Context, targets []client.Target) ([]string, 
 		})
 	}
 	running.Wait()
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 && !r.BestEffort {
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 && !r.bestEffort {
 		return nil, errs[i]
 	}
 	return tokens, nil

@@ -3,11 +3,12 @@ package tools
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -21,70 +22,78 @@ import (
 const bestEffortWait = time.Second
 
 // Wrap sets the targets' variables and then becomes the real OpenTofu, which was
-// called as name with args. It returns only if that fails.
-func Wrap(ctx context.Context, r Request, name string, args, secrets []string, warn func(string)) error {
-	program, trail, err := findReal(name, r.Plugin.Command, r.Inherited["PATH"], r.Inherited[trailVariable])
+// called as r.Command. It returns only if that fails.
+func Wrap(ctx context.Context, r Request, secrets []string) error {
+	command := parseTofu(r.Command[1:], r.Folder, r.Inherited)
+	program, trail, err := findReal(r.Command[0], r.Plugin.Command, r.Inherited["PATH"], r.Inherited[trailVariable], command.digest())
 	if err != nil {
 		return err
 	}
-	if r.BestEffort = !needsTokens(args); r.BestEffort {
+	// A call that touches the state waits for the targets, or it would go unchecked.
+	if r.bestEffort = !command.configuresProviders(); !command.usesState() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
 		defer cancel()
 	}
-	environment, err := ChildEnvironment(ctx, r, secrets, warn)
-	if err = cmp.Or(err, checkKubeconfig(environment, r.Dir.Kubeconfig())); err != nil && !r.BestEffort {
+	r.scrub(secrets)
+	setUp, err := Build(ctx, r)
+	if _, stopped := errors.AsType[stopError](err); err != nil && (stopped || !r.bestEffort) {
 		return err
 	}
-	if environment["KUBE_CONFIG_PATHS"] == "" {
-		environment["KUBE_CONFIG_PATH"] = cmp.Or(environment["KUBE_CONFIG_PATH"], r.Dir.Kubeconfig())
+	environment := r.Inherited.with(setUp.Variables)
+	switch {
+	case setUp.hasCluster || environment["KUBE_CONFIG_PATH"] != "" || environment["KUBE_CONFIG_PATHS"] != "":
+	case err != nil: // Whether there is a cluster is unknown, so nothing may fall back on the pod's.
+		environment["KUBE_CONFIG_PATH"] = r.Dir.Kubeconfig()
+	default:
+		if err := r.addDeadEnd(environment); err != nil {
+			return err
+		}
+	}
+	if err := checkKubeconfig(environment, r.Dir.Kubeconfig()); err != nil && !r.bestEffort {
+		return err
 	}
 	environment[trailVariable] = trail
-	return process.Become(append([]string{program}, args...), environment.List())
+	return process.Become(append([]string{program}, r.Command[1:]...), environment.List())
+}
+
+// addDeadEnd is for a broker without a Kubernetes target. Its kubeconfig keeps the
+// providers from acting as the pod's ServiceAccount. A root that it would lead
+// astray goes without it, unless that root leaves a provider to that account.
+func (r Request) addDeadEnd(environment Environment) error {
+	p := plan{Request: r, chosen: []client.Target{deadEnd}, kubeconfig: r.Dir.Kubeconfig(), call: readCall(r.Command, r.Folder, r.Inherited)}
+	guarded := environment.with(Environment{"KUBE_CONFIG_PATH": p.kubeconfig})
+	if len(p.checkBlocks(deadEnd, "", p.describe(guarded))) > 0 {
+		return r.heed(p.checkBlocks(deadEnd, "", p.describe(environment)))
+	}
+	maps.Copy(environment, guarded)
+	return nil
 }
 
 // checkKubeconfig stops a call in which the kubernetes provider would find no
 // context, and silently act as the runner's ServiceAccount.
 func checkKubeconfig(environment Environment, brokers string) error {
-	for _, path := range filepath.SplitList(cmp.Or(environment["KUBE_CONFIG_PATH"], environment["KUBE_CONFIG_PATHS"], brokers)) {
-		if hasCurrentContext(path) {
-			return nil
-		}
+	paths := filepath.SplitList(cmp.Or(environment["KUBE_CONFIG_PATH"], environment["KUBE_CONFIG_PATHS"]))
+	if len(paths) == 0 || slices.ContainsFunc(paths, hasCurrentContext) {
+		return nil
 	}
 	return fault.New(client.Internal,
 		"the kubeconfig is missing or has no current-context, so the kubernetes provider would act as the runner's ServiceAccount",
 		"unset KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS to use "+brokers+"; if that is the file, run `tokenbroker ready` for the cause")
 }
 
-// These commands configure no provider. Anything else, a future command too, is taken to need tokens.
-var providerless = []string{
-	"version", "help", "show", "output", "init", "get", "validate", "fmt", "providers", "graph",
-	"state", "taint", "untaint", "workspace", "env", "force-unlock", "login", "logout", "metadata",
-}
-
-// needsTokens reports whether a call with these arguments configures providers.
-func needsTokens(args []string) bool {
-	for _, arg := range args {
-		if slices.Contains([]string{"-h", "-help", "--help", "-v", "-version", "--version"}, arg) {
-			return false
-		}
-	}
-	command := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	return command >= 0 && !slices.Contains(providerless, args[command])
-}
-
-// trailVariable lists, after a process ID, the programs that this process has
-// already become. It stops a copy of the wrapper, or a version manager's shim,
-// from leading back in a circle.
+// trailVariable lists, after a call's digest, the programs that this call has
+// already been handed to. It stops a copy of the wrapper, or a version manager's
+// shim, from leading back in a circle. Another call, such as a provisioner makes,
+// starts a trail of its own.
 const trailVariable = "_TOKENBROKER_TRAIL"
 
 // findReal searches PATH for the program called name, then for its twin. It
 // also returns the value that trailVariable must have for that program.
-func findReal(name, self, searchPath, trail string) (path, newTrail string, err error) {
-	pid, separator := strconv.Itoa(os.Getpid()), string(os.PathListSeparator)
+func findReal(name, self, searchPath, trail, digest string) (path, newTrail string, err error) {
 	tried := filepath.SplitList(trail)
-	if len(tried) == 0 || tried[0] != pid {
-		tried = []string{pid}
+	if len(tried) == 0 || tried[0] != digest {
+		tried = []string{digest}
 	}
 	own, _ := os.Stat(self)
 	for _, name := range append([]string{name}, files.WrapperNames...) {
@@ -96,7 +105,7 @@ func findReal(name, self, searchPath, trail string) (path, newTrail string, err 
 			}
 			resolved, _ := filepath.EvalSymlinks(path)
 			if info, err := os.Stat(path); err == nil && !os.SameFile(info, own) && filepath.Base(resolved) != "tokenbroker" {
-				return path, strings.Join(append(tried, path), separator), nil
+				return path, strings.Join(append(tried, path), string(os.PathListSeparator)), nil
 			}
 		}
 	}

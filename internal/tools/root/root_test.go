@@ -1,0 +1,172 @@
+package root_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/tokenbroker/tokenbroker/internal/tools/root"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+const saved = `
+-- .terraform/terraform.tfstate --
+{"backend": {"type": "kubernetes", "config": {"config_path": null, "config_paths": ["old"], "exec": []}}}
+-- main.tf --
+terraform {
+  backend "kubernetes" { secret_suffix = "a" }
+}
+-- backend.hcl --
+host = "file"
+`
+
+func TestRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		files   string
+		options root.Options
+		want    string
+	}{
+		"values": {files: `
+-- main.tf --
+provider "a" {
+  text   = "x"
+  flag   = true
+  list   = ["p", "q"]
+  absent = null
+  later  = var.x
+  inner { host = "h" }
+  object = { host = "h", "key" = file("k") }
+  dynamic "exec" {}
+}`, want: "provider a map[exec:? flag:true inner:{} inner.host:h later:? list:p:q object:{} object.host:h object.key:? text:x]"},
+
+		"JSON": {files: `
+-- main.tf.json --
+{"provider": {"helm": [{"kubernetes": [{"config_paths": ["a"], "host": "${var.x}"}]}]},
+ "terraform": {"backend": {"kubernetes": {"in_cluster_config": true}}}}`,
+			want: "backend kubernetes map[in_cluster_config:true]; provider helm map[kubernetes:{} kubernetes.config_paths:a kubernetes.host:?]"},
+
+		"as saved on Windows": {files: "-- main.tf --\n\ufeffprovider \"a\" {\r\n  host = \"h\"\r\n}\r\n", want: "provider a map[host:h]"},
+
+		"files that OpenTofu ignores or refuses": {files: `
+-- main.tf --
+provider "hidden" {}
+-- main.tofu --
+provider "a" {}
+-- .dot.tf --
+provider "dot" {}
+-- backup.tf~ --
+provider "backup" {}
+-- folder.tf/main.tf --
+provider "below" {}
+-- broken.tf --
+provider "broken" {`, want: "provider a map[]"},
+
+		"overrides": {files: `
+-- backend_override.tf --
+terraform {
+  backend "kubernetes" { in_cluster_config = true }
+}
+provider "a" {
+  inner { token = "new" }
+}
+-- main.tf --
+terraform {
+  backend "kubernetes" { config_paths = ["a"] }
+}
+provider "a" {
+  kept = "x"
+  inner { host = "old" }
+}
+provider "a" { alias = "b" }`, want: "backend kubernetes map[in_cluster_config:true]; provider a map[inner:{} inner.token:new kept:x]; provider a map[alias:b]"},
+
+		"another name for a provider, and one that is never configured": {files: `
+-- main.tf --
+terraform {
+  required_providers {
+    k8s = { source = "registry.example.com/hashicorp/kubernetes" }
+  }
+}
+provider "k8s" {}
+provider "helm" { alias = "b" }
+resource "helm_release" "a" {}
+resource "vault_mount" "a" { provider = vault.b }`, want: "provider kubernetes map[]; provider helm map[alias:b]; provider helm map[]"},
+
+		"modules": {files: `
+-- main.tf --
+module "near" { source = "./near" }
+module "absent" { source = "example.com/a/b/c" }
+-- near/main.tf --
+module "back" { source = "../" }
+module "far" { source = "git::https://example.com/far.git" }
+data "terraform_remote_state" "a" {
+  backend = "kubernetes"
+  config  = { config_paths = ["a"] }
+}
+-- data/modules/modules.json --
+{"Modules": [{"Key": "near.far", "Dir": "data/far"}, {"Key": "removed", "Dir": "data/removed"}]}
+-- data/far/main.tf --
+provider "far" {}
+resource "terraform_data" "a" {
+  provisioner "local-exec" {}
+}
+-- data/removed/main.tf --
+provider "removed" {}`, options: root.Options{DataFolder: "data"},
+			want: "provider far map[]; terraform_remote_state with backend kubernetes map[config_paths:a]; remote modules; programs"},
+
+		"what init saved": {files: saved, want: "backend kubernetes map[config_paths:old secret_suffix:a]"},
+		"-reconfigure":    {files: saved, options: root.Options{Reconfigure: true}, want: "backend kubernetes map[secret_suffix:a]"},
+		"-migrate-state":  {files: saved, options: root.Options{Migrate: true}, want: "backend kubernetes map[config_paths:old]; backend kubernetes map[secret_suffix:a]"},
+		"-backend=false":  {files: saved, options: root.Options{NoBackend: true}},
+		"-backend-config": {files: saved, options: root.Options{BackendConfig: []string{"backend.hcl", `config_paths=["new"]`, "absent.hcl"}},
+			want: "backend kubernetes map[config_paths:new host:file secret_suffix:a]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.options.Folder = t.TempDir()
+			if err := txtar.Write(txtar.Parse([]byte(c.files)), c.options.Folder); err != nil {
+				t.Fatal(err)
+			}
+			if got := describe(root.Read(c.options)); got != c.want {
+				t.Errorf("got  %s\nwant %s", got, c.want)
+			}
+		})
+	}
+}
+
+func describe(found root.Root) string {
+	var parts []string
+	for _, b := range found.Blocks {
+		parts = append(parts, strings.ReplaceAll(fmt.Sprint(b.Kind, " ", b.Type, " ", b.Arguments), providers.Computed, "?"))
+	}
+	if found.HasRemoteModules {
+		parts = append(parts, "remote modules")
+	}
+	if found.StartsPrograms {
+		parts = append(parts, "programs")
+	}
+	return strings.Join(parts, "; ")
+}
+
+// No file, however odd, may stop a command by crashing it.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{
+		`provider "a" { b = { (var.x) = 1, (null) = [[null], {}], 1 = true ? null : 2 } }`, "provider {}\nresource \"a\" {}\nterraform \"x\" {}",
+		`provider "a" { b = [for x in [1] : x] }`, `{"provider": {"a": {"b": {"${": null}}}, "data": [], "terraform": {"backend": 1}}`, "[]",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		folder := t.TempDir()
+		for _, name := range []string{"a.tf", "a.tf.json", "override.tf"} {
+			if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !root.Read(root.Options{Folder: folder}).HasFiles {
+			t.Error("the files were not seen")
+		}
+	})
+}
