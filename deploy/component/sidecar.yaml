@@ -24,7 +24,7 @@ spec:
           emptyDir:
             medium: Memory
             sizeLimit: 32Mi
-        # The resource supplies secretName.
+        # The resource supplies secretName, or a source of another kind.
         - name: tokenbroker-secret
           secret:
             # A missing Secret then fails the plan, with the cause, and does not
@@ -50,13 +50,12 @@ spec:
             - name: tokenbroker-secret
               mountPath: /var/run/secrets/tokenbroker
               readOnly: true
-          # The command waits for the broker, so the first call passes.
-          startupProbe:
-            exec:
-              command: [/tokenbroker, ready, --wait, 10s]
-            timeoutSeconds: 25
-            periodSeconds: 1
-            failureThreshold: 3
+          # The kubelet starts the runner only after this hook, so the wrapper is
+          # in place by then. A startup probe would do the same, a second later.
+          lifecycle:
+            postStart:
+              exec:
+                command: [/tokenbroker, ready, --wait, 1m]
           terminationMessagePolicy: FallbackToLogsOnError
           # docs/performance.md derives these, and the volume's size.
           resources:
@@ -65,10 +64,9 @@ spec:
               memory: 32Mi
             limits:
               memory: 96Mi
+          # The socket and the files are open to their owner alone. The image has the
+          # stock runner's uid, and a resource whose runner has another adds runAsUser.
           securityContext:
-            # The runner's uid: the socket and the files are open to their owner alone.
-            runAsUser: 65532
-            runAsGroup: 65532
             runAsNonRoot: true
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

@@ -31,11 +31,10 @@ spec:
           volumeMounts:
             - {name: tokenbroker, mountPath: /run/tokenbroker}
             - {name: tokenbroker-secret, mountPath: /var/run/secrets/tokenbroker, readOnly: true}
-          startupProbe:
-            exec: {command: [/tokenbroker, ready, --wait, 10s]}
-            timeoutSeconds: 25
-            periodSeconds: 1
-            failureThreshold: 3
+          # The next container starts only after this hook.
+          lifecycle:
+            postStart:
+              exec: {command: [/tokenbroker, ready, --wait, 1m]}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: {cpu: 10m, memory: 32Mi}

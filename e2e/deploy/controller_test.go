@@ -1,14 +1,17 @@
 package deploy_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/node"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
@@ -20,6 +23,9 @@ func TestController(t *testing.T) {
 		{"the shipped roots", shippedRoots},
 		{"the isolated variant", isolatedVariant},
 		{"approval, drift, rotation and destroy", lifeOfARoot},
+		{"the released manifest", releasedManifest},
+		{"an image that cannot be pulled", missingImage},
+		{"retries slow down", retriesSlowDown},
 	})
 }
 
@@ -120,6 +126,59 @@ func lifeOfARoot(t *testing.T, p *platform.Platform) {
 	if user := p.AwaitAudit(t, "delete", "configmaps", "life").User; user.Username != "kanidm:tofu-k8s" {
 		t.Errorf("%+v deleted the ConfigMap", user)
 	}
+}
+
+// The controller waits for the runner of this pod, whatever happens to the resource. The guide has the way out.
+func missingImage(t *testing.T, p *platform.Platform) {
+	right := platform.Copy{Of: "roots/k8s", Name: "imageless", Token: p.Tokens["k8s-config"], Files: trivial}
+	wrong := right
+	wrong.Patch = "- {op: replace, path: /spec/runnerPodTemplate/spec/initContainers/0/image, value: 'registry.example.com/tokenbroker:absent'}"
+	root := p.Deploy(t, wrong)
+	node.Await(t, "the pull to fail", func() error {
+		if shown := shell(t, p, "kubectl get pods --namespace flux-system"); !regexp.MustCompile(`imageless-tf-runner .*Init:(ErrImagePull|ImagePullBackOff)`).MatchString(shown) {
+			return errors.New(shown)
+		}
+		return nil
+	})
+	if got := root.Get(t).Ready(); got.Status != "Unknown" || got.Message != "Initializing" {
+		t.Errorf("the guide gives another symptom than %+v", got)
+	}
+	p.Deploy(t, right)
+	shell(t, p, strings.ReplaceAll(guideCommand(t, "set image"), "my-root", root.Name))
+	root.Await(t, "to recover", ready)
+}
+
+func retriesSlowDown(t *testing.T, p *platform.Platform) {
+	root := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "hopeless", Files: trivial})
+	defer root.Patch(t, `{"spec": {"suspend": true}}`)
+	awaitDelay := func(delay string) {
+		t.Helper()
+		planned := regexp.MustCompile(`retry after ` + delay + `\..*"name":"hopeless"`)
+		node.Await(t, "a retry after "+delay, func() error {
+			if !planned.MatchString(p.Pods(t, platform.Namespace, "app.kubernetes.io/name=tofu-controller")[0].Log(t, "tofu-controller")) {
+				return errors.New("it is not in the controller's log")
+			}
+			return nil
+		})
+		root.Pod().AwaitGone(t)
+	}
+	failFor := func(nth int) {
+		t.Helper()
+		root.Await(t, "to rest", settled)
+		p.Admin(t, "patch", "terraform", root.Name, "--namespace", root.Namespace, "--subresource=status", "--type=merge",
+			fmt.Sprintf(`--patch={"status": {"reconciliationFailures": %d}}`, nth-1)).Output(t)
+		root.Request(t)
+	}
+	awaitDelay("30s")
+	awaitDelay("1m0s")
+	failFor(29)
+	awaitDelay("30m0s")
+	// The controller's sum overflows here, and it plans no retry. The guide warns of that.
+	failFor(30)
+	awaitDelay(`-\w+`)
+	p.Secret(t, platform.Namespace, "hopeless-token", "token", p.Tokens["k8s-config"])
+	shell(t, p, strings.ReplaceAll(guideCommand(t, "requestedAt"), "my-root", root.Name))
+	root.Await(t, "to recover", ready)
 }
 
 // TestLongPause outlasts a token, and any limit on idle connections. ARGOCD_PAUSE is its length, such as 16m.

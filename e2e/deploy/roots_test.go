@@ -35,8 +35,14 @@ func TestPods(t *testing.T) {
 		{"job", job},
 		{"gateway", gatewayVariant},
 		{"a root without a Kubernetes target cannot act as the runner", noKubernetesTarget},
+		{"the released manifest", releasedManifest},
+		{"a proxy on the way out", httpsProxy},
+		{"metrics", scrapedMetrics},
 	})
 }
+
+// trivial is code that needs no provider.
+var trivial = map[string]string{"main.tf": `resource "terraform_data" "a" {}`}
 
 // witness records what a process of OpenTofu can see, and then runs a script.
 const witness = `resource "terraform_data" "witness" {
@@ -64,6 +70,9 @@ func configMap(t *testing.T, name string) map[string]string {
 func planThenApply(t *testing.T, root platform.Root, apiToken string) platform.Runner {
 	t.Helper()
 	take := func(runner platform.Runner, steps ...string) harness.Result {
+		if runner.Tofu != "/run/tokenbroker/bin/terraform" {
+			t.Errorf("when the runner started it found %s, not the wrapper", runner.Tofu)
+		}
 		result := runner.Take(t, steps...)
 		harness.WriteFile(t, runner.Work, "logs", result.Stdout+result.Stderr+runner.Log(t, "tokenbroker"))
 		harness.WantNowhere(t, runner.Work, apiToken)

@@ -7,6 +7,9 @@ metadata:
     tokenbroker/sidecar: "true"
 spec:
   interval: 10m
+  # Each retry is a new pod, and a new session in Kanidm.
+  retryStrategy: ExponentialBackoff
+  maxRetryInterval: 30m
   approvePlan: auto
   path: ./argocd
   sourceRef:

@@ -8,6 +8,7 @@ tests:
       - {series: 'tokenbroker_api_token_expiry_timestamp_seconds{namespace="n",pod="later"}', values: 2592000x6}
       - {series: 'tokenbroker_api_token_expiry_timestamp_seconds{namespace="n",pod="replaced"}', values: 864000 2592000x5}
       - {series: 'tokenbroker_api_token_expiry_timestamp_seconds{namespace="n",pod="over"}', values: 60x6}
+      - {series: 'tokenbroker_api_token_expiry_timestamp_seconds{namespace="n",pod="made-endless"}', values: 60 Inf Inf Inf Inf Inf}
       - {series: 'tokenbroker_exchanges_total{namespace="n",pod="over",target="t",result="credential_rejected"}', values: 1x6}
       - {series: 'tokenbroker_token_expiry_timestamp_seconds{namespace="n",pod="over",target="t"}', values: 0x6}
       - {series: 'tokenbroker_exchanges_total{namespace="n",pod="mended",target="t",result="issuer_unavailable"}', values: 1x1}

@@ -20,7 +20,7 @@ type Pod struct {
 
 // A PodState is what the API says of a pod.
 type PodState struct {
-	Metadata struct{ UID string }
+	Metadata struct{ UID, DeletionTimestamp string }
 	Status   struct {
 		Phase, PodIP                             string
 		InitContainerStatuses, ContainerStatuses []ContainerStatus

@@ -1,0 +1,84 @@
+package deploy_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
+)
+
+// Its plain `serve` and its startup probe must work with today's image.
+func releasedManifest(t *testing.T, p *platform.Platform) {
+	p.Secret(t, platform.Namespace, "released-token", "token", p.Tokens["k8s-config"])
+	p.Secret(t, platform.Namespace, "released-vars", "greeting", "hello")
+	p.Source(t, platform.Namespace, "released", map[string]string{"k8s/main.tf": configMap(t, "released")["main.tf"]})
+	p.Apply(t, harness.ReadFile(t, "testdata/released.yaml"))
+	p.Root(platform.Namespace, "released").Reconcile(t).WantReady(t)
+	wantWriter(t, p.Cluster, "released", "kanidm:tofu-k8s")
+}
+
+// The sidecar gets the variables that the guide lists.
+func httpsProxy(t *testing.T, p *platform.Platform) {
+	var tunnelled sync.Map
+	proxy := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tunnelled.Store(r.Host, true)
+		site, err := p.Dial(context.Background(), "tcp", r.Host)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		defer site.Close()
+		caller, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer caller.Close()
+		_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(caller, site) }()
+		_, _ = io.Copy(site, caller)
+	})}
+	listener := p.Listen(t, "10.99.0.2:3128")
+	go func() { _ = proxy.Serve(listener) }()
+	defer proxy.Close()
+
+	root := platform.Copy{Of: "roots/k8s", Name: "proxied", Token: p.Tokens["k8s-config"], Files: trivial}
+	for _, variable := range regexp.MustCompile(`name: (\w+), value: "(.*)"`).FindAllStringSubmatch(guideBlock(t, "yaml", "HTTPS_PROXY"), -1) {
+		root.Settings = append(root.Settings, variable[1]+"="+variable[2])
+	}
+	p.Deploy(t, root).Reconcile(t).WantReady(t)
+	if _, used := tunnelled.Load(platform.IssuerHost + ":443"); !used {
+		t.Error("the exchange did not go through the proxy")
+	}
+}
+
+// The node enforces no NetworkPolicy, so this shows only that the policy is valid, and selects the pod and its port.
+func scrapedMetrics(t *testing.T, p *platform.Platform) {
+	p.Secret(t, platform.Namespace, "forgejo-config-token", "token", p.Tokens["forgejo-config"])
+	p.Apply(t, platform.Overlay(t, "resources: [deploy/roots/forgejo]\ncomponents: [deploy/monitoring/metrics]", nil))
+	runner := p.AwaitRunner(t, p.CreatePod(t, p.Root(platform.Namespace, "forgejo-config").Get(t).RunnerPod()))
+	defer runner.Delete(t)
+
+	harness.WantIn(t, platform.Render(t, "monitoring"), "kind: NetworkPolicy")
+	policy := harness.Decode[struct {
+		Spec struct {
+			PodSelector struct{ MatchLabels map[string]string }
+			Ingress     []struct{ Ports []struct{ Port json.Number } }
+		}
+	}](t, p.Admin(t, "create", "--dry-run=server", "--output=json", "--filename", deployDir("monitoring/networkpolicy.yaml")).Output(t)).Spec
+	for label, value := range policy.PodSelector.MatchLabels {
+		if !slices.Contains(p.Pods(t, platform.Namespace, label+"="+value), runner.Pod) {
+			t.Errorf("the pod lacks the label %s=%s", label, value)
+		}
+	}
+	addr := harness.FreeAddr(t)
+	p.Forward(t, addr, runner.State(t).Status.PodIP+":"+policy.Ingress[0].Ports[0].Port.String())
+	harness.WantIn(t, harness.API{URL: "http://" + addr}.Call(t, http.MethodGet, "/metrics", ""), `tokenbroker_token_expiry_timestamp_seconds{target="forgejo"}`)
+}
