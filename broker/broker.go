@@ -139,6 +139,20 @@ func (b *Broker) Rejected(name string, token exchange.Token) {
 	}
 }
 
+// Replacement is Rejected for a caller who can try again: it waits for the renewal,
+// if one is due or under way, and returns the current token. That may still be the
+// refused one.
+func (b *Broker) Replacement(ctx context.Context, name string, refused exchange.Token) (exchange.Token, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
+	defer cancel()
+	if t, ok := b.targets[name]; ok {
+		if err := t.await(ctx, t.rejected(refused)); err != nil {
+			return exchange.Token{}, cmp.Or(context.Cause(ctx), err)
+		}
+	}
+	return b.Token(ctx, name, 0)
+}
+
 // Status returns a target's state without waiting.
 func (b *Broker) Status(name string) (Status, error) {
 	t, ok := b.targets[name]

@@ -192,14 +192,22 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-func (t *target) rejected(token exchange.Token) {
+// rejected returns the number of the attempt that will replace token, or 0 if none will.
+func (t *target) rejected(token exchange.Token) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if token.Value != t.state.Token.Value {
+		return 0
+	}
 	// While attempts fail or one is under way, the next is already arranged.
-	if token.Value == t.state.Token.Value && t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
+	if t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
 		t.lastRejected, t.requested, t.state.UnderWay = time.Now(), true, true
 		signal(t.wake)
 	}
+	if !t.state.UnderWay {
+		return 0
+	}
+	return t.state.Attempts + 1
 }
 
 func (t *target) status() Status {

@@ -38,6 +38,9 @@ spec:
           args: [serve]
           restartPolicy: Always
           env: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+            # The memory limit, less the installed binary and the kernel's share.
+            - name: GOMEMLIMIT
+              value: 60MiB
             - name: TOKENBROKER_DIR
               value: /run/tokenbroker
             - name: TOKENBROKER_INSTALL

@@ -105,6 +105,11 @@ func (e *Engine) Token(ctx context.Context, name string, minTTL time.Duration) (
 // Rejected reports that a service refused a token, which may bring its renewal forward.
 func (e *Engine) Rejected(name string, token exchange.Token) { e.daemon.Rejected(name, token) }
 
+// Replacement is Rejected for a caller who waits for the next token, to try again with it.
+func (e *Engine) Replacement(ctx context.Context, name string, refused exchange.Token) (exchange.Token, error) {
+	return e.daemon.Replacement(ctx, name, refused)
+}
+
 // Doctor checks the named targets, or all. Runs take turns.
 func (e *Engine) Doctor(ctx context.Context, names ...string) (client.Report, error) {
 	selected, err := e.Config.Select(names)

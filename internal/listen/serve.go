@@ -1,58 +1,111 @@
-// Package listen runs the broker's HTTP servers, with a limit on connections,
-// on stalled clients and on the time it takes to stop.
+// Package listen runs the broker's HTTP servers within limits, so that callers
+// who have not proved who they are can neither use up the memory nor keep out
+// those who have.
 package listen
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
-	"io"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-// MaxConnections is the limit for each listener.
-const MaxConnections = 2048
-
-const stopGrace = 300 * time.Millisecond
-
-// Serve runs server until ctx ends, with TLS if it has a TLSConfig, and closes listener.
-func Serve(ctx context.Context, server *http.Server, listener net.Listener, logger *slog.Logger) error {
-	limited := &limitedListener{Listener: listener, plain: server.TLSConfig == nil}
+// Serve runs server until ctx ends, with TLS if it has a TLSConfig, and closes
+// listener. The server's read, write and idle timeouts are left to the caller.
+// A request's TLS field is always nil.
+func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.Listener, logger *slog.Logger) error {
+	gated := &gatedListener{Listener: listener, gate: g, tls: takeOverTLS(server), closed: make(chan struct{})}
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
 	server.BaseContext = func(net.Listener) context.Context { return requests }
-	server.ConnState = limited.track
 	server.ReadHeaderTimeout = 5 * time.Second
+	server.MaxHeaderBytes = g.limits.HeaderBytes
 	server.DisableGeneralOptionsHandler = true
 	server.ErrorLog = DebugLog(logger)
+	if server.HTTP2 == nil {
+		server.HTTP2 = &http.HTTP2Config{
+			// At this limit a client waits in silence, so a handler's own limit should come first.
+			MaxConcurrentStreams: 1000,
+			// By default each connection may hold a frame of 1 MiB, and each stream 1 MiB of unread body.
+			MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 64 << 10,
+		}
+	}
+	if g.limits.Unproven > 0 {
+		watchUnproven(server)
+	}
 
 	failed := make(chan error, 1)
-	go func() {
-		if limited.plain {
-			failed <- server.Serve(limited)
-		} else {
-			failed <- server.ServeTLS(limited, "", "")
-		}
-	}()
+	go func() { failed <- server.Serve(gated) }()
 	select {
 	case err := <-failed:
 		_ = server.Close()
 		return fmt.Errorf("serving %s: %w", listener.Addr(), err)
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(requests, stopGrace)
+	grace, cancel := context.WithTimeout(requests, g.limits.StopGrace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {
 		_ = server.Close()
 	}
 	<-failed
 	return nil
+}
+
+// takeOverTLS returns the server's TLS settings, and has it serve the same protocols in the clear.
+func takeOverTLS(server *http.Server) *tls.Config {
+	if server.TLSConfig == nil {
+		return nil
+	}
+	config, http2 := server.TLSConfig.Clone(), server.Protocols == nil || server.Protocols.HTTP2()
+	config.NextProtos = []string{"http/1.1"}
+	if http2 {
+		config.NextProtos = []string{"h2", "http/1.1"}
+	}
+	server.TLSConfig, server.Protocols = nil, new(http.Protocols)
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(http2)
+	return config
+}
+
+type connKey struct{}
+
+// watchUnproven lets Prove find a request's connection, and keeps account of
+// what the server holds for the connections that are not proven.
+func watchUnproven(server *http.Server) {
+	handler, connContext := server.Handler, server.ConnContext
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		if connContext != nil {
+			ctx = connContext(ctx, c)
+		}
+		return context.WithValue(ctx, connKey{}, c)
+	}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor > 1 {
+			r.Context().Value(connKey{}).(*conn).charge(streamCost)
+		}
+		handler.ServeHTTP(w, r)
+	})
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		if state == http.StateIdle {
+			c.(*conn).discharge()
+		}
+	}
+}
+
+// Prove records that the caller of r has shown who it is. Its connection is then
+// never closed to make room for another. The error is a *FullError.
+func Prove(r *http.Request) error {
+	c, gated := r.Context().Value(connKey{}).(*conn)
+	if !gated || c.proven.Load() {
+		return nil
+	}
+	return c.gate.prove(c)
 }
 
 // DebugLog takes the lines of net/http, which are mostly about clients that hung up.
@@ -65,41 +118,4 @@ func (w debugWriter) Write(line []byte) (int, error) {
 		w.logger.Debug("http", "detail", text.Quoted(string(line)))
 	}
 	return len(line), nil
-}
-
-// A limitedListener refuses connections over the limit at once, where a queue
-// would leave them hanging.
-type limitedListener struct {
-	net.Listener
-	plain bool
-	open  atomic.Int64
-}
-
-func (l *limitedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		if l.open.Add(1) <= MaxConnections {
-			return conn, nil
-		}
-		l.open.Add(-1)
-		if l.plain {
-			refuse(conn)
-		}
-		_ = conn.Close()
-	}
-}
-
-func (l *limitedListener) track(_ net.Conn, state http.ConnState) {
-	if state == http.StateClosed || state == http.StateHijacked {
-		l.open.Add(-1)
-	}
-}
-
-// refuse cannot block: the reply fits any new connection's buffer.
-func refuse(conn io.Writer) {
-	body := fmt.Sprintf(`{"error":"internal","message":"the broker is at its limit of %d connections","hint":"find the client that leaves connections open"}`, MaxConnections)
-	_, _ = fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
 }

@@ -43,10 +43,10 @@ func Socket(ctx context.Context, path string, gid int) (net.Listener, error) {
 	return listener, nil
 }
 
-// PeerUID is the user at the other end of a unix connection, or -1.
-func PeerUID(conn net.Conn) int {
+// PeerUID is the user at the other end of a unix connection that a Gate serves, or -1.
+func PeerUID(c net.Conn) int {
 	uid := -1
-	if unixConn, ok := conn.(*net.UnixConn); ok {
+	if unixConn, ok := c.(*conn).socket.(*net.UnixConn); ok {
 		if raw, err := unixConn.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { uid = peerUID(int(fd)) })
 		}

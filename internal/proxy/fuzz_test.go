@@ -40,8 +40,14 @@ func FuzzMask(f *testing.F) {
 			pieces = append(pieces, bytes.NewReader(piece))
 		}
 		var got strings.Builder
-		_, err := io.Copy(&got, &maskingReader{ReadCloser: io.NopCloser(io.MultiReader(pieces...)), secrets: secretsOf(secret, "")})
-		if want := strings.ReplaceAll(body, secret, strings.Repeat("*", len(secret))); err != nil || got.String() != want {
+		_, err := io.Copy(&got, &maskingReader{ReadCloser: io.NopCloser(io.MultiReader(pieces...)), secrets: secretsOf(secret)})
+		// The first bytes of a secret pass if a read ends with them.
+		want, stars := strings.ReplaceAll(body, secret, strings.Repeat("*", len(secret))), strings.Repeat("*", len(secret)-minHeld+1)
+		same := got.Len() == len(want)
+		for i := 0; same && i < len(want); i++ {
+			same = got.String()[i] == want[i] || got.String()[i] == body[i]
+		}
+		if err != nil || !same || strings.Count(got.String(), stars) < strings.Count(body, secret) {
 			t.Fatalf("got %q, %v; want %q", &got, err, want)
 		}
 	})

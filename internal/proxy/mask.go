@@ -1,96 +1,104 @@
 package proxy
 
 import (
-	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 )
 
-// Servers echo credentials: error pages do, and so does the LFS batch API of
-// Gitea and Forgejo. Masking a credential's end, which for a JWT is the
-// signature, is enough to make it useless, and keeps the search cheap.
-const (
-	maxMasked = 64
-	minMasked = 12
-)
-
-// secrets are the ends of the forms in which a credential was sent.
-type secrets [][]byte
-
-func secretsOf(credential, authorization string) secrets {
-	var s secrets
-	add := func(form string) {
-		if len(form) >= minMasked {
-			s = append(s, []byte(form[max(0, len(form)-maxMasked):]))
-		}
-	}
-	add(credential)
-	if encoded, ok := strings.CutPrefix(authorization, "Basic "); ok {
-		add(strings.TrimRight(encoded, "="))
-	}
-	return s
-}
-
-// mask overwrites in place, so that Content-Length stays true.
-func (s secrets) mask(content []byte) {
-	for _, secret := range s {
-		for rest := content; ; {
-			i := bytes.Index(rest, secret)
-			if i < 0 {
-				break
-			}
-			rest = rest[i+copy(rest[i:], bytes.Repeat([]byte{'*'}, len(secret))):]
-		}
-	}
-}
+// Servers echo credentials: error pages do, and so does the LFS batch API of Gitea
+// and Forgejo. Every header, trailer and body is searched, whatever its type.
 
 func (s secrets) maskHeader(header http.Header) {
 	for _, values := range header {
 		for i, value := range values {
-			for _, secret := range s {
-				if len(value) >= len(secret) {
-					value = strings.ReplaceAll(value, string(secret), "***")
+			for _, p := range s {
+				if len(value) >= len(p.text) && strings.Contains(value, p.text[:len(p.anchor)]) {
+					masked := []byte(value)
+					s.mask(masked)
+					values[i] = string(masked)
+					break
 				}
 			}
-			values[i] = value
 		}
 	}
 }
 
-// unfinished is the length of the longest end of content that starts a secret.
-func (s secrets) unfinished(content []byte) int {
-	longest := 0
-	for _, secret := range s {
-		for n := min(len(secret)-1, len(content)); n > longest; n-- {
-			if tail := content[len(content)-n:]; tail[0] == secret[0] && bytes.HasPrefix(secret, tail) {
-				longest = n
-			}
-		}
-	}
-	return longest
-}
+// minHeld is the shortest start of a secret that is held back. A stream's message
+// may well end in one or two such bytes, and its reader would wait for them.
+const minHeld = 4
 
-// A maskingReader holds back only bytes that may begin a secret. An event of a
-// watch ends in a line break, so it is never delayed.
+// A maskingReader masks a secret even if it is split between reads.
 type maskingReader struct {
 	io.ReadCloser
 	secrets secrets
-	held    []byte
+	// tail is the end of the last read, which may begin a secret. The first
+	// passed bytes of it have been returned already.
+	tail   []byte
+	passed int
 }
 
 func (m *maskingReader) Read(p []byte) (int, error) {
-	if len(p) <= maxMasked {
+	if len(p) <= maxSpelled {
 		return 0, io.ErrShortBuffer
 	}
-	n := copy(p, m.held)
+	n := copy(p, m.tail)
 	more, err := m.ReadCloser.Read(p[n:])
 	n += more
 	m.secrets.mask(p[:n])
-	keep := 0
+	kept := 0
 	if err != io.EOF {
-		keep = m.secrets.unfinished(p[:n])
+		kept = m.secrets.unfinished(p[:n])
 	}
-	m.held = append(m.held[:0], p[n-keep:n]...)
-	return n - keep, err
+	m.tail = append(m.tail[:0], p[n-kept:n]...)
+	start, end := m.passed, n
+	if kept >= minHeld {
+		end = max(start, n-kept)
+	}
+	m.passed = end - (n - kept)
+	if start > 0 {
+		copy(p, p[start:end])
+	}
+	return end - start, err
+}
+
+// decompress opens a body that the upstream compressed without being asked to.
+// If it cannot, it withholds an error page, which is where echoes are found.
+func decompress(reply *http.Response) error {
+	encoding := strings.ToLower(strings.Join(reply.Header["Content-Encoding"], ","))
+	if encoding == "" || encoding == "identity" || reply.Body == http.NoBody || reply.StatusCode == http.StatusPartialContent {
+		return nil
+	}
+	var plain io.Reader
+	var err error
+	switch {
+	case encoding == "gzip" || encoding == "x-gzip":
+		plain, err = gzip.NewReader(reply.Body)
+	case encoding == "deflate":
+		plain, err = zlib.NewReader(reply.Body)
+	case reply.StatusCode >= http.StatusMultipleChoices:
+		plain = strings.NewReader("tokenbroker: withheld the service's error page: it is compressed in a way that was not asked for, and may hold the credential\n")
+		reply.Header.Set("Content-Type", "text/plain; charset=utf-8")
+	default:
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("its compressed reply is damaged: %w", err)
+	}
+	reply.Header.Del("Content-Encoding")
+	replaceBody(reply, plain)
+	return nil
+}
+
+// replaceBody gives a reply other content, of unknown length.
+func replaceBody(reply *http.Response, content io.Reader) {
+	reply.Header.Del("Content-Length")
+	reply.ContentLength = -1
+	reply.Body = struct {
+		io.Reader
+		io.Closer
+	}{content, reply.Body}
 }

@@ -4,7 +4,7 @@ package proxy
 
 import (
 	"context"
-	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
@@ -17,14 +17,14 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // Config sets up the proxy of one target.
 type Config struct {
 	Target config.Target
-	// URL is where callers reach the proxy. Redirects are rewritten to lead there.
+	// URL is where callers reach the proxy. It may have a path, which the host strips
+	// from requests. Redirects, links and LFS transfers are rewritten to lead there.
 	URL string
 	// Authenticate returns nil for a caller who may use the proxy.
 	Authenticate func(*http.Request) *Refusal
@@ -32,6 +32,10 @@ type Config struct {
 	Credential func(context.Context) (exchange.Token, error)
 	// Rejected hears of each credential that the upstream refused.
 	Rejected func(exchange.Token)
+	// Replacement, if set, waits for the credential that follows a refused one. It
+	// returns the same one if no other is on its way.
+	Replacement func(ctx context.Context, refused exchange.Token) (exchange.Token, error)
+	Limit       *Limit
 	// Count hears of each request's status.
 	Count func(status int)
 	Log   *slog.Logger
@@ -39,12 +43,17 @@ type Config struct {
 
 // A Proxy is a handler that leads to one fixed upstream.
 type Proxy struct {
-	config   Config
-	upstream *url.URL
-	errorLog *log.Logger
-	// Argo CD prefers HTTP/1.1 when offered both, so gRPC needs a transport that
-	// offers only HTTP/2. Everything else, upgrades included, needs HTTP/1.1.
+	config       Config
+	upstream     *url.URL
 	http1, http2 *transport.Pool
+	heartbeat    heartbeat
+	// latest saves working out a credential's forms for each request.
+	latest atomic.Pointer[knownSecrets]
+}
+
+type knownSecrets struct {
+	credential exchange.Secret
+	secrets    secrets
 }
 
 // New does no I/O. The caller must Close the Proxy.
@@ -53,15 +62,8 @@ func New(c Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{config: c, upstream: upstream, errorLog: listen.DebugLog(c.Log)}
-	p.http1 = transport.NewPool(c.Target.Route, func(t *http.Transport) { t.IdleConnTimeout = 30 * time.Second })
-	p.http2 = transport.NewPool(c.Target.Route, func(t *http.Transport) {
-		t.IdleConnTimeout, t.Protocols = 30*time.Second, new(http.Protocols)
-		t.Protocols.SetHTTP2(true)
-		t.Protocols.SetUnencryptedHTTP2(true)
-		// Finds a dead connection, but not so often that a gRPC server takes offence.
-		t.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5*time.Minute + 10*time.Second}
-	})
+	p := &Proxy{config: c, upstream: upstream, http1: transport.NewPool(c.Target.Route, forHTTP1), http2: transport.NewPool(c.Target.Route, forGRPC)}
+	p.heartbeat.transport, p.heartbeat.upstream = p.http2, upstream
 	return p, nil
 }
 
@@ -72,74 +74,71 @@ func (p *Proxy) Close() {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if refusal := p.guard(r); refusal != nil {
+	if refusal := p.admit(r); refusal != nil {
+		abandonBody(w, r)
 		p.refuse(w, r, refusal)
 		return
 	}
+	defer p.config.Limit.leave()
 	token, err := p.config.Credential(r.Context())
 	if err != nil {
+		abandonBody(w, r)
 		p.refuse(w, r, noCredential(err))
 		return
 	}
-	call := &call{Proxy: p, token: token}
+	call := &call{Proxy: p, ResponseWriter: w, request: r, transport: p.http1, token: token, secrets: p.secretsFor(token)}
+	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
+		call.transport = p.http2
+		p.heartbeat.callStarted()
+		defer p.heartbeat.callEnded()
+	}
 	// FlushInterval stays 0. Streams are flushed anyway, and -1 would split a
 	// trailers-only gRPC reply in two, which turns NotFound into Internal.
 	reverse := httputil.ReverseProxy{
 		Rewrite: call.rewrite, ModifyResponse: call.inspect, ErrorHandler: call.fail,
-		Transport: p.http1, BufferPool: buffers, ErrorLog: p.errorLog,
-	}
-	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
-		reverse.Transport = p.http2
+		Transport: call, BufferPool: buffers, ErrorLog: unlogged,
 	}
 	// Otherwise an HTTP/1.1 reply that starts early takes the rest of the upload from the transport.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	reverse.ServeHTTP(w, r)
+	reverse.ServeHTTP(call, r)
 }
 
-// A call is one request on its way through.
-type call struct {
-	*Proxy
-	token   exchange.Token
-	secrets secrets
-	// uploading is true until the end of an HTTP/1.1 request's body.
-	uploading atomic.Bool
+// unlogged takes ReverseProxy's complaints about a broken body, which quote the upstream's bytes.
+var unlogged = log.New(io.Discard, "", 0)
+
+// admit takes a place within the Limit, unless it refuses.
+func (p *Proxy) admit(r *http.Request) *Refusal {
+	if refusal := p.guard(r); refusal != nil {
+		return refusal
+	}
+	if err := listen.Prove(r); err != nil {
+		return Unavailable(err.Error(), listen.FullHint)
+	}
+	return p.config.Limit.enter()
 }
 
-// closeIfUploading ends the connection with this reply. In full duplex, net/http
-// cannot reuse one whose request was left unread.
-func (c *call) closeIfUploading(header http.Header) {
-	if c.uploading.Load() {
-		header.Set("Connection", "close")
+// abandonBody keeps a refusal from waiting for an upload that may never end.
+func abandonBody(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+		// Closing on bytes that are still arriving would reset the connection, and the refusal with it.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	}
 }
 
-func (c *call) rewrite(r *httputil.ProxyRequest) {
-	r.SetURL(c.upstream)
-	if r.Out.Body != nil && r.In.ProtoMajor == 1 {
-		c.uploading.Store(true)
-		r.Out.Body = &endWatcher{r.Out.Body, func() { c.uploading.Store(false) }}
+func (p *Proxy) secretsFor(token exchange.Token) secrets {
+	known := p.latest.Load()
+	if known == nil || known.credential != token.Value {
+		known = &knownSecrets{token.Value, secretsOf(token.Value.Reveal())}
+		p.latest.Store(known)
 	}
-	// A session cookie would be a second credential, and one that works elsewhere.
-	r.Out.Header.Del("Cookie")
-	// The transport then asks for gzip itself and undoes it, so replies can be masked.
-	r.Out.Header.Del("Accept-Encoding")
-	c.config.Target.Provider.Authorize(r.Out, c.token.Value.Reveal())
-	c.secrets = secretsOf(c.token.Value.Reveal(), r.Out.Header.Get("Authorization"))
-}
-
-func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if r.Context().Err() != nil {
-		return
-	}
-	cause, hint := transport.Explain(err, "ca_file")
-	message := fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.config.Target.Name, text.Safe(cause, c.token.Value.Reveal()))
-	c.closeIfUploading(w.Header())
-	c.refuse(w, r, &Refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint})
+	return known.secrets
 }
 
 type bufferPool struct{ sync.Pool }
 
-const bufferSize = 32 << 10
+// bufferSize is one TLS record, the most that a read returns. Each open watch holds one.
+const bufferSize = 16 << 10
 
 var buffers = new(bufferPool)
 

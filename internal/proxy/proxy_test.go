@@ -40,6 +40,8 @@ type rig struct {
 	t                 *testing.T
 	calls, rejections atomic.Int32
 	failure           atomic.Pointer[exchange.Error]
+	// next, if set, follows a refused credential.
+	next atomic.Pointer[string]
 }
 
 func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, changes ...func(*config.Target)) *rig {
@@ -64,6 +66,9 @@ func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, change
 		},
 		Target: target, URL: r.URL(), Log: slog.New(slog.DiscardHandler), Count: func(int) {},
 		Rejected: func(exchange.Token) { r.rejections.Add(1) },
+		Replacement: func(context.Context, exchange.Token) (exchange.Token, error) {
+			return exchange.Token{Value: exchange.NewSecret(*cmp.Or(r.next.Load(), new(secret)))}, nil
+		},
 		Credential: func(context.Context) (exchange.Token, error) {
 			if failure := r.failure.Load(); failure != nil {
 				return exchange.Token{}, failure

@@ -14,11 +14,12 @@ import (
 
 // gRPC status codes, as they appear in a header.
 const (
-	grpcInvalidArgument  = "3"
-	grpcPermissionDenied = "7"
-	grpcUnimplemented    = "12"
-	grpcUnavailable      = "14"
-	grpcUnauthenticated  = "16"
+	grpcInvalidArgument   = "3"
+	grpcPermissionDenied  = "7"
+	grpcResourceExhausted = "8"
+	grpcUnimplemented     = "12"
+	grpcUnavailable       = "14"
+	grpcUnauthenticated   = "16"
 )
 
 // A Refusal is an answer of the proxy's own.
@@ -37,6 +38,15 @@ func Forbidden(message, hint string) *Refusal {
 // Unauthenticated asks the caller for its key.
 func Unauthenticated(message, hint string) *Refusal {
 	return &Refusal{http.StatusUnauthorized, grpcUnauthenticated, "invalid_key", message, hint}
+}
+
+// Unavailable refuses a request that may pass later.
+func Unavailable(message, hint string) *Refusal {
+	return &Refusal{http.StatusServiceUnavailable, grpcUnavailable, client.Internal, message, hint}
+}
+
+func badGateway(message, hint string) *Refusal {
+	return &Refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint}
 }
 
 // noCredential is never a 401: git and kubectl would blame the key and hide the cause.

@@ -4,31 +4,42 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"strings"
 )
 
-// inspect sees each reply before the client does. A refused request is not sent
-// again: the client gets the refusal, and its next request the renewed credential.
+// inspect sees each final reply before the client does.
 func (c *call) inspect(reply *http.Response) error {
-	c.config.Count(reply.StatusCode)
+	if reply.StatusCode == http.StatusRequestHeaderFieldsTooLarge && c.hasLargeToken() {
+		return &refusedReply{c.tokenTooLarge()}
+	}
 	reply.Header.Del("Set-Cookie")
 	c.inspectMetadata(reply.Header)
-	c.keepRedirectLocal(reply)
-	if reply.StatusCode == http.StatusSwitchingProtocols {
-		return nil
-	}
-	c.closeIfUploading(reply.Header)
-	reply.Body = &endWatcher{reply.Body, func() { c.inspectMetadata(reply.Trailer) }}
-	switch {
-	case isGRPCWeb(reply.Header):
-		reply.Body = &frameWatcher{reply.Body, func() { c.config.Rejected(c.token) }}
-	case isGRPC(reply.Header): // Its messages are binary, whatever the status.
-	case reply.StatusCode >= 300 || isText(reply.Header.Get("Content-Type")):
-		reply.Body = &maskingReader{ReadCloser: reply.Body, secrets: c.secrets}
-	}
+	c.localizeHeader(reply.Header, reply.Request.URL)
 	if reply.StatusCode == http.StatusUnauthorized {
 		c.config.Rejected(c.token)
 	}
+	if upstream, ok := reply.Body.(halfCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		reply.Body = tunnel{upstream}
+	} else if err := c.inspectBody(reply); err != nil {
+		return err
+	}
+	c.config.Count(reply.StatusCode)
+	return nil
+}
+
+func (c *call) inspectBody(reply *http.Response) error {
+	if err := decompress(reply); err != nil {
+		return err
+	}
+	if isLFSBatch(reply) {
+		if err := c.localizeLFS(reply); err != nil {
+			return err
+		}
+	}
+	if isGRPCWeb(reply.Header) {
+		reply.Body = &frameWatcher{reply.Body, func() { c.config.Rejected(c.token) }}
+	}
+	reply.Body = &endWatcher{&maskingReader{ReadCloser: reply.Body, secrets: c.secrets}, func() { c.inspectMetadata(reply.Trailer) }}
+	c.closeIfUploading(reply.Header)
 	return nil
 }
 
@@ -36,25 +47,6 @@ func (c *call) inspectMetadata(header http.Header) {
 	c.secrets.maskHeader(header)
 	if header.Get("Grpc-Status") == grpcUnauthenticated {
 		c.config.Rejected(c.token)
-	}
-}
-
-func isText(contentType string) bool {
-	return contentType == "" || strings.HasPrefix(contentType, "text/") || strings.Contains(contentType, "json") ||
-		strings.Contains(contentType, "xml") || strings.Contains(contentType, "yaml")
-}
-
-// keepRedirectLocal points a redirect within the target back at the proxy. Any
-// other is passed on as it is: the client has only the key to take there.
-func (c *call) keepRedirectLocal(reply *http.Response) {
-	location, err := reply.Location()
-	if err != nil || location.Scheme != c.upstream.Scheme || !strings.EqualFold(location.Host, c.upstream.Host) {
-		return
-	}
-	if rest, ok := strings.CutPrefix(location.RequestURI(), c.upstream.EscapedPath()); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
-		reply.Header.Set("Location", c.config.URL+rest)
-	} else {
-		reply.Header.Set("Location", location.String())
 	}
 }
 
@@ -73,7 +65,7 @@ func (f *frameWatcher) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// An endWatcher calls ended once a body, and so its trailers, has arrived.
+// An endWatcher calls ended once all of a body has been read.
 type endWatcher struct {
 	io.ReadCloser
 	ended func()

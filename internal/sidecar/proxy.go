@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"time"
+	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
@@ -27,7 +27,7 @@ type loopbackProxy struct {
 }
 
 // listenForProxy binds the target's proxy_addr.
-func (s *Sidecar) listenForProxy(target config.Target) (*loopbackProxy, error) {
+func (s *Sidecar) listenForProxy(target config.Target, limit *proxy.Limit) (*loopbackProxy, error) {
 	identity, err := loadIdentity(s.owner.Dir, target)
 	if err != nil {
 		return nil, err
@@ -40,14 +40,17 @@ func (s *Sidecar) listenForProxy(target config.Target) (*loopbackProxy, error) {
 	if identity.Certificate != nil {
 		p.url.Scheme = "https"
 	}
+	audited := func(token exchange.Token, err error) (exchange.Token, error) {
+		if err == nil {
+			s.engine.Audit(target.Name, token, engine.Caller{UID: -1, Via: "proxy"})
+		}
+		return token, err
+	}
 	p.handler, err = proxy.New(proxy.Config{
-		Target: target, URL: p.url.String(), Authenticate: p.authenticate, Log: s.Log,
-		Credential: func(ctx context.Context) (exchange.Token, error) {
-			token, err := s.engine.Token(ctx, target.Name, 0)
-			if err == nil {
-				s.engine.Audit(target.Name, token, engine.Caller{UID: -1, Via: "proxy"})
-			}
-			return token, err
+		Target: target, URL: p.url.String(), Authenticate: p.authenticate, Limit: limit, Log: s.Log,
+		Credential: func(ctx context.Context) (exchange.Token, error) { return audited(s.engine.Token(ctx, target.Name, 0)) },
+		Replacement: func(ctx context.Context, refused exchange.Token) (exchange.Token, error) {
+			return audited(s.engine.Replacement(ctx, target.Name, refused))
 		},
 		Rejected: func(token exchange.Token) { s.engine.Rejected(target.Name, token) },
 		Count:    func(status int) { s.engine.Metrics.CountProxied(target.Name, status) },
@@ -59,8 +62,9 @@ func (s *Sidecar) listenForProxy(target config.Target) (*loopbackProxy, error) {
 	return p, nil
 }
 
+// newServer has no idle timeout, because Argo CD's client dials only once.
 func (p *loopbackProxy) newServer() *http.Server {
-	server := &http.Server{Handler: p.handler, Protocols: new(http.Protocols), IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: p.handler, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(p.Certificate != nil)
 	server.Protocols.SetUnencryptedHTTP2(p.Certificate == nil)
@@ -76,10 +80,18 @@ func (p *loopbackProxy) authenticate(r *http.Request) *proxy.Refusal {
 	// A page can reach loopback under its own host name, through DNS rebinding.
 	case r.Host != p.url.Host && (port != p.url.Port() || !transport.IsLoopback(host)):
 		return proxy.Forbidden("the request names another host", "connect to "+p.url.String())
-	case r.Header["Origin"] != nil, r.Header["Sec-Fetch-Site"] != nil:
+	case hasForeignOrigin(r), r.Header["Sec-Fetch-Site"] != nil:
 		return proxy.Forbidden("the proxy does not serve browsers", "open the service's own address")
 	case subtle.ConstantTimeCompare([]byte(p.target.Provider.Key(r)), []byte(p.Key)) != 1:
 		return proxy.Unauthenticated("the proxy's key is missing or wrong", "send the output of `tokenbroker token "+p.target.Name+"` as the token")
 	}
 	return nil
+}
+
+// hasForeignOrigin lets the proxy's own address pass, which WebSocket clients send
+// as their origin. A page of that origin would have needed the key to be loaded.
+func hasForeignOrigin(r *http.Request) bool {
+	origins := r.Header["Origin"]
+	_, host, _ := strings.Cut(strings.Join(origins, ","), "://")
+	return origins != nil && host != r.Host
 }

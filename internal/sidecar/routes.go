@@ -54,7 +54,7 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 	}
 	mux.HandleFunc("/", serveUnknown)
 	return &http.Server{
-		Handler: mux, MaxHeaderBytes: 128 << 10,
+		Handler:     mux,
 		ReadTimeout: 15 * time.Second, WriteTimeout: 15 * time.Second, IdleTimeout: 30 * time.Second,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, uidKey{}, listen.PeerUID(conn))

@@ -82,10 +82,10 @@ func (s *Sidecar) start() (err error) {
 	// Servers wait until the files are written. After a failure here, Start stops them at once.
 	published := make(chan struct{})
 	defer close(published)
-	serve := func(server *http.Server, listener net.Listener) {
+	serve := func(server *http.Server, listener net.Listener, gate *listen.Gate) {
 		s.tasks.Go(func() error {
 			<-published
-			return listen.Serve(s.ctx, server, listener, s.Log)
+			return gate.Serve(s.ctx, server, listener, s.Log)
 		})
 	}
 
@@ -93,25 +93,26 @@ func (s *Sidecar) start() (err error) {
 	if err != nil {
 		return err
 	}
-	serve(s.newServer(true), socket)
+	serve(s.newServer(true), socket, listen.NewGate(socketLimits))
 	if s.Config.MetricsAddr != "" {
 		listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", s.Config.MetricsAddr)
 		if err != nil {
 			return cannotListen("metrics_addr", err)
 		}
 		s.Log.Info("serving metrics", "address", listener.Addr().String())
-		serve(s.newServer(false), listener)
+		serve(s.newServer(false), listener, listen.NewGate(metricsLimits))
 	}
+	shared := newProxyBudget()
 	for _, target := range s.Config.Targets {
 		if target.ProxyAddr == "" {
 			continue
 		}
-		p, err := s.listenForProxy(target)
+		p, err := s.listenForProxy(target, shared.requests)
 		if err != nil {
 			return err
 		}
 		s.proxies[target.Name] = p
-		serve(p.newServer(), p.listener)
+		serve(p.newServer(), p.listener, shared.gate)
 	}
 
 	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(s.proxies))) // A broker that was killed leaves its tokens behind.

@@ -23,7 +23,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -235,19 +234,20 @@ func TestThousandCallersOnTheSocketCauseOneExchange(t *testing.T) {
 
 func TestConnectionsOverTheLimitAreRefused(t *testing.T) {
 	r := start(t, testkit.NewWorld(t))
+	const limit = 1024
 	var held []net.Conn
-	for len(held) <= listen.MaxConnections {
+	for len(held) <= limit {
 		conn := r.dial()
 		defer conn.Close()
 		held = append(held, conn)
 		fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
 		reply := make([]byte, 1024)
-		if n, _ := conn.Read(reply); bytes.Contains(reply[:n], []byte("limit of 2048 connections")) {
+		if n, _ := conn.Read(reply); bytes.Contains(reply[:n], []byte("limit of 1024 connections")) {
 			break
 		}
 	}
 	// The connection of the readiness check may not have been counted out yet.
-	if _, err := r.socket.Status(t.Context()); len(held) < listen.MaxConnections || err == nil && len(held) > listen.MaxConnections {
+	if _, err := r.socket.Status(t.Context()); len(held) < limit || err == nil && len(held) > limit {
 		t.Fatalf("with %d connections: %v", len(held), err)
 	}
 	_ = held[0].Close()

@@ -1,0 +1,121 @@
+package listen
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A gatedListener passes each connection through a Gate.
+type gatedListener struct {
+	net.Listener
+	gate    *Gate
+	tls     *tls.Config
+	closing sync.Once
+	closed  chan struct{}
+}
+
+func (l *gatedListener) Accept() (net.Conn, error) {
+	for {
+		socket, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		c := &conn{Conn: socket, socket: socket, gate: l.gate}
+		if l.tls != nil {
+			c.Conn = tls.Server(socket, l.tls)
+		}
+		if l.gate.limits.Unproven > 0 {
+			err = l.gate.admit(c, l.closed)
+		} else if err = l.gate.prove(c); err != nil && l.tls == nil {
+			refuse(c, err)
+		}
+		if err == nil {
+			return c, nil
+		}
+		c.drop()
+	}
+}
+
+func (l *gatedListener) Close() error {
+	l.closing.Do(func() { close(l.closed) })
+	return l.Listener.Close()
+}
+
+// refuse cannot block: the reply fits any new connection's buffer.
+func refuse(w io.Writer, cause error) {
+	body := fmt.Sprintf(`{"error":"internal","message":%q,"hint":%q}`, cause, FullHint)
+	_, _ = fmt.Fprintf(w, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
+}
+
+// A conn holds its place in a Gate until it is closed, even if a handler has
+// hijacked it. It does the TLS itself, so that it sees what net/http is about to parse.
+type conn struct {
+	net.Conn
+	socket net.Conn
+	gate   *Gate
+	proven atomic.Bool
+
+	// The gate's lock guards the rest. waiting means that c has a place among the
+	// unproven connections, and load is what it has cost since it was last idle.
+	waiting, gone bool
+	admitted      time.Time
+	load          int
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.proven.Load() {
+		return c.Conn.Read(p)
+	}
+	// In HTTP/2, twelve bytes start a handler. This lets each one prove or charge
+	// the connection before the next frame is read, so that they cannot pile up.
+	runtime.Gosched()
+	n, err := c.Conn.Read(p)
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		_, _ = io.WriteString(c.socket, "HTTP/1.0 400 Bad Request\r\n\r\ntokenbroker: this address takes HTTPS, not HTTP\n")
+	}
+	c.charge(n + lineCost*bytes.Count(p[:n], []byte{'\n'}))
+	return n, err
+}
+
+func (c *conn) charge(cost int) {
+	if c.proven.Load() {
+		return
+	}
+	for _, heavy := range c.gate.charge(c, cost) {
+		heavy.drop()
+	}
+}
+
+func (c *conn) discharge() {
+	if !c.proven.Load() {
+		c.gate.discharge(c)
+	}
+}
+
+// drop closes without TLS's farewell, which a peer that does not read could hold up.
+func (c *conn) drop() {
+	c.gate.leave(c)
+	_ = c.socket.Close()
+}
+
+func (c *conn) Close() error {
+	defer c.gate.leave(c)
+	return c.Conn.Close()
+}
+
+// CloseWrite is how net/http ends an early reply without a reset, and how it
+// passes on the end of one direction of an upgraded connection.
+func (c *conn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}

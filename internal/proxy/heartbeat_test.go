@@ -1,0 +1,76 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// A lossyConn counts the pings that a client sends, and can drop all that it writes.
+type lossyConn struct {
+	net.Conn
+	dead  *atomic.Bool
+	pings *atomic.Int32
+}
+
+func (c lossyConn) Write(p []byte) (int, error) {
+	const frameType, ping = 3, 6
+	if c.dead.Load() {
+		return len(p), nil
+	}
+	if len(p) > frameType && p[frameType] == ping {
+		c.pings.Add(1)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestDeadGRPCConnectionIsNoticedAndAQuietOneIsNotPinged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener := testkit.NewPipeListener()
+		upstream := &http.Server{Handler: http.HandlerFunc(testkit.Hang), Protocols: new(http.Protocols)}
+		upstream.Protocols.SetUnencryptedHTTP2(true)
+		go func() { _ = upstream.Serve(listener) }()
+		defer upstream.Close()
+
+		provider, _ := providers.Lookup("generic")
+		p := testkit.Must(New(Config{
+			Target: config.Target{Name: "a", Provider: provider, URL: "http://127.0.0.1:1"}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
+			Authenticate: func(*http.Request) *Refusal { return nil },
+			Credential: func(context.Context) (exchange.Token, error) {
+				return exchange.Token{Value: exchange.NewSecret(secret)}, nil
+			},
+		}))
+		defer p.Close()
+		var dead atomic.Bool
+		var pings atomic.Int32
+		p.http2 = transport.NewPool(transport.Route{}, func(t *http.Transport) {
+			forGRPC(t)
+			t.DialContext = func(context.Context, string, string) (net.Conn, error) {
+				return lossyConn{listener.Dial(), &dead, &pings}, nil
+			}
+		})
+		p.heartbeat.transport = p.http2
+
+		const quiet = time.Hour + time.Second
+		time.AfterFunc(quiet, func() { dead.Store(true) })
+		start, reply, request := time.Now(), httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/service/method", nil)
+		request.Header.Set("Content-Type", "application/grpc")
+		p.ServeHTTP(reply, request)
+		if noticed := time.Since(start) - quiet; noticed < 0 || noticed > 30*time.Second || reply.Header().Get("Grpc-Status") != grpcUnavailable || pings.Load() != 0 {
+			t.Errorf("%v after the connection died, and after %d pings, the caller got %v", noticed, pings.Load(), reply.Header())
+		}
+		time.Sleep(time.Minute) // The last beat ends.
+	})
+}
