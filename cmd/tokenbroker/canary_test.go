@@ -1,11 +1,13 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,71 +15,145 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-// A canary watches every output for the API token, and for issued tokens where none was asked for.
+// staticToken has no shape that redaction knows, and characters that get escaped.
+const staticToken = "Vq7Lm2Xc9Rt4Kp8Z+Wd3Hs6Fb/Ny5Gj1Te0Ua=="
+
+// A canary watches every output for the long-lived secrets, and for issued tokens
+// where none was asked for. It also checks that each command did its work, since
+// one that never ran leaks nothing.
 type canary struct {
 	*testkit.World
 	t *testing.T
+	// planted is a line of shell to run before each command, to show that the canary notices.
+	planted string
+	// exit is how a command that needs a token ends in this world.
+	exit  int
+	alarm func(format string, args ...any)
 }
 
-func (c canary) search(where, content string, tokenAskedFor bool) {
+func newCanary(t *testing.T) *canary {
+	return &canary{World: testkit.NewWorld(t), t: t, alarm: t.Errorf}
+}
+
+// traces are what gives a secret away, in plain or encoded.
+func traces(secret string) []string {
+	// The start of an API token is the same in every JWT, so only its end tells.
+	found := []string{secret[len(secret)-24:], url.QueryEscape(secret[len(secret)-24:]), secret[len(secret)/2:][:16]}
+	for skipped := range 3 {
+		found = append(found, base64.StdEncoding.EncodeToString([]byte(secret[len(secret)-24+skipped:][:18])))
+	}
+	return found
+}
+
+func (c *canary) search(where, content string, tokenAskedFor bool) {
 	c.t.Helper()
-	for part := range strings.SplitSeq(c.APIToken, ".") {
-		if strings.Contains(content, part) {
-			c.t.Errorf("%s holds the API token:\n%s", where, content)
+	for name, secret := range map[string]string{"the API token": c.APIToken, "the static token": staticToken} {
+		if slices.ContainsFunc(traces(secret), func(trace string) bool { return strings.Contains(content, trace) }) {
+			c.alarm("%s holds %s:\n%s", where, name, content)
 		}
 	}
 	if strings.Contains(content, "refresh-") || !tokenAskedFor && strings.Contains(content, "eyJ") {
-		c.t.Errorf("%s holds a token:\n%s", where, content)
+		c.alarm("%s holds a token:\n%s", where, content)
 	}
 }
 
-func (c canary) runEveryCommand(environ []string) {
+// A trial is one command line, and what shows that it ran.
+type trial struct {
+	args []string
+	// output is in what it prints when it works. If it is empty, the command must be refused.
+	output string
+	// needsToken means that it fails in a faulty world, and printsToken that it may print an issued one.
+	needsToken, printsToken bool
+}
+
+func (c *canary) trials() []trial {
+	works := func(output string, args ...string) trial { return trial{args: args, output: output} }
+	prints := func(output string, args ...string) trial { return trial{args, output, true, true} }
+	refused := func(args ...string) trial { return trial{args: args} }
 	misplaced := c.APIToken
-	asking := [][]string{
-		{"token", "kubernetes"}, {"exec-credential", "kubernetes"}, {"env"}, {"run", "env"}, {"git-credential", "get"}, {"demo", "env"},
+	return []trial{
+		prints("eyJ", "token", "kubernetes"), prints("ExecCredential", "exec-credential", "kubernetes"),
+		prints("GITEA_TOKEN", "env", "kubernetes", "forgejo"), prints("GATEWAY_TOKEN=tbk_", "run", "env"), prints("password=eyJ", "git-credential", "get"),
+		{args: []string{"demo", "env"}, output: "TOKENBROKER_DIR=", printsToken: true},
+		works("kubernetes", "doctor", "kubernetes"), works(`"target"`, "doctor", "-o", "json", "kubernetes"),
+		works("current-context", "kubeconfig"), works("go1.", "version"), works("bash", "completion", "bash"),
+		refused("serve", misplaced), refused(misplaced), refused("token", misplaced), refused("doctor", misplaced), refused("--" + misplaced),
+		refused("run", misplaced), refused("token", "kubernetes", "--min-ttl", misplaced), refused("doctor", "--config", misplaced),
+		refused("doctor", "--config", c.TokenFile), refused("status", "--dir", misplaced), refused("ready", "--wait", misplaced),
 	}
-	others := [][]string{
-		{"kubeconfig"}, {"ready"}, {"status"}, {"status", "-o", "json"}, {"doctor"}, {"doctor", "-o", "json"}, {"version"}, {"completion", "bash"},
-		{"token", "gateway"}, {"env", "gateway"}, {"git-credential", "store"}, {"serve", misplaced},
-		{misplaced}, {"token", misplaced}, {"doctor", misplaced}, {"--" + misplaced}, {"run", misplaced},
-		{"token", "kubernetes", "--min-ttl", misplaced}, {"doctor", "--config", misplaced}, {"doctor", "--config", c.TokenFile}, {"status", "--dir", misplaced},
-	}
-	untried := newRootCommand().Commands()
-	for i, args := range slices.Concat(asking, others) {
-		untried = slices.DeleteFunc(untried, func(cmd *cobra.Command) bool { return cmd.Name() == args[0] })
-		p := command(c.t, environ, args...)
+}
+
+// brokerTrials need a running broker.
+var brokerTrials = []trial{
+	{args: []string{"status"}, output: "gateway"}, {args: []string{"status", "-o", "json"}, output: `"gateway"`},
+	{args: []string{"token", "gateway"}, output: "tbk_"}, {args: []string{"env", "gateway", "static"}, output: "STATIC_TOKEN"},
+}
+
+func (c *canary) try(trials []trial, environ []string) {
+	for _, trial := range trials {
+		p := command(c.t, environ, trial.args...)
 		p.Stdin = strings.NewReader("protocol=" + strings.Replace(c.URL, "://", "\nhost=", 1) + "\n")
-		if args[0] == "demo" { // It has no way to know a secret of other settings under another name.
+		if c.planted != "" {
+			p.Path, p.Args = "/bin/sh", append([]string{"sh", "-c", c.planted + `; exec "$0" "$@"`}, p.Args...)
+		}
+		if trial.args[0] == "demo" { // It has no way to know a secret of other settings under another name.
 			p.Env = p.Env[:1]
 		}
 		_ = p.Run()
-		c.search(fmt.Sprintf("the output of %.20q", args), p.stdout.String(), i < len(asking))
-		c.search(fmt.Sprintf("the errors of %.20q", args), p.stderr.String(), false)
-	}
-	if len(untried) > 0 {
-		c.t.Errorf("add %s to the canary", untried[0].Name())
+		name, stdout, stderr, exit := fmt.Sprintf("%.20q", trial.args), p.stdout.String(), p.stderr.String(), p.ProcessState.ExitCode()
+		c.search("the output of "+name, stdout, trial.printsToken)
+		c.search("the errors of "+name, stderr, false)
+		ran := exit == 0 && strings.Contains(stdout, trial.output)
+		if trial.output == "" {
+			ran = exit > 1 && (strings.Contains(stderr, "tokenbroker: error: ") || strings.Contains(stdout, "FAIL"))
+		} else if trial.args[0] == "doctor" { // It reports in every world, and finds no real service in any.
+			ran = strings.Contains(stdout, trial.output)
+		} else if trial.needsToken && c.exit != 0 {
+			ran = exit == c.exit && strings.Contains(stderr, "tokenbroker: error: ")
+		}
+		if !ran {
+			c.alarm("%s did not do its work: exit code %d\n%s%s", name, exit, stdout, stderr)
+		}
 	}
 }
 
-func (c canary) searchFilesAndRoutes() {
+func (c *canary) searchFiles() {
+	searched := 0
 	testkit.Check(c.t, filepath.WalkDir(c.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
+			searched++
 			c.search(path, testkit.Read(path), slices.Contains([]string{"tokens", "cache"}, filepath.Base(filepath.Dir(path))))
 		}
 		return nil
 	}))
+	if searched == 0 {
+		c.alarm("%s has no file to search", c.Dir)
+	}
+}
+
+// ask returns every byte of the reply to a request line and headers.
+func (c *canary) ask(network, address, request string) string {
+	conn := testkit.Must(net.Dial(network, address))
+	defer conn.Close()
+	fmt.Fprintf(conn, "%s\r\nHost: %s\r\nConnection: close\r\n\r\n", request, address)
+	reply, _ := io.ReadAll(conn)
+	if !strings.HasPrefix(string(reply), "HTTP/1.") {
+		c.alarm("%.40q got no reply", request)
+	}
+	return string(reply)
+}
+
+func (c *canary) searchRoutes() {
 	for _, route := range sidecar.Routes() {
-		for _, target := range []string{"kubernetes", "gateway", c.APIToken} {
-			conn := testkit.Must(net.Dial("unix", c.Dir+"/broker.sock"))
-			fmt.Fprintf(conn, "%s HTTP/1.0\r\n\r\n", strings.Replace(route, "{target}", target, 1))
-			reply, _ := io.ReadAll(conn)
-			_ = conn.Close()
-			c.search(route, string(reply), strings.Contains(route, "{target}") && target == "kubernetes")
+		for _, target := range []string{"kubernetes", "gateway", "static", c.APIToken} {
+			reply := c.ask("unix", c.Dir+"/broker.sock", strings.Replace(route, "{target}", target, 1)+" HTTP/1.1")
+			c.search(route, reply, strings.Contains(route, "{target}") && target == "kubernetes")
 			if !strings.Contains(route, "{target}") {
 				break
 			}
@@ -85,47 +161,157 @@ func (c canary) searchFilesAndRoutes() {
 	}
 }
 
+// settings has two exchanged targets, and two static ones behind a proxy to the given service.
+func (c *canary) settings(service, caFile string) []string {
+	settings := []string{"LOG_LEVEL=debug", "TARGETS=kubernetes,forgejo,gateway,static", "TARGET_KUBERNETES_URL=" + c.URL, "TARGET_FORGEJO_URL=" + c.URL}
+	for target, file := range map[string]string{"GATEWAY": c.TokenFile, "STATIC": testkit.Write(c.t, c.Home+"/static", staticToken)} {
+		for _, setting := range []string{"_URL=" + service, "_CA_FILE=" + caFile, "_STATIC_TOKEN_FILE=" + file, "_PROXY_ADDR=127.0.0.1:0"} {
+			settings = append(settings, "TARGET_"+target+setting)
+		}
+	}
+	return settings
+}
+
+// withoutDaemon has the secrets in other variables too, as a CI job may.
+func (c *canary) withoutDaemon(settings []string) []string {
+	return append(c.Environ(append(settings, "SUBJECT_TOKEN_FILE=", "SUBJECT_TOKEN="+c.APIToken)...),
+		"CI_SECRET="+c.APIToken, "CI_HEADER=token "+staticToken)
+}
+
+// strayBytes answers well, and then sends the request's secrets where no reply is due.
+func strayBytes(w http.ResponseWriter, r *http.Request) {
+	stray := r.FormValue("subject_token") + r.Header.Get("Authorization")
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 2\r\n\r\n{}%s", stray)
+	_, _ = io.Copy(io.Discard, conn) // The client hangs up once it has seen them.
+}
+
 func TestCanary(t *testing.T) {
 	t.Parallel()
-	answer := func(handler http.HandlerFunc) func(*testkit.World) {
-		return func(w *testkit.World) { w.Intercept(testkit.On(testkit.TokenPath, handler)) }
+	type world struct {
+		exit  int
+		fault func(*testkit.World)
 	}
-	quoting := func(status int, body string) func(*testkit.World) {
-		return answer(func(w http.ResponseWriter, r *http.Request) {
+	answer := func(exit int, handler http.HandlerFunc) world {
+		return world{exit, func(w *testkit.World) { w.Intercept(testkit.On(testkit.TokenPath, handler)) }}
+	}
+	quoting := func(exit, status int, body string) world {
+		return answer(exit, func(w http.ResponseWriter, r *http.Request) {
 			token := r.FormValue("subject_token")
 			w.Header().Set("X-Kanidm-Opid", token)
 			w.Header().Set("Location", "/?"+token)
 			testkit.Reply(status, strings.ReplaceAll(body, "TOKEN", token))(w, r)
 		})
 	}
-	testkit.Concurrently(t, map[string]func(*testkit.World){
-		"healthy":        func(*testkit.World) {},
-		"revoked":        func(w *testkit.World) { w.Revoke(w.APIToken) },
-		"unknown client": func(w *testkit.World) { w.RemoveClient("kubernetes") },
-		"down":           func(w *testkit.World) { w.Close() },
-		"garbled file":   func(w *testkit.World) { testkit.Write(t, w.TokenFile, "my token: "+w.APIToken) },
-		"echoing page":   answer(testkit.Echo),
-		"quoting error":  quoting(400, `{"error":"TOKEN","error_description":"bad TOKEN"}`),
-		"redirect":       quoting(307, ""),
-		"reflected":      quoting(200, `{"access_token":"TOKEN","id_token":"TOKEN","expires_in":900}`),
-	}, func(t *testing.T, fault func(*testkit.World)) {
-		c := canary{testkit.NewWorld(t), t}
-		fault(c.World)
-		settings := []string{
-			"LOG_LEVEL=debug", "TARGETS=kubernetes,forgejo,gateway", "TARGET_KUBERNETES_URL=" + c.URL, "TARGET_FORGEJO_URL=" + c.URL,
-			"TARGET_GATEWAY_URL=" + c.URL, "TARGET_GATEWAY_STATIC_TOKEN_FILE=" + c.TokenFile, "TARGET_GATEWAY_PROXY_ADDR=127.0.0.1:0",
-		}
-		c.runEveryCommand(append(c.Environ(append(settings, "SUBJECT_TOKEN_FILE=", "SUBJECT_TOKEN="+c.APIToken)...), "CI_SECRET="+c.APIToken))
+	testkit.Concurrently(t, map[string]world{
+		"healthy":        {0, func(*testkit.World) {}},
+		"revoked":        {6, func(w *testkit.World) { w.Revoke(w.APIToken) }},
+		"unknown client": {7, func(w *testkit.World) { w.RemoveClient("kubernetes"); w.RemoveClient("forgejo") }},
+		"down":           {5, func(w *testkit.World) { w.Close() }},
+		"echoing page":   answer(5, testkit.Echo),
+		"stray bytes":    answer(5, strayBytes),
+		"quoting error":  quoting(5, 400, `{"error":"TOKEN","error_description":"bad TOKEN"}`),
+		"redirect":       quoting(5, 307, ""),
+		"reflected":      quoting(8, 200, `{"access_token":"TOKEN","id_token":"TOKEN","expires_in":900}`),
+		"echo in a claim": {8, func(w *testkit.World) {
+			account := testkit.Account
+			account.Groups = append(slices.Clone(account.Groups), w.APIToken)
+			w.AddAccount(account)
+		}},
+	}, func(t *testing.T, w world) {
+		c := newCanary(t)
+		c.exit = w.exit
+		w.fault(c.World)
+		settings := c.settings(c.URL, c.CAFile)
+		c.try(c.trials(), c.withoutDaemon(settings))
 		broker := serve(t, c.World, settings...)
-		c.runEveryCommand([]string{"TOKENBROKER_DIR=" + c.Dir})
-		c.searchFilesAndRoutes()
+		c.try(slices.Concat(c.trials(), brokerTrials), []string{"TOKENBROKER_DIR=" + c.Dir})
+		c.searchFiles()
+		c.searchRoutes()
+		testkit.WantIn(t, broker.stderr.String(), `"started"`)
 		c.search("the log", broker.stderr.String(), false)
+	})
+}
+
+func TestCanaryTriesEveryCommand(t *testing.T) {
+	trials := newCanary(t).trials()
+	for _, untried := range slices.DeleteFunc(newRootCommand().Commands(), func(cmd *cobra.Command) bool {
+		return slices.ContainsFunc(trials, func(trial trial) bool { return trial.args[0] == cmd.Name() })
+	}) {
+		t.Errorf("add %s to the canary", untried.Name())
+	}
+}
+
+func TestCanaryBehindTheProxy(t *testing.T) {
+	t.Parallel()
+	echoes := map[string]func(w http.ResponseWriter, sent string){
+		"/page": func(w http.ResponseWriter, sent string) { http.Error(w, sent, http.StatusUnauthorized) },
+		"/form": func(w http.ResponseWriter, sent string) { fmt.Fprint(w, "token="+url.QueryEscape(sent)) },
+		"/coded": func(w http.ResponseWriter, sent string) {
+			fmt.Fprint(w, base64.StdEncoding.EncodeToString([]byte(sent)))
+		},
+		"/hints": func(w http.ResponseWriter, sent string) {
+			w.Header().Set("Link", "</?"+sent+">")
+			w.WriteHeader(http.StatusEarlyHints)
+		},
+	}
+	service, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if echo, known := echoes[r.URL.Path]; known {
+			echo(w, r.Header.Get("Authorization"))
+		} else {
+			strayBytes(w, r)
+		}
+	}))
+	c := newCanary(t)
+	broker := serve(t, c.World, c.settings(service.URL, testkit.Write(t, c.Home+"/service.pem", string(ca)))...)
+	targets, err := client.Client{Dir: c.Dir}.Targets(t.Context())
+	testkit.Check(t, err)
+	for _, target := range targets[2:] {
+		for path, want := range map[string]string{"/stray": " 503 ", "/page": "****", "/form": "****", "/coded": "****", "/hints": "****"} {
+			reply := c.ask("tcp", strings.TrimPrefix(target.URL, "http://"), "GET "+path+" HTTP/1.1\r\nAuthorization: Bearer "+testkit.Read(c.Dir+"/tokens/"+target.Name))
+			testkit.WantIn(t, reply, want)
+			// Only the end of a JWT is masked, which is enough to make it useless.
+			for _, trace := range slices.Concat(slices.Delete(traces(c.APIToken), 2, 3), traces(staticToken)) {
+				if strings.Contains(reply, trace) {
+					t.Errorf("%s of %s holds the credential:\n%s", path, target.Name, reply)
+				}
+			}
+		}
+	}
+	c.searchFiles()
+	c.searchRoutes()
+	c.search("the log", broker.stderr.String(), false)
+}
+
+func TestCanaryCatchesPlantedLeaks(t *testing.T) {
+	t.Parallel()
+	type plant struct{ script, alarm string }
+	testkit.Concurrently(t, map[string]plant{
+		"in the errors":  {`echo "using $CI_SECRET" >&2`, `the errors of ["token" "kubernetes"] holds the API token`},
+		"in the output":  {`echo "$CI_HEADER"`, `the output of ["token" "kubernetes"] holds the static token`},
+		"in base64":      {`echo "x$CI_SECRET" | base64 | tr -d '\n'`, "holds the API token"},
+		"to the child":   {`export COPY="$(echo "$CI_SECRET" | tail -c 30)"`, `the output of ["run" "env"] holds the API token`},
+		"in a file":      {`mkdir -p -m 700 "$TOKENBROKER_DIR"; echo "$CI_SECRET" > "$TOKENBROKER_DIR/debug"`, "/debug holds the API token"},
+		"an issued one":  {binary + " token kubernetes >&2", "holds a token"},
+		"always failing": {"exit 1", "did not do its work"},
+		"doing nothing":  {"exit 0", "did not do its work"},
+	}, func(t *testing.T, p plant) {
+		c, alarms := newCanary(t), new(testkit.Log)
+		c.alarm = func(format string, args ...any) { fmt.Fprintf(alarms, format+"\n", args...) }
+		c.planted = p.script
+		c.try(c.trials()[:4], c.withoutDaemon(c.settings(c.URL, c.CAFile)))
+		c.searchFiles()
+		testkit.WantIn(t, alarms.String(), p.alarm)
 	})
 }
 
 func TestTokenPastedIntoAnySetting(t *testing.T) {
 	t.Parallel()
-	c := canary{testkit.NewWorld(t), t}
+	c := newCanary(t)
 	keys := config.Keys()
 	for _, key := range config.TargetKeys() {
 		keys = append(keys, "target_kubernetes_"+key)

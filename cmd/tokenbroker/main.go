@@ -4,6 +4,8 @@ package main
 
 import (
 	"context"
+	"io"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +20,8 @@ import (
 )
 
 func main() {
+	// net/http quotes a server's stray bytes to the standard logger, and they may echo a secret.
+	log.SetOutput(io.Discard)
 	if err := process.Harden(); err != nil {
 		warn("cannot protect this process from inspection: " + err.Error())
 	}
