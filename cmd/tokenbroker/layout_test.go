@@ -21,7 +21,7 @@ var layers = strings.Fields(`
 	doctor engine
 	listen proxy tools
 	sidecar hub
-	devissuer testkit
+	devissuer testkit hubtest
 	check connect cmd/tokenbroker`)
 
 const module = "github.com/tokenbroker/tokenbroker/"

@@ -69,7 +69,7 @@ func newRootCommand() *cobra.Command {
 	flags.StringVar(&g.Dir, "dir", "", "the broker's `folder` (or TOKENBROKER_DIR)")
 	flags.BoolVar(&g.SocketOnly, "socket-only", false, "ask the broker in --dir, and ignore all settings")
 	root.AddCommand(
-		newServeCommand(g), newTokenCommand(g), newExecCredentialCommand(g), newKubeconfigCommand(g),
+		newServeCommand(g), newHubCommand(g), newTokenCommand(g), newExecCredentialCommand(g), newKubeconfigCommand(g),
 		newEnvCommand(g), newRunCommand(g), newGitCredentialCommand(g), newReadyCommand(g),
 		newStatusCommand(g), newDoctorCommand(g), newDemoCommand(), newVersionCommand(), newCompletionCommand(),
 	)

@@ -34,7 +34,7 @@ var record = flag.Bool("record", false, "add new entries to testdata/surface.txt
 func TestSurface(t *testing.T) {
 	const path = "testdata/surface.txt"
 	promised := slices.DeleteFunc(strings.Split(testkit.Read(path), "\n"), func(line string) bool { return line == "" })
-	current := slices.Concat(goAPI(t), commandLine(newRootCommand()), settingsAndRoutes(), metricNames(t))
+	current := slices.Concat(goAPI(t), commandLine(newRootCommand()), settingsAndRoutes(), metricNames(t), hubSurface(t))
 	for _, entry := range promised {
 		if !slices.Contains(current, entry) {
 			t.Errorf("lost or changed: %s", entry)

@@ -46,7 +46,9 @@ func (s *Settings) Check() (*Config, error) {
 		}
 	}
 	var err error
-	config.Dir, err = s.Dir()
+	if config.Dir, err = s.Dir(); config.Hub != nil {
+		return config, nil // A hub needs no folder.
+	}
 	return config, err
 }
 
@@ -108,6 +110,7 @@ func (s *Settings) check(c *checker) *Config {
 		config.Targets = append(config.Targets, c.target(name, s.targets[name], config.Shared))
 	}
 	c.distinctListeners(config)
+	config.Hub = c.hub(s.hub, config)
 	return config
 }
 

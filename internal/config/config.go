@@ -38,6 +38,8 @@ type Config struct {
 	LogFormat string
 
 	Targets []Target
+	// Hub is nil without that section.
+	Hub *Hub
 	// Shared has the issuer and the secrets that a target uses unless it has its own.
 	Shared Target
 	// FromHub means that the targets are incomplete, or not even listed, until Adopt.

@@ -53,7 +53,10 @@ func (s *Settings) parseFile(d *document, content []byte) error {
 	if err != nil || root == nil {
 		return err
 	}
-	if err := readKeys(d, root, "the file", "", &s.top, &s.top.Unknown); err != nil || s.top.Targets.node == nil {
+	if err := readKeys(d, root, "the file", "", &s.top, &s.top.Unknown); err != nil {
+		return err
+	}
+	if s.hub, err = d.readHub(s.top.Hub); err != nil || s.top.Targets.node == nil {
 		return err
 	}
 	var targets map[string]yaml.Node
@@ -155,7 +158,7 @@ func (d *document) spend(node *yaml.Node, work int) error {
 }
 
 // readKeys fills keys from a mapping, and notes where each value came from.
-func readKeys[Keys topKeys | targetKeys](d *document, node *yaml.Node, what, owner string, keys *Keys, unknown *map[string]yaml.Node) error {
+func readKeys[Keys keySet](d *document, node *yaml.Node, what, owner string, keys *Keys, unknown *map[string]yaml.Node) error {
 	err := load(d, node, what, keys)
 	if err != nil {
 		return err

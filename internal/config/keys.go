@@ -72,6 +72,11 @@ type targetKeys struct {
 	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
 
+// A keySet is any of the structs that a mapping of the file fills.
+type keySet interface {
+	topKeys | targetKeys | hubKeys | callerKeys | grantKeys
+}
+
 // A field is one setting within those structs.
 type field struct {
 	*value
@@ -81,7 +86,7 @@ type field struct {
 	variableOnly, fileOnly bool
 }
 
-func fieldsOf[Keys topKeys | targetKeys](keys *Keys) (fields []field) {
+func fieldsOf[Keys keySet](keys *Keys) (fields []field) {
 	for described, content := range reflect.ValueOf(keys).Elem().Fields() {
 		if v, ok := reflect.TypeAssert[*value](content.Addr()); ok {
 			variable := described.Tag.Get("variable")
@@ -91,7 +96,7 @@ func fieldsOf[Keys topKeys | targetKeys](keys *Keys) (fields []field) {
 	return fields
 }
 
-func fileKeys[Keys topKeys | targetKeys]() (keys []string) {
+func fileKeys[Keys keySet]() (keys []string) {
 	for _, f := range fieldsOf(new(Keys)) {
 		if !f.variableOnly {
 			keys = append(keys, f.key)

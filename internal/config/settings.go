@@ -40,6 +40,7 @@ type Settings struct {
 	top          topKeys
 	names        []string
 	targets      map[string]*targetKeys
+	hub          *hubSettings
 }
 
 // A value is one setting as it was written.

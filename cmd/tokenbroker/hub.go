@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
+	"github.com/tokenbroker/tokenbroker/internal/hub"
+)
+
+// drainTime is how long a hub serves on after SIGTERM. Kubernetes sends that
+// signal while some nodes still route new connections to the pod.
+const drainTime = 5 * time.Second
+
+func newHubCommand(g *connect.Flags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "hub",
+		Short: "Run the hub: hold every API token, and serve pods and CI jobs that hold none",
+		Args:  noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			signals := make(chan os.Signal, 4)
+			signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			defer signal.Stop(signals)
+			load := func() (*config.Config, error) {
+				settings, err := g.Settings()
+				if err != nil {
+					return nil, err
+				}
+				return settings.Check()
+			}
+			first, err := load()
+			if err != nil {
+				return err
+			}
+			ctx, stop := context.WithCancel(cmd.Context())
+			defer stop()
+			running, err := hub.Start(ctx, hub.Options{Config: first, Load: load, Log: newLogger(first, slog.LevelInfo), Version: releaseVersion()})
+			if err != nil {
+				return err
+			}
+			go obeySignals(running, signals, stop)
+			return running.Wait()
+		},
+	}
+}
+
+// obeySignals reloads on SIGHUP, drains on the first SIGTERM, and stops on any other signal.
+func obeySignals(running *hub.Hub, signals <-chan os.Signal, stop func()) {
+	isDraining := false
+	for received := range signals {
+		switch {
+		case received == syscall.SIGHUP:
+			if running.Reload() == nil { // The hub logs a failure itself.
+				running.Log.Info("reloaded on SIGHUP")
+			}
+		case received == syscall.SIGTERM && !isDraining:
+			isDraining = true
+			running.Drain()
+			running.Log.Info("stopping", "after", drainTime.String())
+			time.AfterFunc(drainTime, stop)
+		default:
+			stop()
+		}
+	}
+}

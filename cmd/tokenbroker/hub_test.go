@@ -1,0 +1,106 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/hub"
+	"github.com/tokenbroker/tokenbroker/internal/hubtest"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+func TestHubObeysSignals(t *testing.T) {
+	t.Parallel()
+	site := hubtest.NewSite(t, "127.0.0.1:0")
+	running := command(t, nil, "hub", "--config", site.File).start(t)
+	running.awaitOutput(t, `"msg":"ready"`)
+	address := regexp.MustCompile(`"address":"([^"]+)`).FindStringSubmatch(running.stderr.String())[1]
+	client, form := site.Client(), hubtest.Form(site.PodToken("a"), "argocd")
+	want := func(status int) {
+		t.Helper()
+		reply, err := client.PostForm("https://"+address+"/token", form)
+		testkit.Check(t, err)
+		if _ = reply.Body.Close(); reply.StatusCode != status {
+			t.Fatalf("got %d, want %d", reply.StatusCode, status)
+		}
+	}
+	want(http.StatusBadRequest)
+	site.Edit("targets: [kubernetes]", "targets: [argocd]")
+	testkit.Check(t, running.Process.Signal(syscall.SIGHUP))
+	running.awaitOutput(t, "reloaded on SIGHUP")
+	want(http.StatusOK)
+
+	testkit.Check(t, running.Process.Signal(syscall.SIGTERM))
+	running.awaitOutput(t, "stopping")
+	client.CloseIdleConnections()
+	want(http.StatusOK)
+	running.wantExit(t, 0)
+}
+
+func TestHubAuditsAtAnyLogLevel(t *testing.T) {
+	t.Parallel()
+	site := hubtest.NewSite(t, "127.0.0.1:0")
+	site.Edit("log_format", "log_level: error\nlog_format")
+	running := command(t, nil, "hub", "--config", site.File).start(t)
+	running.awaitOutput(t, `"msg":"ready"`)
+	address := regexp.MustCompile(`"address":"([^"]+)`).FindStringSubmatch(running.stderr.String())[1]
+	reply, err := site.Client().PostForm("https://"+address+"/token", hubtest.Form(site.JobToken(), "argocd"))
+	testkit.Check(t, err)
+	_ = reply.Body.Close()
+	testkit.Check(t, running.Process.Signal(syscall.SIGINT))
+	running.wantExit(t, 0)
+	if log := running.stderr.String(); !strings.Contains(log, `"msg":"granted"`) || strings.Contains(log, "got a token") {
+		t.Errorf("got:\n%s", log)
+	}
+}
+
+func TestHubSaysWhyItCannotStart(t *testing.T) {
+	t.Parallel()
+	for cause, spoil := range map[string]func(*hubtest.Site){
+		"no hub section": func(s *hubtest.Site) {
+			head, _, _ := strings.Cut(testkit.Read(s.File), "hub:\n")
+			s.Write("hub.yaml", head)
+		},
+		"is not in a pod": func(s *hubtest.Site) {
+			s.Edit(regexp.MustCompile(`\{kind: kubernetes.*`).FindString(testkit.Read(s.File)), "{kind: kubernetes}")
+		},
+		"cannot read the hub's certificate": func(s *hubtest.Site) { _ = os.Remove(s.CAFile) },
+		"cannot listen on hub.listen": func(s *hubtest.Site) {
+			s.Edit("listen: 127.0.0.1:0", "listen: "+strings.TrimPrefix(s.Kanidm.URL, "https://"))
+		},
+	} {
+		site := hubtest.NewSite(t, "127.0.0.1:0")
+		spoil(site)
+		failed := command(t, []string{"HOME=" + t.TempDir()}, "hub", "--config", site.File)
+		failed.wantExit(t, 2)
+		testkit.WantIn(t, failed.stderr.String(), cause)
+	}
+}
+
+// hubSurface lists the hub's settings, its routes, and the metrics of a running one.
+func hubSurface(t *testing.T) (entries []string) {
+	own, caller, grant := config.HubKeys()
+	for kind, names := range map[string][]string{"setting ": own, "setting caller ": caller, "setting grant ": grant, "route ": hub.Routes()} {
+		for _, name := range names {
+			entries = append(entries, "hub "+kind+name)
+		}
+	}
+	running := hubtest.Start(t)
+	var body []byte
+	for _, address := range []string{running.URL + "/v1/targets", "http://" + running.Server.MetricsAddr + "/metrics"} {
+		reply, err := running.Client().Get(address)
+		testkit.Check(t, err)
+		body, _ = io.ReadAll(reply.Body)
+		_ = reply.Body.Close()
+	}
+	for _, m := range regexp.MustCompile(`# TYPE (tokenbroker_hub_\S+ \S+)\n\w+(\{.*\})?`).FindAllStringSubmatch(string(body), -1) {
+		entries = append(entries, strings.TrimSpace("hub metric "+m[1]+" "+regexp.MustCompile(`="[^"]*"`).ReplaceAllString(m[2], "")))
+	}
+	return entries
+}

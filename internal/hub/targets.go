@@ -1,0 +1,106 @@
+package hub
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/proxy"
+)
+
+// targets are a running engine, and the proxy of each static target.
+type targets struct {
+	engine  *engine.Engine
+	byName  map[string]config.Target
+	proxies map[string]*proxy.Proxy
+	// digest stands for the settings from which they were made.
+	digest [sha256.Size]byte
+	stop   context.CancelFunc
+}
+
+func digestOfTargets(c *config.Config) [sha256.Size]byte {
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%q %q", c.Hub.URL, c.Issuer)
+	for _, target := range c.Targets {
+		fmt.Fprintf(digest, "%q %q", target.Fingerprint(), target.Route)
+	}
+	return [sha256.Size]byte(digest.Sum(nil))
+}
+
+func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
+	t := &targets{byName: map[string]config.Target{}, proxies: map[string]*proxy.Proxy{}, digest: digestOfTargets(c)}
+	// Each caller's own broker logs in to Vault, so that its end revokes no other's token.
+	own := *c
+	own.Targets = nil
+	for _, target := range c.Targets {
+		t.byName[target.Name] = target
+		target.VaultRole, target.VaultMount = "", ""
+		own.Targets = append(own.Targets, target)
+	}
+	if t.engine, err = engine.New(engine.Options{Config: &own, Log: h.Log, Version: h.Version, OnDemand: true}); err != nil {
+		return nil, err
+	}
+	for _, target := range own.Targets {
+		if target.Static {
+			if t.proxies[target.Name], err = h.newProxy(t, target, c.Hub.URL); err != nil {
+				return nil, err
+			}
+		}
+	}
+	ctx, stop := context.WithCancel(h.ctx)
+	t.stop = stop
+	h.tasks.Go(func() {
+		t.engine.Run(ctx)
+		for _, p := range t.proxies {
+			p.Close()
+		}
+	})
+	return t, nil
+}
+
+func (h *Hub) newProxy(t *targets, target config.Target, hubURL string) (*proxy.Proxy, error) {
+	name := target.Name
+	return proxy.New(proxy.Config{
+		Target: target, URL: hubURL + hubwire.ProxyPath + name, Limit: h.proxied, Log: h.Log,
+		Authenticate: func(r *http.Request) *proxy.Refusal { return authenticate(r, name, target.Provider.Key(r)) },
+		Credential:   func(ctx context.Context) (exchange.Token, error) { return t.token(ctx, name) },
+		Rejected:     func(token exchange.Token) { t.engine.Rejected(name, token) },
+		Count:        func(status int) { t.engine.Metrics.CountProxied(name, status) },
+		Replacement: func(ctx context.Context, refused exchange.Token) (exchange.Token, error) {
+			return t.engine.Replacement(ctx, name, refused)
+		},
+	})
+}
+
+// token returns the target's credential, or the cause.
+func (t *targets) token(ctx context.Context, name string) (exchange.Token, error) {
+	token, err := t.engine.Token(ctx, name, 0)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return token, fault.New(client.IssuerUnavailable, "target "+name+": the issuer did not answer in time", "check that the issuer is up, and that the hub may reach it")
+	}
+	return token, err
+}
+
+// describe is the target as a caller's broker sees it, with no path of the hub's in it.
+func (t *targets) describe(ctx context.Context, target config.Target) hubwire.Target {
+	described := hubwire.Target{
+		Name: target.Name, Provider: target.Provider.Name, URL: target.URL, CA: string(target.Route.Roots()),
+		ProxyAddr: target.ProxyAddr, Static: target.Static, Namespace: target.Namespace,
+		TLSServerName: target.Route.ServerName, HTTPSProxy: target.Route.Proxy,
+		VaultRole: target.VaultRole, VaultMount: target.VaultMount, Variables: target.Variables,
+	}
+	if target.Static {
+		if _, err := t.token(ctx, target.Name); err != nil {
+			described.Failure = fault.From(err)
+		}
+	}
+	return described
+}
