@@ -22,6 +22,7 @@ type call struct {
 	owner string
 	// tofu is its command line, if it is OpenTofu.
 	tofu         tofuCommand
+	isOpenTofu   bool
 	blocks       []providers.Block
 	onlyOpenTofu bool
 	mayRunGit    bool
@@ -39,15 +40,14 @@ func readCall(command []string, folder string, environment Environment) call {
 			return c
 		}
 	}
-	isTofu := slices.Contains(files.WrapperNames, program)
-	if isTofu {
+	if c.isOpenTofu = slices.Contains(files.WrapperNames, program); c.isOpenTofu {
 		if c.tofu = parseTofu(command[1:], folder, environment); !c.tofu.usesState() && !c.tofu.fetchesModules() {
 			c.onlyOpenTofu, c.mayRunGit = true, false
 			return c
 		}
 	}
 	found := root.Read(c.tofu.options(environment))
-	c.blocks, c.onlyOpenTofu = found.Blocks, isTofu && found.HasFiles && !found.StartsPrograms
+	c.blocks, c.onlyOpenTofu = found.Blocks, c.isOpenTofu && found.HasFiles && !found.StartsPrograms
 	c.mayRunGit = !c.onlyOpenTofu || found.HasRemoteModules && c.tofu.fetchesModules()
 	return c
 }

@@ -15,7 +15,11 @@ import (
 func ChildEnvironment(ctx context.Context, r Request, secrets []string) (Environment, error) {
 	r.scrub(secrets)
 	setUp, err := Build(ctx, r)
-	return r.Inherited.with(setUp.Variables), err
+	if err != nil {
+		return nil, err
+	}
+	environment := r.Inherited.with(setUp.Variables)
+	return environment, setUp.plan.addGuard(environment)
 }
 
 // scrub also removes a secret under any other name, since a CI job tends to hold it twice.

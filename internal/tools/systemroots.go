@@ -32,12 +32,11 @@ func (p plan) addRoots(variables Environment) error {
 		return nil
 	}
 	// They get a folder to themselves, so that no other target's CA is trusted with them.
-	stored, err := p.Dir.Store("roots", roots)
+	folder, err := p.storeFolder("roots", roots)
 	if err != nil {
 		return err
 	}
-	folder := stored + ".d"
-	if err := cmp.Or(files.MakePrivateDir(folder), files.Write(filepath.Join(folder, "roots.pem"), roots)); err != nil {
+	if err := files.Write(filepath.Join(folder, "roots.pem"), roots); err != nil {
 		return err
 	}
 	folders := filepath.SplitList(cmp.Or(variables["SSL_CERT_DIR"], p.Inherited["SSL_CERT_DIR"], systemRootFolders))

@@ -57,8 +57,7 @@ type SetUp struct {
 	// Tokens are the secrets that the variables may hold.
 	Tokens []string
 
-	// hasCluster means that a chosen target has a context in the kubeconfig.
-	hasCluster bool
+	plan plan
 }
 
 // Build returns the targets' variables, or the first thing that Check would stop at.
@@ -80,7 +79,7 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 	variables, _ := p.variables(tokens)
 	git, err := gitVariables(p.chosen, r.Plugin, r.Inherited, p.git)
 	maps.Copy(variables, git)
-	return SetUp{variables, tokens, slices.ContainsFunc(p.chosen, HasContext)}, cmp.Or(err, p.addRoots(variables))
+	return SetUp{variables, tokens, p}, cmp.Or(err, p.addRoots(variables))
 }
 
 // A plan is what is known of a request before any token is asked for.

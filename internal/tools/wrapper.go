@@ -35,26 +35,39 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
 		defer cancel()
 	}
-	r.scrub(secrets)
-	setUp, err := Build(ctx, r)
-	if _, stopped := errors.AsType[stopError](err); err != nil && (stopped || !r.bestEffort) {
-		return err
+	environment := r.Inherited
+	if environment[guardVariable] != "" {
+		err = r.checkAsGuard(ctx)
+	} else {
+		environment, err = r.wrapperEnvironment(ctx, secrets)
 	}
-	environment := r.Inherited.with(setUp.Variables)
-	switch {
-	case setUp.hasCluster || environment["KUBE_CONFIG_PATH"] != "" || environment["KUBE_CONFIG_PATHS"] != "":
-	case err != nil: // Whether there is a cluster is unknown, so nothing may fall back on the pod's.
-		environment["KUBE_CONFIG_PATH"] = r.Dir.Kubeconfig()
-	default:
-		if err := r.addDeadEnd(environment); err != nil {
-			return err
-		}
-	}
-	if err := checkKubeconfig(environment, r.Dir.Kubeconfig()); err != nil && !r.bestEffort {
+	if err != nil {
 		return err
 	}
 	environment[trailVariable] = trail
 	return process.Become(append([]string{program}, r.Command[1:]...), environment.List())
+}
+
+func (r Request) wrapperEnvironment(ctx context.Context, secrets []string) (Environment, error) {
+	r.scrub(secrets)
+	setUp, err := Build(ctx, r)
+	if _, stopped := errors.AsType[stopError](err); err != nil && (stopped || !r.bestEffort) {
+		return nil, err
+	}
+	environment := r.Inherited.with(setUp.Variables)
+	switch {
+	case slices.ContainsFunc(setUp.plan.chosen, HasContext) || environment["KUBE_CONFIG_PATH"] != "" || environment["KUBE_CONFIG_PATHS"] != "":
+	case err != nil: // Whether there is a cluster is unknown, so nothing may fall back on the pod's.
+		environment["KUBE_CONFIG_PATH"] = r.Dir.Kubeconfig()
+	default:
+		if err := r.addDeadEnd(environment); err != nil {
+			return nil, err
+		}
+	}
+	if r.bestEffort {
+		return environment, nil
+	}
+	return environment, checkKubeconfig(environment, r.Dir.Kubeconfig())
 }
 
 // addDeadEnd is for a broker without a Kubernetes target. Its kubeconfig keeps the
@@ -95,20 +108,27 @@ func findReal(name, self, searchPath, trail, digest string) (path, newTrail stri
 	if len(tried) == 0 || tried[0] != digest {
 		tried = []string{digest}
 	}
-	own, _ := os.Stat(self)
 	for _, name := range append([]string{name}, files.WrapperNames...) {
 		for _, dir := range filepath.SplitList(searchPath) {
 			// A relative entry would let the root's own files pose as OpenTofu.
 			path, err := exec.LookPath(filepath.Join(dir, name))
-			if !filepath.IsAbs(dir) || err != nil || slices.Contains(tried, path) {
-				continue
-			}
-			resolved, _ := filepath.EvalSymlinks(path)
-			if info, err := os.Stat(path); err == nil && !os.SameFile(info, own) && filepath.Base(resolved) != "tokenbroker" {
+			if filepath.IsAbs(dir) && err == nil && !slices.Contains(tried, path) && !isWrapper(path, self) {
 				return path, strings.Join(append(tried, path), string(os.PathListSeparator)), nil
 			}
 		}
 	}
 	return "", "", fault.Usage("found no real tofu or terraform on PATH, only tokenbroker's wrapper",
 		"keep the real program's folder on PATH after the wrapper's; in the runner image it is /usr/local/bin")
+}
+
+// isWrapper reports whether a path leads to this program, or to another copy of it.
+func isWrapper(path, self string) bool {
+	resolved, _ := filepath.EvalSymlinks(path)
+	return filepath.Base(resolved) == "tokenbroker" || isSameFile(path, self)
+}
+
+func isSameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
