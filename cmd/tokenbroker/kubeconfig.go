@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
@@ -14,30 +16,59 @@ import (
 )
 
 func newKubeconfigCommand(g *connect.Flags) *cobra.Command {
-	return &cobra.Command{
-		Use:     "kubeconfig",
-		Short:   "Print a kubeconfig with a context for each Kubernetes target, and no secret",
-		Example: "  tokenbroker --config tokenbroker.yaml kubeconfig > ~/.kube/tokenbroker",
-		Args:    noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := g.Connect(cmd.Context(), "")
-			if err != nil {
-				return err
-			}
-			targets, err := c.Targets(cmd.Context())
-			if err != nil {
-				return err
-			}
-			for _, target := range targets {
-				if target.URL == "" && providers.Infer(target.Provider).HasContext(target.Upstream) {
-					return fault.NeedsProxy(target.Name)
-				}
-			}
-			if !slices.ContainsFunc(targets, tools.HasContext) {
-				warn("no target has provider kubernetes and a url, so this kubeconfig leads nowhere")
-			}
-			kubeconfig, err := tools.Kubeconfig(targets, c.Plugin(), os.ReadFile)
-			return cmp.Or(err, result(kubeconfig))
-		},
+	cmd := &cobra.Command{
+		Use:   "kubeconfig [TARGET...]",
+		Short: "Print a kubeconfig with a context for each Kubernetes target, and no secret",
+		Example: `  tokenbroker --config tokenbroker.yaml kubeconfig > ~/.kube/tokenbroker
+  tokenbroker kubeconfig production --command /run/tokenbroker/bin/tokenbroker`,
+		ValidArgsFunction: completeTargets(g),
 	}
+	command := cmd.Flags().String("command", "", "the `path` of tokenbroker where the kubeconfig will be used")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		c, err := g.Connect(cmd.Context(), "")
+		if err != nil {
+			return err
+		}
+		all, err := c.Targets(cmd.Context())
+		if err != nil {
+			return err
+		}
+		targets, err := chooseClusters(all, names)
+		if err != nil {
+			return err
+		}
+		plugin, readCA := c.Plugin(), os.ReadFile
+		if c.Config != nil {
+			plugin = tools.SavedPlugin(plugin.Command, c.Config, tools.Parse(os.Environ()), c.Secrets())
+		}
+		// With --command it is for another place, which has neither these variables nor these CA files.
+		if plugin.Command = tools.LastingPath(os.Args[0], plugin.Command); *command != "" {
+			plugin.Command, plugin.Variables = *command, nil
+		} else if c.Config != nil {
+			readCA = tools.ReferToCAFiles(targets, c.Config)
+		}
+		kubeconfig, err := tools.Kubeconfig(targets, plugin, readCA)
+		return cmp.Or(err, result(kubeconfig))
+	}
+	return cmd
+}
+
+// chooseClusters returns the named targets, or all, if each that should have a context can.
+func chooseClusters(all []client.Target, names []string) ([]client.Target, error) {
+	targets, err := config.Choose(all, names, func(t client.Target) string { return t.Name })
+	if err != nil {
+		return nil, err
+	}
+	for _, target := range targets {
+		switch {
+		case target.URL == "" && providers.Infer(target.Provider).HasContext(target.Upstream):
+			return nil, fault.NeedsProxy(target.Name)
+		case len(names) > 0 && !tools.HasContext(target):
+			return nil, fault.Usage("target "+target.Name+" has no context", "give it provider kubernetes and a url, or leave it out")
+		}
+	}
+	if !slices.ContainsFunc(targets, tools.HasContext) {
+		warn("no target has provider kubernetes and a url, so this kubeconfig leads nowhere")
+	}
+	return targets, nil
 }

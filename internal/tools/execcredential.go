@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -50,30 +51,44 @@ func ParseExecRequest(execInfo string) (request ExecRequest, err error) {
 }
 
 // Answer is the plugin's reply with a target's token and client certificate.
-// It refuses a client that is about to send them to another server.
-func (r ExecRequest) Answer(ctx context.Context, broker Broker, name string) ([]byte, error) {
+// It refuses a client that is about to send them to another server. own is nil
+// for a command without settings.
+func (r ExecRequest) Answer(ctx context.Context, broker Broker, own *config.Config, name string) ([]byte, error) {
 	// Every kubectl call waits for this, so the two questions are asked side by side.
-	var targets []client.Target
-	listed := make(chan error, 1)
+	var target client.Target
+	described := make(chan error, 1)
 	go func() {
 		var err error
-		targets, err = broker.Targets(ctx)
-		listed <- err
+		target, err = describeTarget(ctx, broker, own, name)
+		described <- err
 	}()
 	token, err := broker.Token(ctx, name, 0)
-	if err = cmp.Or(err, <-listed); err != nil {
+	if err = cmp.Or(err, <-described); err != nil {
 		return nil, err
 	}
 	status := execStatus{Token: token.Token, Expiration: askAgainAt(token.ExpiresAt)}
-	for _, target := range targets {
-		if target.Name == name {
-			err = cmp.Or(checkServer(target, r.Spec.Cluster.Server), status.addClientCertificate(target))
-		}
-	}
-	if err != nil {
+	if err := cmp.Or(checkServer(target, r.Spec.Cluster.Server), status.addClientCertificate(target)); err != nil {
 		return nil, err
 	}
 	return status.reply(r.APIVersion), nil
+}
+
+// describeTarget asks the broker only what the settings cannot say.
+func describeTarget(ctx context.Context, broker Broker, own *config.Config, name string) (client.Target, error) {
+	if own != nil {
+		if chosen, err := own.Select([]string{name}); err == nil && chosen[0].ProxyAddr == "" {
+			return chosen[0].Describe(), nil
+		}
+	}
+	all, err := broker.Targets(ctx)
+	if err != nil {
+		return client.Target{}, err
+	}
+	chosen, err := config.Choose(all, []string{name}, func(t client.Target) string { return t.Name })
+	if err != nil {
+		return client.Target{}, err
+	}
+	return chosen[0], nil
 }
 
 func checkServer(target client.Target, server string) error {

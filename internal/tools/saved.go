@@ -1,0 +1,78 @@
+package tools
+
+import (
+	"crypto/x509"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// SavedPlugin is the plugin of a kubeconfig that a user keeps. It leads to the
+// settings and not to a broker, so it works whether or not one runs.
+func SavedPlugin(command string, own *config.Config, environment Environment, secrets []string) Plugin {
+	plugin := Plugin{Command: command, Variables: Environment{}}
+	// The default folder differs between one login and the next, so it is left unsaid.
+	if usual, _ := client.DefaultDir(); own.Dir != usual {
+		plugin.Flags = []string{"--dir", own.Dir}
+	}
+	if own.File != "" {
+		plugin.Flags = append(plugin.Flags, "--config", own.File)
+	}
+	forms := text.Forms(secrets...)
+	for name, value := range environment {
+		setting, isSetting := strings.CutPrefix(name, config.Prefix)
+		isSecret := text.HoldsAny(value, forms) || slices.ContainsFunc([]string{"SUBJECT_TOKEN", "STATIC_TOKEN", "CLIENT_SECRET"},
+			func(end string) bool { return strings.HasSuffix(setting, end) })
+		if !isSetting || isSecret || value == "" || setting == "DIR" || setting == "CONFIG" {
+			continue
+		}
+		if _, err := os.Stat(value); err == nil && strings.HasSuffix(setting, "_FILE") {
+			value, _ = filepath.Abs(value)
+		}
+		plugin.Variables[name] = value
+	}
+	return plugin
+}
+
+// LastingPath is the path by which this program was called, if that leads to self.
+// Package managers keep such a link, and remove the file behind it on an upgrade.
+func LastingPath(calledAs, self string) string {
+	found, _ := exec.LookPath(calledAs)
+	if path, err := filepath.Abs(found); err == nil && isSameFile(found, self) {
+		return path
+	}
+	return self
+}
+
+// ReferToCAFiles gives direct targets their own ca_file in place of the broker's
+// copy, so that a kubeconfig follows its rotation. The result is for Kubeconfig:
+// it embeds only a file that kubectl could not read as it is saved.
+func ReferToCAFiles(targets []client.Target, own *config.Config) func(path string) ([]byte, error) {
+	var embedded []string
+	for i, target := range targets {
+		if target.Upstream != "" {
+			continue
+		}
+		original := ""
+		if chosen, err := own.Select([]string{target.Name}); err == nil {
+			original = chosen[0].Route.CAFile
+		}
+		if content, _ := os.ReadFile(original); x509.NewCertPool().AppendCertsFromPEM(content) {
+			targets[i].CAFile = original
+		} else {
+			embedded = append(embedded, target.CAFile)
+		}
+	}
+	return func(path string) ([]byte, error) {
+		if slices.Contains(embedded, path) {
+			return os.ReadFile(path)
+		}
+		return nil, nil
+	}
+}
