@@ -35,6 +35,9 @@ type Provider struct {
 	// NeedsTLS means that the service's clients send no credential over plain
 	// HTTP, not even to a proxy on loopback.
 	NeedsTLS bool
+	// NeedsLogin means that the service takes a JWT only in a login, which gives a token
+	// of its own. The broker can log in for the tools, and only then proxy the target.
+	NeedsLogin bool
 	// APIPath is the end of a URL that people paste, and that the tools add themselves.
 	APIPath string
 
@@ -45,6 +48,8 @@ type Provider struct {
 	Authorize func(r *http.Request, credential string)
 	// Challenge is the scheme in which the proxy asks for its key. The default is Bearer.
 	Challenge string
+	// Forbids means that the service answers a dead credential with 403, and not with 401.
+	Forbids bool
 	// Failure, if set, words an error of the proxy as the service would.
 	// A nil body leaves it to the proxy.
 	Failure func(r *http.Request, status int, message string) (http.Header, []byte)
@@ -64,6 +69,8 @@ type Access struct {
 	URL *url.URL
 	// Proxied means that URL is the broker's proxy.
 	Proxied bool
+	// LoggedIn means that the broker has logged in, so that Token is not a JWT.
+	LoggedIn bool
 
 	// Token is the token, or the proxy's key.
 	Token string

@@ -2,14 +2,16 @@ package providers
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-// Vault takes the JWT in the body of a login, so it has no proxy. It has no
-// identity check either: that would need a role and leave a Vault token behind.
+// Vault takes the JWT in the body of a login. With vault_role the broker makes
+// that login, and otherwise the tools do.
 func init() {
 	register(Provider{
 		Name:       "vault",
@@ -18,12 +20,22 @@ func init() {
 		Rivals:     vaultRivals,
 		CheckBlock: vaultCheckBlock,
 		Programs:   []string{"vault"},
+		NeedsLogin: true,
+		Key:        vaultKey,
+		Authorize:  vaultAuthorize,
+		Forbids:    true,
+		Failure:    vaultFailure,
+		Advice:     "set vault_role, and doctor logs in and shows the policies",
 	})
 }
 
 // VAULT_CACERT beats VAULT_CACERT_BYTES and VAULT_CAPATH, and VAULT_PROXY_ADDR beats VAULT_HTTP_PROXY.
 func vaultVariables(a Access) map[string]string {
 	variables := map[string]string{"TERRAFORM_VAULT_AUTH_JWT": a.Token}
+	if a.LoggedIn {
+		// The provider's child token needs a right of its own, is never renewed, and would not pass the proxy.
+		variables = map[string]string{"VAULT_TOKEN": a.Token, "TERRAFORM_VAULT_SKIP_CHILD_TOKEN": "true"}
+	}
 	if a.URL != nil {
 		variables["VAULT_ADDR"] = a.URL.String()
 	}
@@ -36,6 +48,20 @@ func vaultVariables(a Access) map[string]string {
 		}
 	}
 	return variables
+}
+
+func vaultKey(r *http.Request) string {
+	return cmp.Or(r.Header.Get("X-Vault-Token"), authorizationKey(r))
+}
+
+func vaultAuthorize(r *http.Request, credential string) {
+	r.Header.Del("Authorization")
+	r.Header.Set("X-Vault-Token", credential)
+}
+
+func vaultFailure(_ *http.Request, _ int, message string) (http.Header, []byte) {
+	body, _ := json.Marshal(map[string][]string{"errors": {message}})
+	return http.Header{"Content-Type": {"application/json"}}, body
 }
 
 func vaultRivals(a Access, c Call) []Conflict {
@@ -69,10 +95,10 @@ func vaultLoginRivals(a Access, c Call) []Conflict {
 		settings = c.homeFile(rest)
 	}
 	if regexp.MustCompile(`(?m)^[^#/]*token_helper"?\s*[=:]\s*"[^"]`).MatchString(contentOf(settings)) {
-		return stop(fmt.Sprintf(message, settings+" names a token helper"), "set VAULT_CONFIG_PATH=/dev/null")
+		return stop(fmt.Sprintf(message, settings+" names a token helper"), "set vault_role on the target, or set VAULT_CONFIG_PATH=/dev/null")
 	}
 	if token := c.homeFile(".vault-token"); strings.TrimSpace(contentOf(token)) != "" {
-		return stop(fmt.Sprintf(message, token+" holds a login"), "move that file away, or leave the target out with --target")
+		return stop(fmt.Sprintf(message, token+" holds a login"), "set vault_role on the target, move that file away, or leave the target out with --target")
 	}
 	return nil
 }
@@ -90,7 +116,15 @@ func vaultCheckBlock(a Access, c Call, b Block) []Conflict {
 	usesJWT := b.sets("auth_login_jwt") && !b.sets("auth_login_jwt.jwt") && c.Environment["TERRAFORM_VAULT_AUTH_JWT"] == a.Token
 	usesToken := !vaultLogsIn(b) && c.Environment["VAULT_TOKEN"] == a.Token
 	switch {
-	case !b.isProvider("vault") || !usesJWT && !usesToken:
+	case !b.isProvider("vault"):
+		return nil
+	case a.LoggedIn && b.sets("auth_login_jwt") && !b.sets("auth_login_jwt.jwt") && !a.namesAnother(b.Arguments["address"]):
+		return stop(fmt.Sprintf("%s has auth_login_jwt, but target %s has vault_role, so the broker logs in and hands out no JWT", b, a.Target),
+			"remove auth_login_jwt from the block")
+	case a.LoggedIn && a.Proxied && vaultLogsIn(b) && b.Arguments["address"] == "":
+		return stop(fmt.Sprintf("%s has a login of its own and no address, so it would go to the proxy of target %s, which takes only its key", b, a.Target),
+			"remove the login to use the target, or set address in the block")
+	case !usesJWT && !usesToken:
 		return nil
 	case a.namesAnother(b.Arguments["address"]):
 		return sentElsewhere(a, b, "address", "jwt or token")

@@ -33,6 +33,8 @@ type Target struct {
 	Variables string `json:"variables,omitempty"`
 	// Namespace is the default namespace of a Kubernetes target's context.
 	Namespace string `json:"namespace,omitempty"`
+	// VaultRole, if set, means that the token is a Vault token from a login with this role.
+	VaultRole string `json:"vault_role,omitempty"`
 	// These say how to reach URL. They are empty for a proxied target, whose proxy uses them.
 	TLSServerName  string `json:"tls_server_name,omitempty"`
 	HTTPSProxy     string `json:"https_proxy,omitempty"`

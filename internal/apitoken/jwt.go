@@ -29,5 +29,12 @@ func JWTExpiry(token string) time.Time {
 	return time.Unix(int64(claims.Expiry), 0).UTC()
 }
 
+// JWTAccount is the unverified issuer and subject of a token. It tells only whether two tokens are one account's.
+func JWTAccount(token string) string {
+	var claims struct{ Iss, Sub string }
+	_ = json.Unmarshal(Payload(token), &claims)
+	return claims.Iss + " " + claims.Sub
+}
+
 // RenewHint is the cure for a subject JWT that has expired.
 const RenewHint = "put a current token in subject_token_file, and have whatever made it renew the file in time"

@@ -121,7 +121,7 @@ func namesOf[T Target | client.Target](all []T, nameOf func(T) string) (names []
 
 // Describe is the target as tools see it, but for the files and the proxy's address, which its host adds.
 func (t Target) Describe() client.Target {
-	described := client.Target{Name: t.Name, Provider: t.Provider.Name, Fingerprint: t.Fingerprint(), Namespace: t.Namespace}
+	described := client.Target{Name: t.Name, Provider: t.Provider.Name, Fingerprint: t.Fingerprint(), Namespace: t.Namespace, VaultRole: t.VaultRole}
 	if t.fingerprintWithoutSecrets != nil {
 		described.FingerprintWithoutSecrets = t.fingerprintWithoutSecrets()
 	}
@@ -138,4 +138,4 @@ func (t Target) Describe() client.Target {
 }
 
 // HandsOutSecret reports whether callers get the long-lived secret itself.
-func (t Target) HandsOutSecret() bool { return t.Static && t.ProxyAddr == "" }
+func (t Target) HandsOutSecret() bool { return t.Static && t.ProxyAddr == "" && t.VaultRole == "" }

@@ -29,14 +29,17 @@ func (c *checker) target(name string, s *targetKeys, shared Target) Target {
 	t.URL = c.serviceURL(s.URL, t, c.boolean(s.AllowHTTP))
 	t.Route = c.serviceRoute(s, t.URL)
 	t.Variables = c.variables(s.Variables)
-	t.Namespace, t.VaultRole, t.VaultMount = c.word(s.Namespace), c.word(s.VaultRole), strings.Trim(c.word(s.VaultMount), "/")
+	t.Namespace, t.VaultRole, t.VaultMount = c.word(s.Namespace), c.word(s.VaultRole), c.vaultMount(s.VaultMount)
 	if t.Exchange.Kind == HubKind && !c.adopting {
 		return t // The rest can be judged only once the hub has filled in what is missing here.
 	}
 	if !t.Provider.HasContext(t.URL) {
 		c.unset("is only for a target with provider kubernetes and a url", "remove it", s.Namespace)
 	}
+	c.checkLogin(s, t)
 	switch {
+	case t.ProxyAddr != "" && t.Provider.NeedsLogin && t.VaultRole == "":
+		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" sends its JWT in the body of a login", "set vault_role, or remove proxy_addr"))
 	case t.ProxyAddr != "" && t.Provider.Key == nil:
 		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
 	case t.ProxyAddr != "" && t.URL == "":

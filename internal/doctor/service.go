@@ -42,6 +42,9 @@ func (e *examination) checkService(ctx context.Context, token exchange.Token, ha
 	case !haveToken:
 		e.add("service", Skip, "needs a token", "")
 		return
+	case t.VaultRole != "":
+		e.checkLogin(ctx, token)
+		return
 	case t.Provider.Identify == nil:
 		e.add("service", Skip, "provider "+t.Provider.Name+" has no way to ask who the caller is", t.Provider.Advice)
 		return

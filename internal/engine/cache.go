@@ -81,7 +81,12 @@ func (t *target) openCache() (*cache, error) {
 	secrets, err := t.source.Secrets()
 	fingerprint, digest := t.Fingerprint(), source.Digest(secrets, nil)
 	t.cache.key = bytes.Join([][]byte{[]byte(format), []byte(fingerprint), digest[:], t.engine.Config.Issuer.Roots()}, []byte{0})
-	t.cache.fetch = func(ctx context.Context) (exchange.Token, error) { return t.source.Fetch(ctx, secrets) }
+	t.cache.fetch = func(ctx context.Context) (exchange.Token, error) {
+		if t.login != nil {
+			t.login.Resume(t.cache.state.Token, secrets)
+		}
+		return t.credentialSource().Fetch(ctx, secrets)
+	}
 	if t.remote {
 		t.cache.path = filepath.Join(files.Dir(t.engine.Config.Dir).Cache(), t.Name+"-"+fingerprint)
 	}

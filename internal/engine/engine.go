@@ -66,6 +66,9 @@ func New(options Options) (*Engine, error) {
 		}
 		t := &target{Target: settings, engine: e, source: from, log: e.Log.With("target", settings.Name), served: map[Caller][2]exchange.Secret{}}
 		_, t.remote = from.(source.Remote)
+		if settings.VaultRole != "" {
+			t.login, t.remote = source.NewVaultLogin(settings, from), true
+		}
 		e.targets[t.Name], sources[t.Name] = t, t.fetch
 		e.Metrics.TokenExpiry.WithLabelValues(t.Name).Set(0)
 	}
@@ -137,6 +140,9 @@ func (t *target) fetchForDoctor(ctx context.Context) (exchange.Token, error) {
 		return exchange.Token{}, err
 	}
 	t.lastDoctored = time.Now()
+	if t.login != nil {
+		return t.jwtForDoctor(ctx)
+	}
 	if err := t.engine.keeper.Renew(ctx, t.Name); err != nil {
 		return exchange.Token{}, err
 	}

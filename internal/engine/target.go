@@ -26,6 +26,8 @@ type target struct {
 	engine *Engine
 	log    *slog.Logger
 	source source.Source
+	// login, if set, trades the source's token for the one that is served.
+	login *source.VaultLogin
 	// remote is false when the credential is a file, which is neither counted nor cached.
 	remote bool
 	cache  cache
@@ -54,7 +56,7 @@ func (t *target) fetch(ctx context.Context) (token exchange.Token, err error) {
 	secrets, _, err := t.readSecrets()
 	if err == nil {
 		t.inspectAPIToken(secrets.SubjectToken)
-		token, err = t.source.Fetch(ctx, secrets)
+		token, err = t.credentialSource().Fetch(ctx, secrets)
 	}
 	if !t.remote || errors.Is(ctx.Err(), context.Canceled) {
 		return token, err
@@ -86,6 +88,9 @@ func (t *target) changed(status broker.Status) {
 	case token.ExpiresAt.IsZero():
 		expiry.Set(math.Inf(1))
 		t.log.Info("read the static token")
+	case t.login != nil && token.Value == previous.Token.Value:
+		expiry.Set(float64(token.ExpiresAt.Unix()))
+		t.log.Info("renewed the token", "lifetime", token.Lifetime().Round(time.Second).String(), "renew_at", status.NextAttempt.UTC().Format(time.RFC3339))
 	default:
 		expiry.Set(float64(token.ExpiresAt.Unix()))
 		t.log.Info("got a token", "identity", identity(token), "jti", token.Claims.ID,

@@ -18,8 +18,10 @@ import (
 const pollInterval = time.Second
 
 // Run renews the tokens and follows the token files, and blocks until ctx ends.
+// It then revokes the tokens of its logins.
 func (e *Engine) Run(ctx context.Context) {
 	defer e.issuer.CloseIdleConnections()
+	defer e.logOut(ctx)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { e.daemon.Run(ctx) })

@@ -56,6 +56,7 @@ var (
 	forge         = target("forgejo", "https://git.example.com")
 	forgeProxied  = changed(target("forgejo", "http://127.0.0.1:8702"), func(t *client.Target) { t.Upstream = forge.URL })
 	vault         = target("vault", "https://vault.example.com")
+	vaultLogin    = changed(vault, func(t *client.Target) { t.VaultRole = "a" })
 )
 
 const inPod = "KUBERNETES_SERVICE_HOST=10.0.0.1"
@@ -109,6 +110,7 @@ var machineCases = []checkCase{
 	{vault, "VAULT_CONFIG_PATH=/dev/null", "-- .vault --\ntoken_helper = \"/bin/helper\"", "", ""},
 	{vault, "", "-- .vault --\n# token_helper = \"/bin/helper\"\n-- .vault-token --\n", "", ""},
 	{changed(vault, func(t *client.Target) { t.Variables = "VAULT_TOKEN={token}" }), "VAULT_TOKEN=mine", "-- .vault-token --\nmine", "", ""},
+	{vaultLogin, "VAULT_TOKEN=mine", "-- .vault-token --\nmine", "", ""},
 	{vault, "VAULT_AGENT_ADDR=x", "", "", "stop: VAULT_AGENT_ADDR"},
 	{vault, "VAULT_SKIP_VERIFY=1", "", "", "stop: VAULT_SKIP_VERIFY"},
 	{vault, "VAULT_SRV_LOOKUP=true", "", "", "stop: VAULT_SRV_LOOKUP"},
@@ -171,6 +173,9 @@ var rootCases = []checkCase{
 	{forge, "", mainTF(`provider "gitea" { base_url = "http://git.example.com" }`), "", "stop: its own token"},
 	{vault, "", mainTF(`provider "vault" {;address = "https://other";auth_login_jwt { role = "a" };}`), "", "stop: sets address to another server"},
 	{vault, "", mainTF(`provider "vault" {;address = "https://other";auth_login_jwt { jwt = var.a };}`), "", ""},
+	{vaultLogin, "", mainTF(`provider "vault" {;address = "https://other";}`), "", "stop: sets address to another server"},
+	{vaultLogin, "", mainTF(`provider "vault" {;auth_login_jwt { role = "a" };}`), "", "stop: remove auth_login_jwt"},
+	{changed(vaultLogin, func(t *client.Target) { t.Upstream, t.URL = t.URL, "http://127.0.0.1:1" }), "", mainTF(`provider "vault" {;token = var.a;}`), "", "stop: takes only its key"},
 }
 
 // Check, which doctor shows, and Build, which run, env and the wrapper call, must agree.

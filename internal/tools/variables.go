@@ -110,7 +110,7 @@ func (r Request) newPlan(ctx context.Context) (plan, error) {
 // access describes a target to its provider.
 func (p plan) access(t client.Target, token string) providers.Access {
 	a := providers.Access{
-		Target: t.Name, Proxied: t.Upstream != "", Token: token, CAFile: t.CAFile, KubeconfigFile: p.kubeconfig, Environment: p.Inherited,
+		Target: t.Name, Proxied: t.Upstream != "", LoggedIn: t.VaultRole != "", Token: token, CAFile: t.CAFile, KubeconfigFile: p.kubeconfig, Environment: p.Inherited,
 		TLSServerName: t.TLSServerName, HTTPSProxy: t.HTTPSProxy, ClientCertFile: t.ClientCertFile, ClientKeyFile: t.ClientKeyFile,
 	}
 	if t.URL != "" {

@@ -25,10 +25,13 @@ create service-account tofu-k8s "OpenTofu: k8s-config" idm_admin
 create service-account tofu-argocd "OpenTofu: argocd-config" idm_admin
 # Argo CD's log names a caller by this address, and without one by a UUID.
 kanidm service-account update tofu-argocd --mail tofu-argocd@example.com
+create service-account tofu-vault "OpenTofu: vault-config" idm_admin
 create group k8s_configmap_writers
 create group argocd_admins
+create group vault_writers
 kanidm group add-members k8s_configmap_writers tofu-k8s
 kanidm group add-members argocd_admins tofu-argocd
+kanidm group add-members vault_writers tofu-vault
 
 # A client for each audience. Its scope map decides who may get a token for it.
 create "system oauth2" kubernetes Kubernetes https://kube.example.com
@@ -44,4 +47,5 @@ kanidm system oauth2 update-claim-map argocd argocd_role argocd_admins admin
 
 create "system oauth2" vault Vault https://vault.example.com
 kanidm system oauth2 update-scope-map vault k8s_configmap_writers openid groups
+kanidm system oauth2 update-scope-map vault vault_writers openid groups
 kanidm system oauth2 prefer-short-username vault

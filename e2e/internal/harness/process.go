@@ -109,3 +109,14 @@ func (p *Process) Await(t testing.TB, what string, condition func() error) {
 		return err
 	})
 }
+
+// AwaitEnd returns the exit code once the process has ended by itself.
+func (p *Process) AwaitEnd(t testing.TB) int {
+	t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(runLimit):
+		t.Fatalf("%s has not ended", p.name)
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
