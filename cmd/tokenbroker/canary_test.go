@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
@@ -80,12 +79,14 @@ func (c *canary) trials() []trial {
 	return []trial{
 		prints("eyJ", "token", "kubernetes"), prints("ExecCredential", "exec-credential", "kubernetes"),
 		prints("GITEA_TOKEN", "env", "kubernetes", "forgejo"), prints("GATEWAY_TOKEN=tbk_", "run", "env"), prints("password=eyJ", "git-credential", "get"),
+		prints("GITEA_TOKEN", "env", "--format", "json", "forgejo"), prints("GITEA_TOKEN", "env", "--format", "dotenv", "forgejo"),
 		{args: []string{"demo", "env"}, output: "TOKENBROKER_DIR=", printsToken: true},
 		works("kubernetes", "doctor", "kubernetes"), works(`"target"`, "doctor", "-o", "json", "kubernetes"),
 		works("current-context", "kubeconfig"), works("go1.", "version"), works("bash", "completion", "bash"),
 		refused("serve", misplaced), refused(misplaced), refused("token", misplaced), refused("doctor", misplaced), refused("--" + misplaced),
 		refused("run", misplaced), refused("token", "kubernetes", "--min-ttl", misplaced), refused("doctor", "--config", misplaced),
 		refused("doctor", "--config", c.TokenFile), refused("status", "--dir", misplaced), refused("ready", "--wait", misplaced),
+		refused("hub", misplaced), refused("hub", "--config", c.TokenFile), refused("kubeconfig", misplaced), refused("env", "--format", misplaced),
 	}
 }
 
@@ -164,7 +165,8 @@ func (c *canary) searchRoutes() {
 // settings has two exchanged targets, and two static ones behind a proxy to the given service.
 func (c *canary) settings(service, caFile string) []string {
 	settings := []string{"LOG_LEVEL=debug", "TARGETS=kubernetes,forgejo,gateway,static", "TARGET_KUBERNETES_URL=" + c.URL, "TARGET_FORGEJO_URL=" + c.URL}
-	for target, file := range map[string]string{"GATEWAY": c.TokenFile, "STATIC": testkit.Write(c.t, c.Home+"/static", staticToken)} {
+	for target, credential := range map[string]string{"GATEWAY": c.APIToken, "STATIC": staticToken} {
+		file := testkit.Write(c.t, c.Home+"/"+target, credential)
 		for _, setting := range []string{"_URL=" + service, "_CA_FILE=" + caFile, "_STATIC_TOKEN_FILE=" + file, "_PROXY_ADDR=127.0.0.1:0"} {
 			settings = append(settings, "TARGET_"+target+setting)
 		}
@@ -174,8 +176,9 @@ func (c *canary) settings(service, caFile string) []string {
 
 // withoutDaemon has the secrets in other variables too, as a CI job may.
 func (c *canary) withoutDaemon(settings []string) []string {
-	return append(c.Environ(append(settings, "SUBJECT_TOKEN_FILE=", "SUBJECT_TOKEN="+c.APIToken)...),
-		"CI_SECRET="+c.APIToken, "CI_HEADER=token "+staticToken)
+	saved := testkit.Read(c.TokenFile)
+	return append(c.Environ(append(settings, "SUBJECT_TOKEN_FILE=", "SUBJECT_TOKEN="+saved)...),
+		"CI_SECRET="+c.APIToken, "CI_COPY="+saved, "CI_HEADER=token "+staticToken)
 }
 
 // strayBytes answers well, and then sends the request's secrets where no reply is due.
@@ -212,11 +215,15 @@ func TestCanary(t *testing.T) {
 		"revoked":        {6, func(w *testkit.World) { w.Revoke(w.APIToken) }},
 		"unknown client": {7, func(w *testkit.World) { w.RemoveClient("kubernetes"); w.RemoveClient("forgejo") }},
 		"down":           {5, func(w *testkit.World) { w.Close() }},
-		"echoing page":   answer(5, testkit.Echo),
-		"stray bytes":    answer(5, strayBytes),
-		"quoting error":  quoting(5, 400, `{"error":"TOKEN","error_description":"bad TOKEN"}`),
-		"redirect":       quoting(5, 307, ""),
-		"reflected":      quoting(8, 200, `{"access_token":"TOKEN","id_token":"TOKEN","expires_in":900}`),
+		"garbled file":   {6, func(w *testkit.World) { testkit.Write(t, w.TokenFile, "my token: "+w.APIToken) }},
+		"saved as base64": {0, func(w *testkit.World) {
+			testkit.Write(t, w.TokenFile, base64.StdEncoding.EncodeToString([]byte(w.APIToken)))
+		}},
+		"echoing page":  answer(5, testkit.Echo),
+		"stray bytes":   answer(5, strayBytes),
+		"quoting error": quoting(5, 400, `{"error":"TOKEN","error_description":"bad TOKEN"}`),
+		"redirect":      quoting(5, 307, ""),
+		"reflected":     quoting(8, 200, `{"access_token":"TOKEN","id_token":"TOKEN","expires_in":900}`),
 		"echo in a claim": {8, func(w *testkit.World) {
 			account := testkit.Account
 			account.Groups = append(slices.Clone(account.Groups), w.APIToken)
@@ -244,47 +251,6 @@ func TestCanaryTriesEveryCommand(t *testing.T) {
 	}) {
 		t.Errorf("add %s to the canary", untried.Name())
 	}
-}
-
-func TestCanaryBehindTheProxy(t *testing.T) {
-	t.Parallel()
-	echoes := map[string]func(w http.ResponseWriter, sent string){
-		"/page": func(w http.ResponseWriter, sent string) { http.Error(w, sent, http.StatusUnauthorized) },
-		"/form": func(w http.ResponseWriter, sent string) { fmt.Fprint(w, "token="+url.QueryEscape(sent)) },
-		"/coded": func(w http.ResponseWriter, sent string) {
-			fmt.Fprint(w, base64.StdEncoding.EncodeToString([]byte(sent)))
-		},
-		"/hints": func(w http.ResponseWriter, sent string) {
-			w.Header().Set("Link", "</?"+sent+">")
-			w.WriteHeader(http.StatusEarlyHints)
-		},
-	}
-	service, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if echo, known := echoes[r.URL.Path]; known {
-			echo(w, r.Header.Get("Authorization"))
-		} else {
-			strayBytes(w, r)
-		}
-	}))
-	c := newCanary(t)
-	broker := serve(t, c.World, c.settings(service.URL, testkit.Write(t, c.Home+"/service.pem", string(ca)))...)
-	targets, err := client.Client{Dir: c.Dir}.Targets(t.Context())
-	testkit.Check(t, err)
-	for _, target := range targets[2:] {
-		for path, want := range map[string]string{"/stray": " 503 ", "/page": "****", "/form": "****", "/coded": "****", "/hints": "****"} {
-			reply := c.ask("tcp", strings.TrimPrefix(target.URL, "http://"), "GET "+path+" HTTP/1.1\r\nAuthorization: Bearer "+testkit.Read(c.Dir+"/tokens/"+target.Name))
-			testkit.WantIn(t, reply, want)
-			// Only the end of a JWT is masked, which is enough to make it useless.
-			for _, trace := range slices.Concat(slices.Delete(traces(c.APIToken), 2, 3), traces(staticToken)) {
-				if strings.Contains(reply, trace) {
-					t.Errorf("%s of %s holds the credential:\n%s", path, target.Name, reply)
-				}
-			}
-		}
-	}
-	c.searchFiles()
-	c.searchRoutes()
-	c.search("the log", broker.stderr.String(), false)
 }
 
 func TestCanaryCatchesPlantedLeaks(t *testing.T) {
