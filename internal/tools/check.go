@@ -40,7 +40,7 @@ func Check(ctx context.Context, r Request) ([]Finding, error) {
 		return nil, err
 	}
 	findings := p.findings()
-	if _, err := gitVariables(p.chosen, r.Plugin, r.Inherited, p.git); err != nil {
+	if _, err := gitVariables(p.chosen, nil, r.Plugin, r.Inherited, p.git); err != nil {
 		findings = append(findings, stop(gitTargets(p.chosen)[0], err.Error(), fault.From(err).Hint))
 	}
 	for i, f := range findings {

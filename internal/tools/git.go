@@ -17,14 +17,21 @@ import (
 type gitSetting struct{ key, value string }
 
 // gitVariables adds to the settings that git takes from GIT_CONFIG_COUNT, after
-// those already there.
-func gitVariables(targets []client.Target, plugin Plugin, inherited Environment, existing []gitSetting) (Environment, error) {
+// those already there. tokens has an entry for each target, or is nil.
+func gitVariables(targets []client.Target, tokens []string, plugin Plugin, inherited Environment, existing []gitSetting) (Environment, error) {
 	var wanted []gitSetting
 	served := map[string]bool{}
 	for _, target := range gitTargets(targets) {
 		if service := cmp.Or(target.Upstream, target.URL); !served[service] {
 			served[service] = true
 			wanted = append(wanted, gitSettings(target, plugin, existing)...)
+			if target.Upstream != "" {
+				key := ""
+				if tokens != nil {
+					key = tokens[slices.Index(targets, target)]
+				}
+				wanted = append(wanted, gitProxySettings(target, key, existing)...)
+			}
 		}
 	}
 	if len(wanted) == 0 {
@@ -75,13 +82,7 @@ func gitSettings(target client.Target, plugin Plugin, existing []gitSetting) []g
 	// The empty value clears other helpers for this URL alone. git would hand
 	// them the token to keep.
 	settings := []gitSetting{{helper, ""}, {helper, "!" + strings.Join(words, " ")}}
-	settings = append(settings, gitHTTPSettings(target, existing)...)
-	if target.Upstream != "" {
-		settings = append(settings,
-			gitSetting{"url." + target.URL + "/.insteadOf", target.Upstream + "/"},
-			gitSetting{"http." + target.URL + ".proxy", ""})
-	}
-	return settings
+	return append(settings, gitHTTPSettings(target, existing)...)
 }
 
 // GitTarget reads a request in git's credential format, and finds the target

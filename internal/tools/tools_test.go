@@ -45,8 +45,8 @@ func FuzzGitRequest(f *testing.F) {
 }
 
 func TestGitSettingsDoNotPileUp(t *testing.T) {
-	first, err := gitVariables(forgejo, Plugin{Command: "/bin/x"}, nil, nil)
-	second, errAgain := gitVariables(forgejo, Plugin{Command: "/bin/x"}, first, nil)
+	first, err := gitVariables(forgejo, nil, Plugin{Command: "/bin/x"}, nil, nil)
+	second, errAgain := gitVariables(forgejo, nil, Plugin{Command: "/bin/x"}, first, nil)
 	if err != nil || errAgain != nil || len(first) == 0 || !maps.Equal(first, second) {
 		t.Errorf("got %v, then %v", first, second)
 	}

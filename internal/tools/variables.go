@@ -77,7 +77,7 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 		return SetUp{}, err
 	}
 	variables, _ := p.variables(tokens)
-	git, err := gitVariables(p.chosen, r.Plugin, r.Inherited, p.git)
+	git, err := gitVariables(p.chosen, tokens, r.Plugin, r.Inherited, p.git)
 	maps.Copy(variables, git)
 	return SetUp{variables, tokens, p}, cmp.Or(err, p.addRoots(variables))
 }
