@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // A Probe is what an identity check needs.
@@ -50,6 +52,10 @@ func ask[T any](ctx context.Context, p Probe, method, path, scheme, body string)
 		return nil, 0, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge {
+		cause, cure := transport.ExplainLargeToken(len(p.Token))
+		return nil, 0, &Refusal{cause, cure}
+	}
 	if response.StatusCode/100 != 2 || json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil {
 		reply = nil
 	}

@@ -49,6 +49,7 @@ func TestIdentify(t *testing.T) {
 		{"argocd", 200, `{"loggedIn":true,"username":"me","groups":["a"]}`, "{me [a]}"},
 		{"argocd", 200, "{}", "refusal: Argo CD ignores the token"},
 		{"argocd", 401, "", "refused the token"},
+		{"argocd", 431, "", "refuses headers that large"},
 		{"argocd", 302, "", "other: the reply (HTTP 302)"},
 		{"forgejo", 200, `{"login":"me"}`, "{me []}"},
 		{"forgejo", 403, "", "will not say"},
