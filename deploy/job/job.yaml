@@ -21,6 +21,7 @@ spec:
           # A native sidecar: it stops when tofu does, so the Job completes.
           restartPolicy: Always
           env:
+            - {name: GOMEMLIMIT, value: 60MiB}
             - {name: TOKENBROKER_DIR, value: /run/tokenbroker}
             - {name: TOKENBROKER_INSTALL, value: "true"}
             - {name: TOKENBROKER_SUBJECT_TOKEN_FILE, value: /var/run/secrets/tokenbroker/token}

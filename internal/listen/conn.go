@@ -59,15 +59,15 @@ func refuse(w io.Writer, cause error) {
 // hijacked it. It does the TLS itself, so that it sees what net/http is about to parse.
 type conn struct {
 	net.Conn
-	socket net.Conn
-	gate   *Gate
-	proven atomic.Bool
+	socket       net.Conn
+	gate         *Gate
+	proven, gone atomic.Bool
 
 	// The gate's lock guards the rest. waiting means that c has a place among the
 	// unproven connections, and load is what it has cost since it was last idle.
-	waiting, gone bool
-	admitted      time.Time
-	load          int
+	waiting  bool
+	admitted time.Time
+	load     int
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -77,6 +77,10 @@ func (c *conn) Read(p []byte) (int, error) {
 	// In HTTP/2, twelve bytes start a handler. This lets each one prove or charge
 	// the connection before the next frame is read, so that they cannot pile up.
 	runtime.Gosched()
+	// TLS may still hold a whole record, with a thousand such frames.
+	if c.gone.Load() {
+		return 0, net.ErrClosed
+	}
 	n, err := c.Conn.Read(p)
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 		_, _ = io.WriteString(c.socket, "HTTP/1.0 400 Bad Request\r\n\r\ntokenbroker: this address takes HTTPS, not HTTP\n")

@@ -104,7 +104,7 @@ func (g *Gate) prove(c *conn) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
-	case c.gone || c.proven.Load():
+	case c.gone.Load() || c.proven.Load():
 		return nil
 	case g.proven >= g.limits.Proven:
 		return &FullError{g.limits.Proven}
@@ -118,10 +118,9 @@ func (g *Gate) prove(c *conn) error {
 func (g *Gate) leave(c *conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !c.gone && c.proven.Load() {
+	if !c.gone.Swap(true) && c.proven.Load() {
 		g.proven--
 	}
-	c.gone = true
 	g.vacate(c)
 }
 

@@ -209,14 +209,14 @@ func TestTargetsHaveTheirOwnAccounts(t *testing.T) {
 	}
 }
 
-func TestThousandCallersOnTheSocketCauseOneExchange(t *testing.T) {
+func TestFiveHundredCallersOnTheSocketCauseOneExchange(t *testing.T) {
 	w, asked := testkit.NewWorld(t), make(chan struct{})
 	w.Intercept(func(w http.ResponseWriter, r *http.Request, issuer http.Handler) {
 		<-asked
 		issuer.ServeHTTP(w, r)
 	})
 	r := launch(t, w)
-	callers := make([]net.Conn, 1000)
+	callers := make([]net.Conn, 500)
 	for i := range callers {
 		callers[i] = r.dial()
 		defer callers[i].Close()
@@ -234,7 +234,7 @@ func TestThousandCallersOnTheSocketCauseOneExchange(t *testing.T) {
 
 func TestConnectionsOverTheLimitAreRefused(t *testing.T) {
 	r := start(t, testkit.NewWorld(t))
-	const limit = 1024
+	const limit = 512
 	var held []net.Conn
 	for len(held) <= limit {
 		conn := r.dial()
@@ -242,7 +242,7 @@ func TestConnectionsOverTheLimitAreRefused(t *testing.T) {
 		held = append(held, conn)
 		fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
 		reply := make([]byte, 1024)
-		if n, _ := conn.Read(reply); bytes.Contains(reply[:n], []byte("limit of 1024 connections")) {
+		if n, _ := conn.Read(reply); bytes.Contains(reply[:n], []byte("limit of 512 connections")) {
 			break
 		}
 	}
