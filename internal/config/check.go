@@ -74,11 +74,10 @@ func (s *Settings) Salvage() (config *Config, err error) {
 }
 
 // CheckOffline lists every problem of settings that are meant for another machine,
-// with what could be made of them. It reads no file that they name. A file alone may
-// lack its secrets, since a variable can bring them.
+// with what could be made of them. It reads no file that they name.
 func CheckOffline(sources Sources) (*Config, []error) {
 	s, _ := Read(sources)
-	c := &checker{problems: s.problems, offline: true, withoutSecrets: len(sources.Environ) == 0}
+	c := &checker{problems: s.problems, offline: true, withoutSecrets: sources.SecretsComeLater}
 	if len(c.problems) > 0 && len(s.names) == 0 && s.top.IssuerURL.text == "" {
 		return &Config{}, c.problems // The file could not be read at all, so more would be noise.
 	}
@@ -124,8 +123,8 @@ func (c *checker) shared(top *topKeys) Target {
 	shared := Target{
 		Credential:   c.credential("subject_token_file", top.SubjectTokenFile, top.SubjectToken),
 		ClientSecret: c.credential("client_secret_file", top.ClientSecretFile, top.ClientSecret),
-		ClientAuth:   c.oneOf(top.ClientAuth, "basic", "post"),
 		Exchange: exchange.Config{
+			ClientAuth:       exchange.ClientAuth(c.oneOf(top.ClientAuth, "basic", "post")),
 			Kind:             kind,
 			IssuerURL:        c.issuerURL(top.IssuerURL, kind),
 			ClientID:         c.word(top.ClientID),
@@ -228,7 +227,7 @@ func (c *checker) path(v value) string {
 
 // credential prefers the variable that holds a secret to the file.
 func (c *checker) credential(key string, file, variable value) Credential {
-	if variable.text != "" && !c.withoutSecrets {
+	if variable.text != "" && (!c.withoutSecrets || c.offline) {
 		return Credential{Setting: variable.where, Value: exchange.NewSecret(variable.text)}
 	}
 	return Credential{Setting: key, File: c.path(file)}

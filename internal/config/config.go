@@ -70,8 +70,6 @@ type Target struct {
 	// Exchange lacks its Transport, and is zero if Static.
 	Exchange     exchange.Config
 	ClientSecret Credential
-	ClientAuth   string
-	Parameters   map[string]string
 
 	// fingerprintWithoutSecrets is nil unless a secret came from a variable.
 	fingerprintWithoutSecrets func() string

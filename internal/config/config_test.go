@@ -162,6 +162,7 @@ func TestErrorsNameTheSettingAndTheCure(t *testing.T) {
 		bomb += "      " + name + ": *l\n"
 	}
 	for _, c := range []struct{ yaml, variable, message, hint string }{
+		{one + "    parameters: {Subject_Token: x}", "ISSUER_KIND=generic", `parameters of target argocd (`, "that field's own setting"},
 		{one + "isuer_url: x", "", `settings.yaml:6: unknown setting "isuer_url"`, `did you mean "issuer_url"?`},
 		{one + "    scope: x", "", `:6: unknown setting "scope" of target argocd`, `did you mean "scopes"?`},
 		{one + "url: x", "", `unknown setting "url"`, "under a target"},

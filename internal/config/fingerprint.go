@@ -24,13 +24,13 @@ func (t Target) Fingerprint() string {
 		asJSON(t.ClientSecret.Setting), asJSON(t.ClientSecret.File), t.Provider.Name, t.Credential.Value.Reveal())
 	// A later setting counts only where it is used, so that all others keep their fingerprints.
 	later := map[string]string{
-		"client_auth": t.ClientAuth, "namespace": t.Namespace,
+		"client_auth": string(e.ClientAuth), "namespace": t.Namespace,
 		"vault_role": t.VaultRole, "vault_mount": t.VaultMount, "tls_server_name": t.Route.ServerName, "https_proxy": t.Route.Proxy,
 		"client_cert_file": t.Route.ClientCertFile, "client_key_file": t.Route.ClientKeyFile,
 	}
 	maps.DeleteFunc(later, func(_, content string) bool { return content == "" })
-	if len(later)+len(t.Variables)+len(t.Parameters) > 0 {
-		fmt.Fprintf(digest, "\n%q\n%q\n%q", later, t.Variables, t.Parameters)
+	if len(later)+len(t.Variables)+len(e.Parameters) > 0 {
+		fmt.Fprintf(digest, "\n%q\n%q\n%q", later, t.Variables, e.Parameters)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }

@@ -25,6 +25,8 @@ type Sources struct {
 	Environ []string
 	// Content, if set, stands for the file that FileFlag or the variable names.
 	Content []byte
+	// SecretsComeLater tells CheckOffline that variables which it cannot see may bring the secrets.
+	SecretsComeLater bool
 }
 
 // Settings are read but not yet checked: enough for a command that only talks

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,7 +60,7 @@ func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target 
 			s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken)
 		return t
 	}
-	t.Parameters = c.singlePairs(s.Parameters)
+	e.Parameters = c.parameters(s.Parameters)
 	e.Scopes = c.scopes(s.Scopes)
 	e.Token = exchange.TokenKind(c.oneOf(s.Token, "id", "access"))
 	e.RequireClaims = c.claims(s.RequireClaims)
@@ -111,6 +112,17 @@ func (c *checker) checkForKanidm(name string, s *targetKeys, e *exchange.Config)
 	case e.RequestedTokenType != "" && !strings.HasSuffix(e.RequestedTokenType, ":access_token"):
 		c.fail(s.RequestedTokenType.wrong("is refused by Kanidm", "remove it; token picks the ID or the access token"))
 	}
+}
+
+// parameters may add to the exchange's form, and may replace nothing in it.
+func (c *checker) parameters(v value) map[string]string {
+	parameters := c.singlePairs(v)
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		if exchange.IsProtocolField(name) {
+			c.fail(v.wrong("cannot hold "+text.Quoted(name)+", a field of the protocol itself", "remove it, and use that field's own setting if it has one"))
+		}
+	}
+	return parameters
 }
 
 func (c *checker) scopes(v value) []string {
