@@ -25,6 +25,7 @@ func init() {
 		Key:             argocdKey,
 		Authorize:       argocdAuthorize,
 		Identify:        argocdIdentify,
+		NameHint:        "give the account a mail address, add email to the client's scope map, and set scopes to `openid groups email`",
 	})
 }
 

@@ -2,7 +2,6 @@ package providers
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -33,6 +32,8 @@ func init() {
 		Authorize:  authorizeBearer,
 		Failure:    kubernetesFailure,
 		Identify:   kubernetesIdentify,
+		Rights:     kubernetesRights,
+		NameHint:   "in the API server's --authentication-config, take the username from the claim preferred_username",
 	})
 }
 
@@ -99,35 +100,4 @@ func kubernetesFailure(_ *http.Request, status int, message string) (http.Header
 		Code       int    `json:"code"`
 	}{"Status", "v1", "Failure", message, strings.ReplaceAll(http.StatusText(status), " ", ""), status})
 	return http.Header{"Content-Type": {"application/json"}, "Warning": {"299 - " + strconv.QuoteToASCII(message)}}, body
-}
-
-func kubernetesIdentify(ctx context.Context, p Probe) (Identity, error) {
-	review, status, err := ask[struct {
-		Status struct{ UserInfo Identity }
-	}](ctx, p, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", "Bearer",
-		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
-	switch {
-	case err != nil:
-		return Identity{}, err
-	case status == http.StatusUnauthorized:
-		return Identity{}, kubernetesDistrust(p)
-	case review == nil || review.Status.UserInfo.Username == "":
-		return Identity{}, unrecognisedReply("a Kubernetes API server", status)
-	}
-	return review.Status.UserInfo, nil
-}
-
-// The API server answers every flaw with the same 401, and names it only in its log.
-func kubernetesDistrust(p Probe) error {
-	if p.Issuer == "" {
-		return &Refusal{"the API server, or the gateway in front of it, refused the token", "check that the token is current and meant for this url"}
-	}
-	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
-	if p.Algorithm == "RS256" {
-		return &Refusal{"the API server does not trust the issuer", hint}
-	}
-	return &Refusal{
-		fmt.Sprintf("the API server does not trust the issuer, or its %s signatures", p.Algorithm),
-		fmt.Sprintf("%s; with --oidc-* flags, add --oidc-signing-algs=%s", hint, p.Algorithm),
-	}
 }

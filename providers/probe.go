@@ -20,12 +20,26 @@ type Probe struct {
 	Token string
 	// Issuer, Audience and Algorithm are empty unless the token is an exchanged JWT.
 	Issuer, Audience, Algorithm string
+	// Namespace is the target's, and may be empty.
+	Namespace string
 }
 
 // Identity is who a service takes the caller for, in its own, unfiltered words.
 type Identity struct {
 	Username string
 	Groups   []string
+}
+
+// Rights are what a service lets the caller do, beyond what it lets anyone.
+type Rights struct {
+	// Where is the part of the service that was asked about, such as "in namespace default".
+	Where string
+	// Allowed has a phrase for each rule, such as "get, list on configmaps".
+	Allowed []string
+	// Incomplete means that the caller may have more rights than the service can list.
+	Incomplete bool
+	// Hint is what to do if there are none.
+	Hint string
 }
 
 // A Refusal is a service's answer that it does not know the caller.

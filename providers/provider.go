@@ -57,6 +57,10 @@ type Provider struct {
 	// Identify, if set, asks the service who the token makes the caller. The error
 	// is a *Refusal if the service does not know the caller.
 	Identify func(context.Context, Probe) (Identity, error)
+	// Rights, if set, asks what the service lets the caller do. The result is nil if it will not say.
+	Rights func(context.Context, Probe) *Rights
+	// NameHint is how to make the service know an account by its name, where it has only the ID.
+	NameHint string
 	// Advice is what doctor suggests for a provider without Identify.
 	Advice string
 }

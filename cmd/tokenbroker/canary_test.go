@@ -87,7 +87,7 @@ func (c *canary) trials() []trial {
 		refused("run", misplaced), refused("token", "kubernetes", "--min-ttl", misplaced), refused("doctor", "--config", misplaced),
 		refused("doctor", "--config", c.TokenFile), refused("status", "--dir", misplaced), refused("ready", "--wait", misplaced),
 		refused("hub", misplaced), refused("hub", "--config", c.TokenFile), refused("kubeconfig", misplaced), refused("env", "--format", misplaced),
-		works("settings file", "check", "--help"), refused("check", misplaced), refused("check", c.TokenFile),
+		refused("check", misplaced),
 	}
 }
 

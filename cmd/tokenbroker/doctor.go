@@ -3,15 +3,21 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func newDoctorCommand(g *connect.Flags) *cobra.Command {
@@ -46,7 +52,48 @@ func examine(ctx context.Context, g *connect.Flags, names []string) (client.Repo
 	if err != nil {
 		return client.Report{}, err
 	}
-	return c.Doctor(ctx, names...)
+	report, err := c.Doctor(ctx, names...)
+	if err != nil {
+		return report, err
+	}
+	// A running broker has examined its own side. What follows concerns the caller's.
+	report = doctor.Extend(report, checkOtherBroker(ctx, c)...)
+	report = doctor.Extend(report, doctor.ExamineWrapper(files.Dir(c.Dir))...)
+	report = doctor.Extend(report, doctor.ExaminePod(ctx, doctor.OwnPod(os.Getenv))...)
+	return doctor.Extend(report, checkTools(ctx, c, names)...), nil
+}
+
+// checkOtherBroker warns when the report is not about the broker that serves the folder.
+func checkOtherBroker(ctx context.Context, c connect.Connection) []client.Check {
+	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
+	defer cancel()
+	if _, err := (client.Client{Dir: c.Dir}).Targets(ctx); c.Running || err != nil {
+		return nil
+	}
+	return []client.Check{{
+		Name: "broker", Result: doctor.Warn,
+		Message: text.Safe("the broker that runs in " + c.Dir + " has other settings than these, and it serves the wrapper, the kubeconfig and the token files there"),
+		Hint:    "restart it with these settings, or examine it with `tokenbroker doctor --socket-only`",
+	}}
+}
+
+// checkTools finds all that `run` would stop at or warn of, in this environment and folder.
+func checkTools(ctx context.Context, c connect.Connection, names []string) []client.Check {
+	const name = "tools"
+	findings, err := tools.Check(ctx, c.Request(names, 0))
+	if err != nil {
+		failure := fault.From(err)
+		return []client.Check{{Name: name, Result: doctor.Fail, Message: failure.Message, Hint: failure.Hint, Code: failure.Code}}
+	}
+	var checks []client.Check
+	for _, finding := range findings {
+		check := client.Check{Target: finding.Target, Name: name, Result: doctor.Warn, Message: finding.Message, Hint: finding.Hint}
+		if finding.Severity == providers.Stop {
+			check.Result, check.Code = doctor.Fail, client.BadRequest
+		}
+		checks = append(checks, check)
+	}
+	return checks
 }
 
 func reportText(report client.Report) string {

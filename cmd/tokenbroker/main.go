@@ -48,7 +48,7 @@ func completeTargets(g *connect.Flags) cobra.CompletionFunc {
 }
 
 func newRootCommand() *cobra.Command {
-	g := &connect.Flags{}
+	g := &connect.Flags{Warn: warn}
 	root := &cobra.Command{
 		Use:   "tokenbroker",
 		Short: "Short-lived tokens for Kubernetes, Argo CD, Forgejo and Vault, from one Kanidm API token",
@@ -71,7 +71,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newServeCommand(g), newHubCommand(g), newTokenCommand(g), newExecCredentialCommand(g), newKubeconfigCommand(g),
 		newEnvCommand(g), newRunCommand(g), newGitCredentialCommand(g), newReadyCommand(g),
-		newStatusCommand(g), newDoctorCommand(g), newDemoCommand(), newVersionCommand(), newCompletionCommand(),
+		newStatusCommand(g), newDoctorCommand(g), newCheckCommand(g), newDemoCommand(), newVersionCommand(), newCompletionCommand(),
 	)
 	return root
 }

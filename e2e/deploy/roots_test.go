@@ -114,7 +114,7 @@ func kubernetesRoot(t *testing.T, p *platform.Platform) {
 func argoCDRoot(t *testing.T, p *platform.Platform) {
 	token := p.Tokens["argocd-config"]
 	runner := planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/argocd", Name: "argocd", Token: token, Files: witnessed(askArgoCD, nil)}), token)
-	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/userinfo"), `"username":"tofu-argocd","groups":["admin"]`)
+	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/userinfo"), `"loggedIn":true`, `"groups":["admin"]`)
 	harness.WantNowhere(t, runner.Work, p.ArgoStandIn.Tokens()...)
 }
 

@@ -15,7 +15,8 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// A diagnosis is the exit code, and the first check that fails with words from its cause or cure.
+// A diagnosis is the exit code, and the first check that fails with words from its
+// cause or cure. If none fails, it is the check of that name.
 type diagnosis struct {
 	exit         int
 	check, words string
@@ -31,10 +32,8 @@ func (d diagnosis) want(t *testing.T, target string, env []string) {
 	for _, command := range []harness.Command{alone, harness.StartBroker(t, settings, env...).Command(t)} {
 		result := command.With("doctor", "--output=json").Run(t)
 		checks := harness.Decode[client.Report](t, result.Stdout).Checks
-		decisive := checks[len(checks)-1]
-		if i := slices.IndexFunc(checks, func(c client.Check) bool { return c.Result == "fail" }); i >= 0 {
-			decisive = checks[i]
-		}
+		i := slices.IndexFunc(checks, func(c client.Check) bool { return c.Result == "fail" || d.exit == 0 && c.Name == d.check })
+		decisive := checks[max(i, 0)]
 		if result.ExitCode != d.exit || decisive.Name != d.check || !strings.Contains(decisive.Message+" "+decisive.Hint, d.words) || d.exit != 0 && decisive.Hint == "" {
 			t.Errorf("exit code %d with %+v; want %+v", result.ExitCode, decisive, d)
 		}
@@ -124,7 +123,8 @@ func TestArgoCDTreatsTheCallerAsAnonymous(t *testing.T) {
 	issuer.AddClient(devissuer.ClientFor("other", devissuer.Account{Groups: []string{"argocd_admins"}}))
 	examine := func(t *testing.T, url, caFile string) {
 		target := fmt.Sprintf("  argocd:\n    url: %s\n    ca_file: %s\n", url, caFile)
-		diagnosis{0, "service", "it knows the caller as"}.want(t, target, env)
+		diagnosis{0, "service-log", "a bare UUID for the account tofu-argocd"}.want(t, target, env)
+		diagnosis{0, "service", "it knows the caller as tofu-argocd@example.com"}.want(t, target+"    scopes: openid groups email", env)
 		diagnosis{7, "service", "treats the caller as anonymous"}.want(t, target+"    audience: other", env)
 	}
 	t.Run("stand-in", func(t *testing.T) {

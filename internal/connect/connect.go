@@ -25,6 +25,8 @@ import (
 type Flags struct {
 	Config, Dir string
 	SocketOnly  bool
+	// Warn, if set, hears of what a daemon would log as a warning.
+	Warn func(message string)
 }
 
 // Settings reads the settings, and does not check them yet.
@@ -88,7 +90,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 		}
 	}
 	local, err := engine.OnDisk(own)
-	return Connection{Broker: alone{local}, Dir: dir, Config: own}, err
+	return Connection{Broker: alone{local, f.Warn}, Dir: dir, Config: own}, err
 }
 
 // inOwnOrder reports whether a broker serves exactly the caller's targets, and
@@ -152,7 +154,10 @@ func Executable() string {
 }
 
 // An alone is an engine inside the command, which answers as a running broker would.
-type alone struct{ *engine.Engine }
+type alone struct {
+	*engine.Engine
+	warn func(message string)
+}
 
 // Targets also stores the CA files where tools can read them.
 func (a alone) Targets(context.Context) (targets []client.Target, err error) {
@@ -169,9 +174,13 @@ func (a alone) Targets(context.Context) (targets []client.Target, err error) {
 }
 
 func (a alone) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
-	if target, err := a.Config.Select([]string{name}); err == nil && target[0].ProxyAddr != "" {
+	target, err := a.Config.Select([]string{name})
+	if err == nil && target[0].ProxyAddr != "" {
 		return client.Token{}, fault.NeedsProxy(name)
 	}
 	token, err := a.Engine.Token(ctx, name, minTTL)
+	if err == nil {
+		a.warnOfExpiry(target[0])
+	}
 	return source.Deliver(token), err
 }

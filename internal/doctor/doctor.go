@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -62,12 +63,32 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 		origin = settings.File
 	}
 	overall.pass("settings", fmt.Sprintf("valid, from %s; targets: %s", origin, brief(settings.Names())))
-	report := client.Report{Checks: overall.checks}
+	nameAccounts(examinations)
+	checks := overall.checks
 	for _, e := range examinations {
-		report.Checks = append(report.Checks, e.checks...)
+		checks = append(checks, e.checks...)
 	}
-	report.OK = !slices.ContainsFunc(report.Checks, func(c client.Check) bool { return c.Result == Fail })
-	return report
+	return newReport(checks)
+}
+
+// Extend puts each further check after those of its target. They are the checks
+// that only the caller can make, since they concern its own machine.
+func Extend(report client.Report, further ...client.Check) client.Report {
+	checks := report.Checks
+	for _, check := range further {
+		end := len(checks)
+		for i, earlier := range checks {
+			if earlier.Target == check.Target {
+				end = i + 1
+			}
+		}
+		checks = slices.Insert(checks, end, check)
+	}
+	return newReport(checks)
+}
+
+func newReport(checks []client.Check) client.Report {
+	return client.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c client.Check) bool { return c.Result == Fail })}
 }
 
 type examination struct {
@@ -75,12 +96,19 @@ type examination struct {
 	target  config.Target
 	secrets []string
 	checks  []client.Check
+	// apiToken is zero unless the secret is a Kanidm API token.
+	apiToken apitoken.Info
+	// accountName is empty until a token or a service has told it.
+	accountName string
 }
 
 // run goes on past a failure wherever later links can still be judged.
 func (e *examination) run(ctx context.Context) {
 	usable := e.checkSecret()
 	issuer, remote := e.Source.(source.Remote)
+	if remote {
+		e.checkWriteAccess(false)
+	}
 	if remote && !e.checkIssuer(ctx, issuer) {
 		usable = false
 	}

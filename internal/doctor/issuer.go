@@ -11,58 +11,11 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 func (e *examination) isKanidm() bool { return e.target.Exchange.Kind == exchange.Kanidm }
-
-// checkSecret reports whether there is anything to present.
-func (e *examination) checkSecret() bool {
-	const name = "api-token"
-	secrets, err := e.Source.Secrets()
-	if err != nil {
-		e.fail(name, err)
-		return false
-	}
-	e.secrets = append(e.secrets, secrets.SubjectToken.Reveal(), secrets.ClientSecret.Reveal())
-	info, isAPIToken := apitoken.Parse(secrets.SubjectToken.Reveal())
-	where := strings.TrimSpace(e.target.Credential.Setting + " " + e.target.Credential.File)
-	switch {
-	case !isAPIToken && e.isKanidm():
-		e.fail(name, fault.New(client.CredentialRejected, where+" does not hold a Kanidm API token", apitoken.ReplaceHint))
-		return false
-	case !isAPIToken:
-		e.pass(name, "read from "+where)
-		return true
-	case info.Compact:
-		e.pass(name, "a compact API token, which does not tell its account, expiry or access")
-	case info.Expiry.IsZero():
-		e.pass(name, fmt.Sprintf("%q of account %s, never expires", info.Label, info.AccountID))
-	default:
-		e.checkExpiry(name, info)
-	}
-	if info.ReadWrite {
-		e.add(name, Warn, "it has write access to Kanidm, which an exchange does not need", "replace it with one made without --readwrite")
-	}
-	if e.target.HandsOutSecret() {
-		e.add(name, Warn, source.HandedOut, source.HandedOutHint)
-	}
-	return true
-}
-
-func (e *examination) checkExpiry(name string, info apitoken.Info) {
-	token, expiry := fmt.Sprintf("%q of account %s", info.Label, info.AccountID), info.Expiry.Format(time.RFC3339)
-	switch {
-	case time.Until(info.Expiry) <= 0:
-		e.fail(name, fault.New(client.CredentialRejected, token+" expired at "+expiry, apitoken.ReplaceHint))
-	case info.ExpiresSoon():
-		e.add(name, Warn, token+" expires within 14 days, at "+expiry, apitoken.ReplaceHint)
-	default:
-		e.pass(name, token+", expires at "+expiry)
-	}
-}
 
 // checkIssuer reports whether an exchange is worth trying.
 func (e *examination) checkIssuer(ctx context.Context, issuer source.Remote) bool {
@@ -120,6 +73,11 @@ func (e *examination) checkToken(ctx context.Context) (exchange.Token, bool) {
 		return token, true
 	}
 	e.pass("exchange", fmt.Sprintf("a verified %s token (%s), good for %s", e.target.Exchange.Token, token.Claims.Algorithm, lifetime))
+	if e.isKanidm() && e.target.Exchange.Token == exchange.AccessToken {
+		e.add("exchange", Warn, "once an access token is 5 minutes old, the account's next exchange revokes it for services that introspect it; tokenbroker renews it within 4",
+			"if the service introspects and its tool reads the token only once, set proxy_addr")
+	}
+	e.learnName(token.Claims.Subject, token.Claims.Username)
 	e.checkClaims(token.Claims)
 	return token, true
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -101,15 +102,15 @@ func (a *ArgoStandIn) authenticate(ctx context.Context) error {
 // serveUserInfo takes a bad token for an anonymous caller.
 func (a *ArgoStandIn) serveUserInfo(w http.ResponseWriter, r *http.Request) {
 	var claims struct {
-		Name  string   `json:"preferred_username"`
-		Roles []string `json:"argocd_role"`
+		Sub, Email string
+		Roles      []string `json:"argocd_role"`
 	}
 	raw, err := a.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 	if err != nil || json.Unmarshal(raw, &claims) != nil {
 		fmt.Fprint(w, "{}")
 		return
 	}
-	fmt.Fprintf(w, `{"loggedIn":true,"username":%q,"groups":%s}`, claims.Name, Encode(claims.Roles))
+	fmt.Fprintf(w, `{"loggedIn":true,"username":%q,"groups":%s}`, cmp.Or(claims.Email, claims.Sub), Encode(claims.Roles))
 }
 
 type guardedHealth struct {

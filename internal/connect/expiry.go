@@ -1,0 +1,34 @@
+package connect
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// warnOfExpiry says once a day that the target's API token is about to expire,
+// as a daemon does in its log. A file in the cache remembers when it last did.
+func (a alone) warnOfExpiry(target config.Target) {
+	secret, _ := source.Read(target.Credential) // The call that needed it has reported any error.
+	info, _ := apitoken.Parse(secret.Reveal())
+	if !info.ExpiresSoon() || a.warn == nil {
+		return
+	}
+	cache := files.Dir(a.Config.Dir).Cache()
+	stamp := filepath.Join(cache, fmt.Sprintf("warned-%d", info.Expiry.Unix()))
+	if last, err := os.Stat(stamp); err == nil && time.Since(last.ModTime()).Abs() < 24*time.Hour {
+		return
+	}
+	// Without a cache the warning comes with every call, which is better than never.
+	if files.MakePrivateDir(cache) == nil {
+		_ = files.Write(stamp, []byte(time.Now().Format(time.RFC3339Nano)))
+	}
+	a.warn(text.Safe(fmt.Sprintf("the API token %q expires within 14 days, at %s; %s", info.Label, info.Expiry.Format(time.RFC3339), apitoken.ReplaceHint)))
+}
