@@ -7,7 +7,7 @@ import (
 
 func init() {
 	register(Provider{
-		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer,
+		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer, Rivals: webIdentityRivals,
 		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: until then its tools do not use this target",
 	})
 }

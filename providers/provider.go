@@ -78,6 +78,8 @@ type Access struct {
 
 	// Token is the token, or the proxy's key.
 	Token string
+	// TokenFile is where a running broker keeps Token.
+	TokenFile string
 	// CAFile is empty when the system's roots will do.
 	CAFile         string
 	KubeconfigFile string

@@ -124,9 +124,9 @@ func (p plan) findings() []Finding {
 // keepsState reports whether the root's backend reads the variables of a target.
 func (p plan) keepsState(name string) bool {
 	return slices.ContainsFunc(p.chosen, func(t client.Target) bool {
-		return t.Name == name && slices.ContainsFunc(p.call.blocks, func(b providers.Block) bool {
+		return t.Name == name && (p.feedsBackend(t) || slices.ContainsFunc(p.call.blocks, func(b providers.Block) bool {
 			return b.Kind == providers.BackendBlock && b.Type == t.Provider
-		})
+		}))
 	})
 }
 

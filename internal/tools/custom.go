@@ -1,10 +1,13 @@
 package tools
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // applyVariables adds a target's own `variables` to those of its provider. It returns
@@ -44,3 +47,30 @@ func applyVariables(variables Environment, target client.Target, token string) (
 }
 
 func templates(target client.Target) Environment { return Parse(strings.Split(target.Variables, "\n")) }
+
+// feedsBackend reports whether one of a target's own variables gives the root's backend its credential.
+func (p plan) feedsBackend(target client.Target) bool {
+	for name, template := range templates(target) {
+		if template != "none" && slices.ContainsFunc(p.call.blocks, func(b providers.Block) bool { return b.ReadsTokenFrom(name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// A backendError ends even a call that configures no provider.
+type backendError struct{ error }
+
+func (e backendError) Unwrap() error { return e.error }
+
+// awaitBackendTokens gives a call such as init the cause, where the backend would only miss a file.
+func (p plan) awaitBackendTokens(ctx context.Context) error {
+	for _, target := range p.chosen {
+		if p.bestEffort && p.call.tofu.usesState() && p.feedsBackend(target) {
+			if _, err := p.Broker.Token(ctx, target.Name, 0); err != nil {
+				return backendError{err}
+			}
+		}
+	}
+	return nil
+}

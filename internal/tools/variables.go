@@ -72,6 +72,9 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 	if err := r.heed(p.findings()); err != nil {
 		return SetUp{}, err
 	}
+	if err := p.awaitBackendTokens(ctx); err != nil {
+		return SetUp{}, err
+	}
 	tokens, err := r.fetch(ctx, p.chosen)
 	if err != nil {
 		return SetUp{}, err
@@ -110,7 +113,8 @@ func (r Request) newPlan(ctx context.Context) (plan, error) {
 // access describes a target to its provider.
 func (p plan) access(t client.Target, token string) providers.Access {
 	a := providers.Access{
-		Target: t.Name, Proxied: t.Upstream != "", LoggedIn: t.VaultRole != "", Token: token, CAFile: t.CAFile, KubeconfigFile: p.kubeconfig, Environment: p.Inherited,
+		Target: t.Name, Proxied: t.Upstream != "", LoggedIn: t.VaultRole != "", Token: token, TokenFile: t.TokenFile,
+		CAFile: t.CAFile, KubeconfigFile: p.kubeconfig, Environment: p.Inherited,
 		TLSServerName: t.TLSServerName, HTTPSProxy: t.HTTPSProxy, ClientCertFile: t.ClientCertFile, ClientKeyFile: t.ClientKeyFile,
 	}
 	if t.URL != "" {

@@ -51,6 +51,9 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 func (r Request) wrapperEnvironment(ctx context.Context, secrets []string) (Environment, error) {
 	r.scrub(secrets)
 	setUp, err := Build(ctx, r)
+	if _, noState := errors.AsType[backendError](err); noState {
+		return nil, err
+	}
 	if _, stopped := errors.AsType[stopError](err); err != nil && (stopped || !r.bestEffort) {
 		return nil, err
 	}
