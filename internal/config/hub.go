@@ -49,7 +49,10 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 	}
 	var names []string
 	for _, t := range config.Targets {
-		if names = append(names, t.Name); t.Static && t.ProxyAddr == "" {
+		if names = append(names, t.Name); t.Static && t.VaultRole != "" {
+			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, and a static token never leaves the hub",
+				"remove static_token_file, so that the hub exchanges for the JWT"))
+		} else if t.Static && t.ProxyAddr == "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has no proxy_addr, so no caller of the hub could use it",
 				"a static token never leaves the hub: set url, and proxy_addr to where each caller's broker is to serve the target"))
 		}

@@ -74,6 +74,7 @@ func TestHubMistakes(t *testing.T) {
 		{"  tls_key_file: tls.key\n", "", "has no tls_key_file"},
 		{"tls_key_file", "tls_keyfile", `did you mean "tls_key_file"?`},
 		{", proxy_addr: 127.0.0.1:8702", "", "target forgejo is static and has no proxy_addr"},
+		{"forgejo: {url", "forgejo: {provider: vault, vault_role: a, url", "target forgejo is static and has vault_role"},
 		{hubFile[:strings.Index(hubFile, "hub:")], "issuer_kind: hub\nissuer_url: other.example.com\nsubject_token_file: own\n", "cannot stand beside"},
 		{"{kind: kubernetes}", "{}", "caller cluster (hub.yaml:10) has no kind"},
 		{"{kind: kubernetes}", "", "has no kind"},
