@@ -150,7 +150,10 @@ func (c Client) noAnswer(err error) *Error {
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
 		cause, hint = "none is running", "start `tokenbroker serve`, or point TOKENBROKER_DIR at its folder; all commands but `status` and `ready` also work alone, given settings with --config"
 	case errors.Is(err, os.ErrPermission):
-		cause, hint = "permission denied", "run as the broker's user, or as a member of its socket_group"
+		cause = fmt.Sprintf("permission denied for uid %d", os.Geteuid())
+		hint = "run as the broker's user, or as a member of its socket_group; in a pod, give the runner and the sidecar the same runAsUser"
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		cause, hint = "this process has too many open files", "raise the limit on open files (ulimit -n)"
 	case errors.Is(err, syscall.EINVAL):
 		cause, hint = "the path is too long for a socket", "choose a shorter dir"
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):

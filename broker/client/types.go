@@ -47,6 +47,9 @@ type Status struct {
 	Version string         `json:"version"`
 	Ready   bool           `json:"ready"`
 	Targets []TargetStatus `json:"targets"`
+	// Hub is the URL of the hub that the tokens come from, and Caller who it takes this broker for.
+	Hub    string `json:"hub,omitempty"`
+	Caller string `json:"caller,omitempty"`
 }
 
 // TargetStatus is the state of one target.

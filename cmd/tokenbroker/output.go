@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 
 // report prints what happened and what to do, and returns the exit code.
 func report(err error) int {
+	logOutput.Flush()
 	if silent, ok := errors.AsType[process.Exit](err); ok || err == nil {
 		return silent.Code()
 	}
@@ -86,13 +88,15 @@ func paint(colour, words string) string {
 	return "\x1b[" + colour + "m" + words + "\x1b[0m"
 }
 
-func newLogger(c *config.Config, defaultLevel slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
-	if c.LogLevel == nil {
-		options.Level = defaultLevel
-	}
+// logOutput is nil unless the command has a log.
+var logOutput *process.LogWriter
+
+func newLogger(c *config.Config, defaultLevel slog.Level) (logger *slog.Logger) {
+	logOutput.Flush()
+	logOutput = process.NewLogWriter(os.Stderr, func(lines int) { logger.Error("the log was not being read, and lines were lost", "lines", lines) })
+	options := &slog.HandlerOptions{Level: cmp.Or[slog.Leveler](c.LogLevel, defaultLevel)}
 	if c.LogFormat == "text" || c.LogFormat == "" && isTerminal(os.Stderr) {
-		return slog.New(slog.NewTextHandler(os.Stderr, options))
+		return slog.New(slog.NewTextHandler(logOutput, options))
 	}
-	return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	return slog.New(slog.NewJSONHandler(logOutput, options))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,14 +24,18 @@ token, which can then name the cause.`,
 	var wait time.Duration
 	cmd.Flags().Var((*duration)(&wait), "wait", "how long to wait for the broker to start")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		socket, err := g.Socket()
-		if err != nil {
-			return err
+		// A sidecar with --stay-up is ready whatever is wrong with the settings that this command shares.
+		socket, wrong := g.Socket()
+		if socket.Dir == "" {
+			return wrong
 		}
 		// A broker that is up holds the request until it is ready, so only the socket is polled for.
 		for deadline := time.Now().Add(wait); ; time.Sleep(5 * time.Millisecond) {
 			if err := socket.Ready(cmd.Context()); !fault.Is(err, client.NoBroker) || time.Now().After(deadline) {
-				return err
+				if err != nil {
+					return cmp.Or(wrong, err)
+				}
+				return nil
 			}
 		}
 	}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"log/slog"
+	"os"
 	"runtime/debug"
 	"syscall"
 
@@ -15,32 +17,53 @@ import (
 )
 
 func newServeCommand(g *connect.Flags) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker: renew the tokens, and serve the socket, the files and the proxies",
 		Args:  noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-			defer stop()
-			settings, err := g.Settings()
-			if err != nil {
-				return err
-			}
-			own, err := settings.Check()
-			if err != nil {
-				return err
-			}
-			running, err := sidecar.Start(ctx, sidecarOptions(own, slog.LevelInfo))
-			if err != nil {
-				return err
-			}
-			// Parsing the system's roots leaves garbage that an idle process would hold on to.
-			if running.Ready(ctx) == nil {
-				debug.FreeOSMemory()
-			}
-			return running.Wait()
-		},
 	}
+	stayUp := cmd.Flags().Bool("stay-up", false, "with wrong settings, become ready anyway and give every call the cause")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		// A supervisor sends this to have files read again, which happens every second anyway.
+		process.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+		running, err := startSidecar(ctx, g, *stayUp)
+		if err != nil {
+			return err
+		}
+		// Parsing the system's roots leaves garbage that an idle process would hold on to.
+		if running.Ready(ctx) == nil {
+			debug.FreeOSMemory()
+		}
+		return running.Wait()
+	}
+	return cmd
+}
+
+func startSidecar(ctx context.Context, g *connect.Flags, stayUp bool) (running *sidecar.Sidecar, err error) {
+	start := func(own *config.Config, broken error) (*sidecar.Sidecar, error) {
+		options := sidecarOptions(own, slog.LevelInfo)
+		options.StayUp, options.Broken = stayUp, broken
+		return sidecar.Start(ctx, options)
+	}
+	var own *config.Config
+	settings, err := g.Settings()
+	if err == nil {
+		own, err = settings.Check()
+	}
+	if err == nil {
+		running, err = start(own, nil)
+	}
+	if err == nil || !stayUp {
+		return running, err
+	}
+	// A sidecar that exits keeps its runner from starting, and tofu-controller waits for that runner for ever.
+	salvaged, dirErr := settings.Salvage()
+	if dirErr != nil {
+		return nil, err
+	}
+	return start(salvaged, err)
 }
 
 func sidecarOptions(own *config.Config, defaultLevel slog.Level) sidecar.Options {

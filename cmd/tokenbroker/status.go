@@ -47,6 +47,9 @@ func statusText(status client.Status) string {
 			t.Name, t.State, cmp.Or(t.Identity, "-"), timeLeft(t), nextRenewal(t), cmp.Or(t.Proxy, "-"))
 	}
 	_ = table.Flush()
+	if status.Hub != "" {
+		fmt.Fprintf(&out, "\nThrough the hub at %s, which knows this broker as %s.\n", status.Hub, status.Caller)
+	}
 	for _, t := range status.Targets {
 		if t.LastError != nil {
 			fmt.Fprintf(&out, "\n%s: last error, %s ago: %s\n", t.Name, time.Since(t.LastErrorAt).Truncate(time.Second), fault.WithOperationID(t.LastError))

@@ -37,14 +37,6 @@ func (s *Settings) Check() (*Config, error) {
 	if len(c.problems) > 0 {
 		return nil, c.problems[0]
 	}
-	if s.secretsGiven {
-		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
-			// A caller with a token file of its own means that account, and not the variable's.
-			if t := &config.Targets[i]; bare.Credential.File == "" || bare.Credential.File == t.Credential.File {
-				t.fingerprintWithoutSecrets = bare.Fingerprint
-			}
-		}
-	}
 	var err error
 	if config.Dir, err = s.Dir(); config.Hub != nil {
 		return config, nil // A hub needs no folder.
@@ -66,7 +58,7 @@ func (s *Settings) WithoutSecrets() *Config {
 // Salvage is what can be made of wrong settings: a broker without targets, which tells its callers why.
 func (s *Settings) Salvage() (config *Config, err error) {
 	config = s.check(&checker{})
-	config.Targets, config.FromHub, config.Install = nil, false, true
+	config.Targets, config.FromHub, config.Install, config.SocketGID, config.MetricsAddr = nil, false, true, -1, ""
 	if config.Dir, err = s.Dir(); err != nil {
 		config.Dir, err = client.DefaultDir()
 	}
@@ -87,7 +79,7 @@ func CheckOffline(sources Sources) (*Config, []error) {
 }
 
 func (s *Settings) check(c *checker) *Config {
-	config := &Config{File: s.file, FromHub: strings.EqualFold(s.top.IssuerKind.text, string(HubKind)), settings: s}
+	config := &Config{File: s.file, FromHub: strings.EqualFold(s.top.IssuerKind.text, string(HubKind)), settings: s, withoutSecrets: c.withoutSecrets}
 	if len(s.names) == 0 && !config.FromHub {
 		c.fail(fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
 			"list them under targets in the file that --config names, or in "+targetsVariable))
@@ -103,6 +95,7 @@ func (s *Settings) check(c *checker) *Config {
 		config.Issuer.Host, config.Issuer.Address = transport.HostPort(issuer), c.address(s.top.IssuerAddress)
 	}
 	if config.FromHub {
+		config.Issuer.Replicated, config.Shared.unlisted = true, s.takesAll
 		c.requireIssuer("the hub", config.Shared)
 	}
 	for _, name := range s.names {
@@ -110,6 +103,14 @@ func (s *Settings) check(c *checker) *Config {
 	}
 	c.distinctListeners(config)
 	config.Hub = c.hub(s.hub, config)
+	if s.secretsGiven && !c.withoutSecrets && !c.offline {
+		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
+			// A caller with a token file of its own means that account, and not the variable's.
+			if t := &config.Targets[i]; bare.Credential.File == "" || bare.Credential.File == t.Credential.File {
+				t.fingerprintWithoutSecrets = bare.Fingerprint
+			}
+		}
+	}
 	return config
 }
 

@@ -43,8 +43,12 @@ type Config struct {
 	// Shared has the issuer and the secrets that a target uses unless it has its own.
 	Shared Target
 	// FromHub means that the targets are incomplete, or not even listed, until Adopt.
-	FromHub  bool
-	settings *Settings
+	FromHub bool
+	// HubCaller is who the hub took the caller for.
+	HubCaller string
+
+	settings       *Settings
+	withoutSecrets bool
 }
 
 // HubKind is the issuer_kind of a tokenbroker hub.
@@ -71,6 +75,13 @@ type Target struct {
 	Exchange     exchange.Config
 	ClientSecret Credential
 
+	// Relay is the URL of the hub's proxy, for a target whose credential never leaves the hub.
+	Relay      string
+	relayRoute transport.Route
+	// unlisted means that the target is here only because a hub grants it.
+	unlisted bool
+	// ownFingerprint, if set, is that of the settings before a hub completed them.
+	ownFingerprint func() string
 	// fingerprintWithoutSecrets is nil unless a secret came from a variable.
 	fingerprintWithoutSecrets func() string
 }

@@ -135,3 +135,9 @@ func (s *Settings) unknownVariable(name string, known []string) error {
 	}
 	return fault.Usage(fmt.Sprintf("unknown variable %.200s", name), hint)
 }
+
+// IsSecretVariable reports whether a variable holds a secret, whatever the settings that go with it.
+func IsSecretVariable(name string) bool {
+	return strings.HasPrefix(name, Prefix) && slices.ContainsFunc([]string{"_SUBJECT_TOKEN", "_STATIC_TOKEN", "_CLIENT_SECRET"},
+		func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
 // firstFormat is what the first release hashed. It is spelled out so that no
@@ -17,6 +19,9 @@ const firstFormat = `{"Name":%s,"URL":%s,"CA":%s,"ProxyAddr":%s,"Credential":{"S
 
 // Fingerprint changes with any setting that decides whose token this is or where it goes.
 func (t Target) Fingerprint() string {
+	if t.ownFingerprint != nil {
+		return t.ownFingerprint()
+	}
 	digest, e := sha256.New(), t.Exchange
 	fmt.Fprintf(digest, firstFormat, asJSON(t.Name), asJSON(t.URL), asJSON(t.Route.Roots()), asJSON(t.ProxyAddr), asJSON(t.Credential.Setting), asJSON(t.Credential.File), t.Static,
 		asJSON(e.IssuerURL), asJSON(e.Kind), asJSON(e.Audience), asJSON(e.Scopes), asJSON(e.Token), asJSON(e.RequireClaims), asJSON(e.ClientID),
@@ -28,6 +33,9 @@ func (t Target) Fingerprint() string {
 		"vault_role": t.VaultRole, "vault_mount": t.VaultMount, "tls_server_name": t.Route.ServerName, "https_proxy": t.Route.Proxy,
 		"client_cert_file": t.Route.ClientCertFile, "client_key_file": t.Route.ClientKeyFile,
 	}
+	if t.unlisted {
+		later["targets"] = "all that the hub grants"
+	}
 	maps.DeleteFunc(later, func(_, content string) bool { return content == "" })
 	if len(later)+len(t.Variables)+len(e.Parameters) > 0 {
 		fmt.Fprintf(digest, "\n%q\n%q\n%q", later, t.Variables, e.Parameters)
@@ -38,4 +46,10 @@ func (t Target) Fingerprint() string {
 func asJSON[T ~string | []byte | []string | map[string][]string](value T) []byte {
 	encoded, _ := json.Marshal(value)
 	return encoded
+}
+
+// Matches reports whether a running broker's target is one of these settings.
+func (c *Config) Matches(served client.Target, own Target) bool {
+	fingerprint := own.Fingerprint()
+	return served.Fingerprint == fingerprint || !c.settings.secretsGiven && served.FingerprintWithoutSecrets == fingerprint
 }

@@ -43,6 +43,8 @@ type Settings struct {
 	names        []string
 	targets      map[string]*targetKeys
 	hub          *hubSettings
+	// takesAll means that the names are those that a hub grants.
+	takesAll bool
 }
 
 // A value is one setting as it was written.

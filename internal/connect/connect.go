@@ -29,22 +29,36 @@ type Flags struct {
 	Warn func(message string)
 }
 
-// Settings reads the settings, and does not check them yet.
+// Settings reads the settings, and does not check them yet. With an error it
+// still returns what could be made out.
 func (f *Flags) Settings() (*config.Settings, error) {
 	if f.SocketOnly {
 		return config.Read(config.Sources{DirFlag: cmp.Or(f.Dir, os.Getenv(config.Prefix+"DIR"))})
 	}
-	return config.Read(config.Sources{DirFlag: f.Dir, FileFlag: f.Config, Inherit: true})
+	settings, err := config.Read(config.Sources{DirFlag: f.Dir, FileFlag: f.Config, Inherit: true})
+	if err != nil || !settings.None() || config.UserFile() == "" {
+		return settings, err
+	}
+	if dir, err := settings.Dir(); err == nil && answers(client.Client{Dir: dir}) {
+		return settings, nil
+	}
+	return config.Read(config.Sources{FileFlag: config.UserFile(), Inherit: true})
 }
 
-// Socket is for commands that mean nothing without a running broker.
+// answers also takes a broker that is slow, or that cannot serve, for one that runs.
+func answers(socket client.Client) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), budget.Glance)
+	defer cancel()
+	_, err := socket.Targets(ctx)
+	return !fault.Is(err, client.NoBroker)
+}
+
+// Socket is for commands that mean nothing without a running broker. If the
+// settings are wrong, it still points at their folder.
 func (f *Flags) Socket() (client.Client, error) {
-	settings, err := f.Settings()
-	if err != nil {
-		return client.Client{}, err
-	}
+	settings, readErr := f.Settings()
 	dir, err := settings.Dir()
-	return client.Client{Dir: dir}, err
+	return client.Client{Dir: dir}, cmp.Or(readErr, err)
 }
 
 // A Broker is a running broker's client, or an engine that answers as one would.
@@ -78,27 +92,47 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 	}
 	own, err := settings.Check()
 	if err != nil {
-		return Connection{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
-	defer cancel()
-	if served, err := socket.Targets(ctx); err == nil {
-		if targets, same := inOwnOrder(served, own); same && slices.Equal(targets, served) {
-			return Connection{Broker: socket, Dir: dir, Config: own, Running: true}, nil
-		} else if same {
-			return Connection{Broker: reordered{socket, targets}, Dir: dir, Config: own, Running: true}, nil
+		// A later step of a CI job has the settings, but not the secret that it gave an earlier step.
+		if own = settings.WithoutSecrets(); own == nil {
+			return Connection{}, err
 		}
+	}
+	if broker := running(ctx, socket, own); broker != nil {
+		return Connection{Broker: broker, Dir: dir, Config: own, Running: true}, nil
+	}
+	if err == nil && own.FromHub {
+		own, err = adopt(ctx, own)
+	}
+	if err != nil {
+		return Connection{}, err
 	}
 	local, err := engine.OnDisk(own)
 	return Connection{Broker: alone{local, f.Warn}, Dir: dir, Config: own}, err
 }
 
-// inOwnOrder reports whether a broker serves exactly the caller's targets, and
-// returns them in the caller's order, which decides the current context.
-func inOwnOrder(served []client.Target, own *config.Config) ([]client.Target, bool) {
-	names := own.Names()
-	served = slices.SortedFunc(slices.Values(served), func(a, b client.Target) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
-	return served, slices.EqualFunc(served, own.Targets, func(s client.Target, t config.Target) bool { return s.Fingerprint == t.Fingerprint() })
+// running returns the broker at socket if that serves exactly the caller's targets, and otherwise nil.
+func running(ctx context.Context, socket client.Client, own *config.Config) Broker {
+	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
+	defer cancel()
+	served, err := socket.Targets(ctx)
+	if err != nil {
+		return nil
+	}
+	var names []string
+	for _, target := range served {
+		names = append(names, target.Name)
+	}
+	own = own.Granted(names)
+	names = own.Names()
+	// The caller's order decides its current context.
+	ordered := slices.SortedFunc(slices.Values(served), func(a, b client.Target) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
+	switch {
+	case !slices.EqualFunc(ordered, own.Targets, own.Matches):
+		return nil
+	case slices.Equal(ordered, served):
+		return socket
+	}
+	return reordered{socket, ordered}
 }
 
 // A reordered is a running broker that lists the caller's targets in another order.
@@ -134,9 +168,14 @@ func (c Connection) Request(targets []string, minTTL time.Duration) tools.Reques
 
 // Secrets lists the long-lived secrets that this process can read.
 func (c Connection) Secrets() []string {
-	credentials := []config.Credential{{Value: exchange.NewSecret(os.Getenv(config.SubjectTokenVariable))}}
+	var credentials []config.Credential
+	for name, content := range tools.Parse(os.Environ()) {
+		if config.IsSecretVariable(name) {
+			credentials = append(credentials, config.Credential{Value: exchange.NewSecret(content)})
+		}
+	}
 	if c.Config != nil {
-		for _, target := range c.Config.Targets {
+		for _, target := range append(slices.Clip(c.Config.Targets), c.Config.Shared) {
 			credentials = append(credentials, target.Credential, target.ClientSecret)
 		}
 	}
@@ -151,36 +190,4 @@ func Executable() string {
 		self, _ = filepath.EvalSymlinks(self)
 	}
 	return cmp.Or(self, "tokenbroker")
-}
-
-// An alone is an engine inside the command, which answers as a running broker would.
-type alone struct {
-	*engine.Engine
-	warn func(message string)
-}
-
-// Targets also stores the CA files where tools can read them.
-func (a alone) Targets(context.Context) (targets []client.Target, err error) {
-	for _, t := range a.Config.Targets {
-		described := t.Describe()
-		if roots := t.Route.Roots(); t.ProxyAddr == "" && len(roots) > 0 {
-			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", roots); err != nil {
-				return nil, err
-			}
-		}
-		targets = append(targets, described)
-	}
-	return targets, nil
-}
-
-func (a alone) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
-	target, err := a.Config.Select([]string{name})
-	if err == nil && target[0].ProxyAddr != "" {
-		return client.Token{}, fault.NeedsProxy(name)
-	}
-	token, err := a.Engine.Token(ctx, name, minTTL)
-	if err == nil {
-		a.warnOfExpiry(target[0])
-	}
-	return source.Deliver(token), err
 }

@@ -37,7 +37,11 @@ type Target struct {
 // BadSettings is the report when there is no chain to walk.
 func BadSettings(err error) client.Report {
 	e := &examination{}
-	e.fail("settings", err)
+	if code := fault.From(err).Code; slices.Contains([]client.Code{client.IssuerUnavailable, client.CredentialRejected, client.AccessDenied}, code) {
+		e.fail("hub", err) // Only a hub is asked before the targets are known.
+	} else {
+		e.fail("settings", err)
+	}
 	return client.Report{Checks: e.checks}
 }
 
@@ -63,6 +67,9 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 		origin = settings.File
 	}
 	overall.pass("settings", fmt.Sprintf("valid, from %s; targets: %s", origin, brief(settings.Names())))
+	if settings.HubCaller != "" {
+		overall.pass("hub", settings.Shared.Exchange.IssuerURL+" knows the caller as "+settings.HubCaller)
+	}
 	nameAccounts(examinations)
 	checks := overall.checks
 	for _, e := range examinations {

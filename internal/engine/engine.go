@@ -128,7 +128,7 @@ func (e *Engine) Doctor(ctx context.Context, names ...string) (client.Report, er
 	var targets []doctor.Target
 	for _, settings := range selected {
 		t := e.targets[settings.Name]
-		targets = append(targets, doctor.Target{Settings: settings, Source: t.source, Fetch: t.fetchForDoctor})
+		targets = append(targets, doctor.Target{Settings: settings.Reached(), Source: t.source, Fetch: t.fetchForDoctor})
 	}
 	return doctor.Examine(ctx, e.Config, targets), nil
 }

@@ -43,6 +43,9 @@ func (d Dir) Proxy(target, extension string) string { return d.join("proxy", tar
 // Binary is the path of the installed tokenbroker.
 func (d Dir) Binary() string { return d.join("bin", "tokenbroker") }
 
+// StayUpMark is the path of a file that tells the wrapper that its broker was started with --stay-up.
+func (d Dir) StayUpMark() string { return d.join("bin", ".stay-up") }
+
 // Cache is the folder of commands that run without a broker.
 func (d Dir) Cache() string { return d.join("cache") }
 

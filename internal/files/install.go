@@ -1,14 +1,20 @@
 package files
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 )
 
 // Install copies the program at source to Binary, and links the wrapper's names to it.
+// Anyone may run it: PATH would pass over it for a runner of another uid, which
+// would then never hear that it may not use the broker.
 func (o *Owner) Install(source string) error {
 	folder := filepath.Dir(o.Binary())
-	if err := makeDir(folder, o.gid); err != nil {
+	if !o.Holds() {
+		return errLost
+	}
+	if err := cmp.Or(makeDir(folder, -1), os.Chmod(folder, 0o755)); err != nil {
 		return err
 	}
 	program, err := os.Open(source)
@@ -23,7 +29,7 @@ func (o *Owner) Install(source string) error {
 	// A restart finds its own copy, and need not hold two in an in-memory volume.
 	installed, err := os.Lstat(o.Binary())
 	if err != nil || !isOwn(installed) || installed.Size() != original.Size() || !installed.ModTime().Equal(original.ModTime()) {
-		if err := write(o.Binary(), program, 0o700, o.gid); err != nil {
+		if err := write(o.Binary(), program, 0o755, -1); err != nil {
 			return err
 		}
 		if err := os.Chtimes(o.Binary(), original.ModTime(), original.ModTime()); err != nil {

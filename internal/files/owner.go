@@ -8,42 +8,72 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 )
 
 // An Owner is the one broker that may write to a Dir.
 type Owner struct {
 	Dir
-	gid    int
+	gid int
+
+	mu     sync.Mutex
 	unlock func()
+	// locked is the file that the lock is held on, which someone may have removed since.
+	locked fs.FileInfo
 }
 
 // Own locks the folder, creating it if need be, and clears what an earlier
 // broker left. Unless gid is -1, that group may read the files without secrets.
 // The error is ErrLocked if another broker runs there.
 func Own(d Dir, gid int) (*Owner, error) {
-	// An existing folder is left as it is: a pod's volume belongs to root.
-	if _, err := os.Stat(string(d)); errors.Is(err, fs.ErrNotExist) {
-		if err := makeDir(string(d), gid); err != nil {
-			return nil, err
-		}
-	}
 	if err := d.refuseForeignFiles(); err != nil {
 		return nil, err
 	}
-	unlock, err := TryLock(d.Lock())
+	o := &Owner{Dir: d, gid: gid, unlock: func() {}}
+	err := o.Reclaim()
 	if err != nil {
-		return nil, err
+		o.unlock()
 	}
-	o := &Owner{Dir: d, gid: gid, unlock: unlock}
-	if err := o.clear(); err != nil {
-		unlock()
-		return nil, err
-	}
-	return o, nil
+	return o, err
 }
+
+// Reclaim takes the folder again once it, its lock or its socket has been removed.
+func (o *Owner) Reclaim() error {
+	// An existing folder is left as it is: a pod's volume belongs to root.
+	if _, err := os.Stat(string(o.Dir)); errors.Is(err, fs.ErrNotExist) {
+		if err := makeDir(string(o.Dir), o.gid); err != nil {
+			return err
+		}
+	}
+	if !o.Holds() {
+		unlock, err := TryLock(o.Lock())
+		if err != nil {
+			return err
+		}
+		o.mu.Lock()
+		o.unlock()
+		o.unlock = unlock
+		o.locked, _ = os.Lstat(o.Lock())
+		o.mu.Unlock()
+	}
+	return o.clear()
+}
+
+// Holds reports whether the folder is still this Owner's. If not, another broker may have taken it.
+func (o *Owner) Holds() bool {
+	info, err := os.Lstat(o.Lock())
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return err == nil && os.SameFile(info, o.locked)
+}
+
+var errLost = errors.New("the folder or its lock has been removed")
 
 // refuseForeignFiles keeps a first broker from replacing, say, the real tofu in ~/.local/bin.
 func (d Dir) refuseForeignFiles() error {
+	if info, err := os.Lstat(d.Socket()); err == nil && info.Mode().Type() != fs.ModeSocket {
+		return fmt.Errorf("%s exists, and is not a socket", d.Socket())
+	}
 	for _, name := range append([]string{"kubeconfig"}, subfolders...) {
 		if _, err := os.Lstat(d.join(name)); err != nil {
 			continue
@@ -75,7 +105,7 @@ func RemoveAbandoned(pattern string) {
 func (o *Owner) RemoveTokensExcept(targets []string) {
 	entries, _ := os.ReadDir(o.join("tokens"))
 	for _, entry := range entries {
-		if !slices.Contains(targets, entry.Name()) {
+		if !slices.Contains(targets, entry.Name()) && o.Holds() {
 			_ = os.Remove(o.Token(entry.Name()))
 		}
 	}
@@ -100,7 +130,9 @@ func (o *Owner) clear() error {
 // Release removes the socket and frees the folder. The kubeconfig, the binary
 // and the proxies' keys stay for clients that outlive a restart.
 func (o *Owner) Release() {
-	_ = o.clear()
+	if o.Holds() {
+		_ = o.clear()
+	}
 	o.unlock()
 }
 
@@ -111,6 +143,9 @@ func (o *Owner) WriteSecret(path string, content []byte) error { return o.write(
 func (o *Owner) WritePublic(path string, content []byte) error { return o.write(path, content, o.gid) }
 
 func (o *Owner) write(path string, content []byte, gid int) error {
+	if !o.Holds() {
+		return errLost
+	}
 	if folder := filepath.Dir(path); folder != string(o.Dir) {
 		if err := makeDir(folder, gid); err != nil {
 			return err
@@ -121,4 +156,15 @@ func (o *Owner) write(path string, content []byte, gid int) error {
 		return setAccess(path, 0o600, gid)
 	}
 	return write(path, bytes.NewReader(content), 0o600, gid)
+}
+
+// Remove removes a file, if there is one.
+func (o *Owner) Remove(path string) error {
+	if !o.Holds() {
+		return errLost
+	}
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -1,55 +1,68 @@
 package sidecar
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/exec"
+	"slices"
 	"sync"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
 // A publisher writes files, and keeps trying those that fail: a full volume
 // must not stop the socket, nor need a restart once there is room.
 type publisher struct {
-	log     *slog.Logger
-	mu      sync.Mutex
-	pending map[string]func() error
+	log *slog.Logger
+	mu  sync.Mutex
+	// latest has the last write for each path, and failed the paths for which that is still to succeed.
+	latest map[string]func() error
+	failed map[string]bool
 }
 
-// publish runs write, which replaces any pending one for path.
+// publish runs write, which replaces any earlier one for path.
 func (p *publisher) publish(path string, write func() error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = p.attempt(path, write)
+	p.latest[path] = write
+	_ = p.attempt(path)
 }
 
-func (p *publisher) attempt(path string, write func() error) error {
-	_, failedBefore := p.pending[path]
-	err := write()
-	if err == nil {
-		delete(p.pending, path)
-		return nil
+func (p *publisher) attempt(path string) error {
+	err := p.latest[path]()
+	if err != nil && !p.failed[path] {
+		p.log.Error("cannot write a file; retrying", "path", path, "cause", err.Error(), "hint", volumeHint(err))
 	}
-	p.pending[path] = write
-	if !failedBefore {
-		p.log.Error("cannot write a file; retrying", "path", path, "cause", err.Error(), "hint", volumeHint)
-	}
+	p.failed[path] = err != nil
 	return err
 }
 
-const volumeHint = "make room in dir, or raise the volume's sizeLimit"
+func volumeHint(err error) string {
+	if errors.Is(err, fs.ErrPermission) {
+		return "let the broker's user write to dir"
+	}
+	return files.Cure(err, "make room in dir, or raise the volume's sizeLimit")
+}
 
-// retry returns the error of a file that is still to be written, or nil.
-func (p *publisher) retry() (err error) {
+// retry repeats the writes that failed, or all of them. It returns the error of one that is still to succeed.
+func (p *publisher) retry(all bool) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for path, write := range p.pending {
-		err = cmp.Or(err, p.attempt(path, write))
+	for path, failed := range p.failed {
+		if failed || all {
+			err = cmp.Or(err, p.attempt(path))
+		}
 	}
 	return err
 }
@@ -68,10 +81,7 @@ func (s *Sidecar) publishToken(name string, token exchange.Token) {
 			}
 		}
 		// After a failed write no file is better than the old one, which nothing would remove when its token died.
-		if failure := os.Remove(path); !errors.Is(failure, fs.ErrNotExist) {
-			err = cmp.Or(err, failure)
-		}
-		return err
+		return cmp.Or(err, s.owner.Remove(path))
 	})
 }
 
@@ -79,14 +89,32 @@ func (s *Sidecar) publishFile(path string, content []byte, write func(string, []
 	s.publisher.publish(path, func() error { return write(path, content) })
 }
 
-// publishSetUp writes what does not depend on the issuer.
-func (s *Sidecar) publishSetUp() {
-	roots := map[string][]byte{}
-	for _, t := range s.Config.Targets {
-		described, ca := t.Describe(), t.Route.Roots()
+// A setUp is what tools are told, apart from the tokens.
+type setUp struct {
+	// targets is the reply of /v1/targets, which every call of the plugin asks for.
+	targets    string
+	kubeconfig []byte
+	// roots has each target's own roots as they were when this was made.
+	roots [][]byte
+}
+
+// publishSetUp writes the kubeconfig and the CA files for targets, unless they are current, and returns what they say.
+func (s *Sidecar) publishSetUp(targets []config.Target) *setUp {
+	s.settingUp.Lock()
+	defer s.settingUp.Unlock()
+	next, contents := &setUp{}, map[string][]byte{}
+	for _, t := range targets {
+		next.roots = append(next.roots, t.Route.Roots())
+	}
+	if s.setUp != nil && slices.EqualFunc(s.setUp.roots, next.roots, bytes.Equal) {
+		return s.setUp
+	}
+	var all []client.Target
+	for i, t := range targets {
+		described, ca := t.Describe(), next.roots[i]
 		described.TokenFile = s.owner.Token(t.Name)
 		if p := s.proxies[t.Name]; p != nil {
-			s.publishFile(s.owner.Token(t.Name), []byte(p.Key), s.owner.WriteSecret)
+			s.publishFile(described.TokenFile, []byte(p.Key), s.owner.WriteSecret)
 			described.URL, ca = p.url.String(), p.CA
 			for path, content := range p.Files {
 				s.publishFile(path, content, s.owner.WriteSecret)
@@ -94,18 +122,46 @@ func (s *Sidecar) publishSetUp() {
 		}
 		if len(ca) > 0 {
 			described.CAFile = s.owner.CA(t.Name)
-			roots[described.CAFile] = ca
+			contents[described.CAFile] = ca
 			s.publishFile(described.CAFile, ca, s.owner.WritePublic)
 		}
-		s.described = append(s.described, described)
+		all = append(all, described)
 	}
+	reply, _ := json.Marshal(map[string][]client.Target{"targets": all})
+	next.targets = string(reply) + "\n"
 	command := s.Executable
 	if s.Config.Install {
 		command = s.owner.Binary()
 	}
-	s.kubeconfig, _ = tools.Kubeconfig(s.described, tools.SocketPlugin(command, s.Config.Dir), func(path string) ([]byte, error) { return roots[path], nil })
-	s.publishFile(s.owner.Kubeconfig(), s.kubeconfig, s.owner.WritePublic)
-	if s.Config.Install {
-		s.publisher.publish(command, func() error { return s.owner.Install(s.Executable) })
+	next.kubeconfig, _ = tools.Kubeconfig(all, tools.SocketPlugin(command, s.Config.Dir), func(path string) ([]byte, error) { return contents[path], nil })
+	s.publishFile(s.owner.Kubeconfig(), next.kubeconfig, s.owner.WritePublic)
+	s.setUp = next
+	return next
+}
+
+// install puts the wrapper in place.
+func (s *Sidecar) install() {
+	s.publisher.publish(s.owner.Binary(), func() error {
+		if err := s.owner.Install(s.Executable); err != nil {
+			return err
+		} else if !s.StayUp {
+			return s.owner.Remove(s.owner.StayUpMark())
+		}
+		return os.WriteFile(s.owner.StayUpMark(), nil, 0o600)
+	})
+	if problem := s.cannotRunWrapper(); problem != nil {
+		s.Log.Error(problem.Message, "hint", problem.Hint)
+	}
+}
+
+// cannotRunWrapper finds a volume that is mounted noexec, which fails nothing by itself.
+func (s *Sidecar) cannotRunWrapper() *client.Check {
+	if _, err := exec.LookPath(s.owner.Binary()); !s.Config.Install || !errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return &client.Check{
+		Name: "wrapper", Result: doctor.Fail, Code: client.BadRequest,
+		Message: s.owner.Binary() + " cannot be run, because its volume is mounted noexec; PATH passes over the wrapper, so tofu gets no token",
+		Hint:    "mount the volume without noexec; an emptyDir with medium Memory usually is",
 	}
 }

@@ -43,9 +43,17 @@ type uidKey struct{}
 func (s *Sidecar) newServer(onSocket bool) *http.Server {
 	mux := http.NewServeMux()
 	for pattern, handle := range routes() {
+		isProbe := strings.HasSuffix(pattern, "/healthz") || strings.HasSuffix(pattern, "/readyz")
 		if onSocket || !strings.Contains(pattern, " /v1/") {
 			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-				if err := handle(s, w, r); err != nil {
+				var err error
+				if !isProbe {
+					err = s.awaitTargets(r.Context())
+				}
+				if err == nil {
+					err = handle(s, w, r)
+				}
+				if err != nil {
 					failure := fault.From(err)
 					writeJSON(w, fault.HTTPStatus(failure.Code), failure)
 				}
@@ -63,17 +71,20 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 }
 
 func (s *Sidecar) serveKubeconfig(w http.ResponseWriter, _ *http.Request) error {
-	writeText(w, "application/yaml", string(s.kubeconfig))
+	writeText(w, "application/yaml", string(s.publishSetUp(s.engine.Config.Targets).kubeconfig))
 	return nil
 }
 
 func (s *Sidecar) serveTargets(w http.ResponseWriter, _ *http.Request) error {
-	writeJSON(w, http.StatusOK, map[string][]client.Target{"targets": s.described})
+	writeText(w, "application/json", s.publishSetUp(s.engine.Config.Targets).targets)
 	return nil
 }
 
 func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 	status := client.Status{Version: s.Version, Ready: s.isReady.Load(), Targets: s.engine.Status()}
+	if c := s.engine.Config; c.HubCaller != "" {
+		status.Hub, status.Caller = c.Shared.Exchange.IssuerURL, c.HubCaller
+	}
 	for i, target := range status.Targets {
 		if p := s.proxies[target.Name]; p != nil {
 			status.Targets[i].Proxy = p.url.String()
@@ -94,6 +105,9 @@ func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	report, err := s.engine.Doctor(ctx, query["target"]...)
 	if err == nil {
+		if problem := s.cannotRunWrapper(); problem != nil {
+			report.OK, report.Checks = false, slices.Insert(report.Checks, 1, *problem)
+		}
 		writeJSON(w, http.StatusOK, report)
 	}
 	return err

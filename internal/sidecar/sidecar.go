@@ -7,15 +7,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
@@ -29,17 +33,29 @@ type Options struct {
 	engine.Options
 	// Executable is the path of this program.
 	Executable string
+	// StayUp has the wrapper fail early, for a runner's pod.
+	StayUp bool
+	// Broken, if set, is what is wrong with the settings. Every caller gets it.
+	Broken error
 }
 
 // A Sidecar is a running broker.
 type Sidecar struct {
 	Options
-	owner      *files.Owner
-	publisher  *publisher
-	engine     *engine.Engine
-	proxies    map[string]*loopbackProxy
-	described  []client.Target
-	kubeconfig []byte
+	owner     *files.Owner
+	publisher *publisher
+	// socket is the file that the listener made.
+	socket fs.FileInfo
+
+	// engine and proxies are set once, before serving becomes true.
+	engine  *engine.Engine
+	proxies map[string]*loopbackProxy
+	serving atomic.Bool
+	// listing, if set, asks a hub for the targets until it has them.
+	listing *broker.Broker
+
+	settingUp sync.Mutex
+	setUp     *setUp
 
 	// ready is closed when isReady becomes true.
 	ready   chan struct{}
@@ -56,14 +72,12 @@ type Sidecar struct {
 func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	c := options.Config
 	owner, err := files.Own(files.Dir(c.Dir), c.SocketGID)
-	if errors.Is(err, files.ErrLocked) {
-		return nil, fault.Usage("another broker is running in "+c.Dir, "stop it, or give this one another dir")
-	} else if err != nil {
-		return nil, fault.Usage("cannot use dir: "+err.Error(), "set dir to a folder of its own that this user may write to")
+	if err != nil {
+		return nil, cannotOwn(c.Dir, err)
 	}
 	s := &Sidecar{
-		Options: options, owner: owner, publisher: &publisher{log: options.Log, pending: map[string]func() error{}},
-		proxies: map[string]*loopbackProxy{}, ready: make(chan struct{}),
+		Options: options, owner: owner, ready: make(chan struct{}),
+		publisher: &publisher{log: options.Log, latest: map[string]func() error{}, failed: map[string]bool{}},
 	}
 	ctx, s.Stop = context.WithCancel(ctx)
 	s.tasks, s.ctx = errgroup.WithContext(ctx)
@@ -74,70 +88,99 @@ func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	return s, nil
 }
 
-func (s *Sidecar) start() (err error) {
-	s.OnToken = s.publishToken
-	if s.engine, err = engine.New(s.Options.Options); err != nil {
-		return err
+func cannotOwn(dir string, err error) error {
+	if errors.Is(err, files.ErrLocked) {
+		return fault.Usage("another broker is running in "+dir, "stop it, or give this one another dir")
 	}
+	return fault.Usage("cannot use dir: "+err.Error(), files.Cure(err, "set dir to a folder of its own that this user may write to"))
+}
+
+func (s *Sidecar) start() error {
 	// Servers wait until the files are written. After a failure here, Start stops them at once.
 	published := make(chan struct{})
 	defer close(published)
-	serve := func(server *http.Server, listener net.Listener, gate *listen.Gate) {
-		s.tasks.Go(func() error {
-			<-published
-			return gate.Serve(s.ctx, server, listener, s.Log)
-		})
-	}
-
-	socket, err := listen.Socket(s.ctx, s.owner.Socket(), s.Config.SocketGID)
-	if err != nil {
+	if err := s.listenOnSocket(published); err != nil {
 		return err
 	}
-	serve(s.newServer(true), socket, listen.NewGate(socketLimits))
 	if s.Config.MetricsAddr != "" {
 		listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", s.Config.MetricsAddr)
 		if err != nil {
 			return cannotListen("metrics_addr", err)
 		}
 		s.Log.Info("serving metrics", "address", listener.Addr().String())
-		serve(s.newServer(false), listener, listen.NewGate(metricsLimits))
+		s.serve(published, s.newServer(false), listener, listen.NewGate(metricsLimits))
 	}
-	shared := newProxyBudget()
-	for _, target := range s.Config.Targets {
-		if target.ProxyAddr == "" {
-			continue
-		}
-		p, err := s.listenForProxy(target, shared.requests)
-		if err != nil {
+	switch {
+	case s.Broken != nil:
+		failure := fault.From(s.Broken)
+		s.Log.Error("the settings are wrong; every call gets this cause", "cause", failure.Message, "hint", failure.Hint)
+		s.serveNoTargets()
+	case s.Config.FromHub:
+		s.askHubForTargets()
+	default:
+		if err := s.serveTargetsOf(s.Config); err != nil {
 			return err
 		}
-		s.proxies[target.Name] = p
-		serve(p.newServer(), p.listener, shared.gate)
 	}
-
-	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(s.proxies))) // A broker that was killed leaves its tokens behind.
-
-	// The exchanges are on their way while the files are written.
-	s.tasks.Go(func() error {
-		s.engine.Run(s.ctx)
-		return nil
-	})
-	s.publishSetUp()
+	// The first exchanges are on their way meanwhile.
+	if s.Config.Install {
+		s.install()
+	}
 	s.tasks.Go(s.maintain)
 	s.Log.Info("started", "version", s.Version, "dir", s.Config.Dir, "targets", len(s.Config.Targets))
 	return nil
 }
 
-// maintain declares the broker ready, and retries failed writes.
+// serve starts a server once after is closed.
+func (s *Sidecar) serve(after <-chan struct{}, server *http.Server, listener net.Listener, gate *listen.Gate) {
+	s.tasks.Go(func() error {
+		<-after
+		return gate.Serve(s.ctx, server, listener, s.Log)
+	})
+}
+
+// background runs work until the Sidecar stops.
+func (s *Sidecar) background(work func(context.Context)) {
+	s.tasks.Go(func() error {
+		work(s.ctx)
+		return nil
+	})
+}
+
+func (s *Sidecar) listenOnSocket(after <-chan struct{}) error {
+	listener, err := listen.Socket(s.ctx, s.owner.Socket(), s.Config.SocketGID)
+	if err == nil {
+		s.socket, _ = os.Lstat(s.owner.Socket())
+		s.serve(after, s.newServer(true), listener, listen.NewGate(socketLimits))
+	}
+	return err
+}
+
+// maintain declares the broker ready, and keeps its folder as it should be.
 func (s *Sidecar) maintain() error {
 	// Hundreds of targets take turns, so their first attempts may outlast the wait of a probe.
-	select {
-	case <-s.engine.Attempted():
-	case <-time.After(budget.Attempt):
-	case <-s.ctx.Done():
+	first, cancel := context.WithTimeout(s.ctx, budget.Attempt)
+	defer cancel()
+	await := func(attempted <-chan struct{}) {
+		select {
+		case <-attempted:
+		case <-first.Done():
+		}
+	}
+	if s.listing != nil {
+		await(s.listing.Ready())
+	}
+	if s.serving.Load() {
+		await(s.engine.Attempted())
 	}
 	for tick := time.Tick(time.Second); s.ctx.Err() == nil; {
-		if s.publisher.retry() == nil && !s.isReady.Swap(true) {
+		if err := s.mendFolder(); err != nil {
+			return err
+		}
+		if s.serving.Load() {
+			s.publishSetUp(s.engine.Config.Targets) // A CA may have been rotated.
+		}
+		if s.publisher.retry(false) == nil && !s.isReady.Swap(true) {
 			close(s.ready)
 			s.Log.Info("ready")
 		}
@@ -147,6 +190,23 @@ func (s *Sidecar) maintain() error {
 		}
 	}
 	return nil
+}
+
+// mendFolder makes everything again after a cleaner of /tmp, or a person, has removed the folder or the socket.
+func (s *Sidecar) mendFolder() error {
+	if socket, err := os.Lstat(s.owner.Socket()); err == nil && os.SameFile(socket, s.socket) && s.owner.Holds() {
+		return nil
+	}
+	s.Log.Warn("the folder or its socket has been removed; making it again", "dir", s.Config.Dir)
+	published := make(chan struct{})
+	defer close(published)
+	if err := s.owner.Reclaim(); errors.Is(err, fs.ErrNotExist) {
+		return nil // It is still being removed.
+	} else if err != nil {
+		return cannotOwn(s.Config.Dir, err)
+	}
+	_ = s.publisher.retry(true)
+	return s.listenOnSocket(published)
 }
 
 // Ready waits until the files are written and each target has been tried, or ctx ends.
@@ -159,8 +219,8 @@ func (s *Sidecar) Ready(ctx context.Context) error {
 	if s.isReady.Load() {
 		return nil
 	}
-	if err := s.publisher.retry(); err != nil {
-		return fault.New(client.Internal, "the broker is not ready: "+err.Error(), volumeHint)
+	if err := s.publisher.retry(false); err != nil {
+		return fault.New(client.Internal, "the broker is not ready: "+err.Error(), volumeHint(err))
 	}
 	return fault.New(client.Internal, "the broker is not ready: its first exchanges are under way", "try again")
 }

@@ -2,6 +2,7 @@ package sidecar_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -252,4 +253,27 @@ func TestConnectionsOverTheLimitAreRefused(t *testing.T) {
 	}
 	_ = held[0].Close()
 	testkit.Eventually(t, "room for a caller", func() bool { return r.socket.Ready(t.Context()) == nil })
+}
+
+func TestRotatedCAReachesTheFilesAndTheFingerprint(t *testing.T) {
+	w := testkit.NewWorld(t)
+	settings := []string{"TARGET_KUBERNETES_URL=https://kube.example.com", "TARGET_KUBERNETES_CA_FILE=" + testkit.Write(t, w.Home+"/kube.pem", string(w.CA))}
+	r := start(t, w, settings...)
+	_, next := testkit.TLSServer(t, http.NotFoundHandler())
+	testkit.Write(t, w.Home+"/kube.pem", string(next))
+	testkit.Eventually(t, "the CA file to follow", func() bool { return testkit.Read(w.Dir+"/ca/kubernetes.pem") == string(next) })
+	targets, err := r.socket.Targets(t.Context())
+	if err != nil || targets[0].Fingerprint != w.Config(settings...).Targets[0].Fingerprint() {
+		t.Errorf("a command with the same settings would pass over this broker: %v", err)
+	}
+	testkit.WantIn(t, testkit.Read(w.Dir+"/kubeconfig"), base64.StdEncoding.EncodeToString(next))
+}
+
+func TestExpiryMetricClearsWithATokenThatNeverExpires(t *testing.T) {
+	w := testkit.NewWorld(t)
+	testkit.Write(t, w.TokenFile, w.NewAPIToken("tofu", devissuer.APITokenOptions{Expiry: time.Now().Add(-time.Hour)}))
+	r := start(t, w)
+	testkit.Write(t, w.TokenFile, w.APIToken)
+	r.token(t, "kubernetes")
+	testkit.WantIn(t, ask(r.dial(), "GET /metrics"), `tokenbroker_api_token_expiry_timestamp_seconds{target="kubernetes"} +Inf`)
 }

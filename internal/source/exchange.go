@@ -11,15 +11,21 @@ import (
 // An exchanger trades the subject token at the issuer.
 type exchanger struct {
 	*exchange.Client
-	subjectToken, clientSecret config.Credential
+	subject      subject
+	clientSecret config.Credential
 }
 
 func (e exchanger) Secrets() (exchange.Credentials, error) {
-	token, err := Read(e.subjectToken)
+	token, err := e.subject.read()
 	clientSecret, secretErr := readClientSecret(e.clientSecret)
 	return exchange.Credentials{SubjectToken: token, ClientSecret: clientSecret}, cmp.Or(err, secretErr)
 }
 
 func (e exchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
+	presented, err := e.subject.token(ctx, secrets.SubjectToken)
+	if err != nil {
+		return exchange.Token{}, err
+	}
+	secrets.SubjectToken = presented.Value
 	return e.Exchange(ctx, secrets)
 }

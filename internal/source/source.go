@@ -36,12 +36,17 @@ type Remote interface {
 
 // New picks the target's kind of source. It does no I/O.
 func New(target config.Target, issuer http.RoundTripper) (Source, error) {
-	if target.Static {
+	switch {
+	case target.Static:
 		return file{target.Credential}, nil
+	case target.Relay != "":
+		return relay{NewHub(target, issuer)}, nil
+	case target.Exchange.Kind == config.HubKind:
+		return NewHub(target, issuer), nil
 	}
 	target.Exchange.Transport = issuer
 	client, err := exchange.New(target.Exchange)
-	return exchanger{client, target.Credential, target.ClientSecret}, err
+	return exchanger{client, subject{target.Credential, target.Exchange.IssuerURL, issuer}, target.ClientSecret}, err
 }
 
 // Deliver is a token as callers get it.

@@ -30,7 +30,7 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 		return err
 	}
 	// A call that touches the state waits for the targets, or it would go unchecked.
-	if r.bestEffort = !command.configuresProviders(); !command.usesState() {
+	if r.bestEffort = !command.configuresProviders() && !failsEarly(command, r.Dir); !command.usesState() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
 		defer cancel()
@@ -71,6 +71,13 @@ func (r Request) wrapperEnvironment(ctx context.Context, secrets []string) (Envi
 		return environment, nil
 	}
 	return environment, checkKubeconfig(environment, r.Dir.Kubeconfig())
+}
+
+// failsEarly has init fail for the plan that is to follow, in a runner's pod. Only
+// the errors of init reach the first line of a root's status in tofu-controller.
+func failsEarly(command tofuCommand, dir files.Dir) bool {
+	_, err := os.Stat(dir.StayUpMark())
+	return command.name == "init" && err == nil
 }
 
 // addDeadEnd is for a broker without a Kubernetes target. Its kubeconfig keeps the

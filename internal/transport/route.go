@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
@@ -29,6 +30,8 @@ type Route struct {
 	Proxy string
 	// Address is dialled in place of Host, with no proxy. Both are a host and a port.
 	Host, Address string
+	// Replicated means that several servers share the address, so a failed dial is worth repeating at once.
+	Replicated bool
 }
 
 // Roots is the route's own roots in PEM, as they are now. A file that is broken
@@ -112,6 +115,14 @@ func (p *Pool) newTransport(roots []byte) *http.Transport {
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address == route.Host {
 			address = route.Address
+		}
+		// For a moment after a replica dies, its Service still leads there, and nothing answers.
+		for try := 0; route.Replicated && try < 4; try++ {
+			brief, cancel := context.WithTimeout(ctx, time.Second/2)
+			conn, err := dial(brief, network, address)
+			if cancel(); err == nil {
+				return conn, nil
+			}
 		}
 		return dial(ctx, network, address)
 	}

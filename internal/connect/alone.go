@@ -1,0 +1,94 @@
+package connect
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"path/filepath"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+)
+
+// An alone is an engine inside the command, which answers as a running broker would.
+type alone struct {
+	*engine.Engine
+	warn func(message string)
+}
+
+// Targets also stores the CA files where tools can read them.
+func (a alone) Targets(context.Context) (targets []client.Target, err error) {
+	for _, t := range a.Config.Targets {
+		described := t.Describe()
+		if roots := t.Route.Roots(); t.ProxyAddr == "" && len(roots) > 0 {
+			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", roots); err != nil {
+				return nil, err
+			}
+		}
+		targets = append(targets, described)
+	}
+	return targets, nil
+}
+
+func (a alone) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
+	target, err := a.Config.Select([]string{name})
+	if err == nil && target[0].ProxyAddr != "" {
+		return client.Token{}, fault.NeedsProxy(name)
+	}
+	token, err := a.Engine.Token(ctx, name, minTTL)
+	if err == nil {
+		a.warnOfExpiry(target[0])
+	}
+	return source.Deliver(token), err
+}
+
+// listingAge is for how long a command with no daemon believes the hub's last list of targets.
+const listingAge = time.Minute
+
+// A listing is that list as it is kept on disk, with a digest of the token that it was given to.
+type listing struct {
+	For       [sha256.Size]byte
+	FetchedAt time.Time
+	hubwire.Targets
+}
+
+// adopt completes the settings with what the hub grants. While the hub is away its
+// last answer stands, so that cached tokens still serve.
+func adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
+	web := transport.NewPool(own.Issuer, nil)
+	defer web.CloseIdleConnections()
+	hub := source.NewHub(own.Shared, web)
+	path := filepath.Join(files.Dir(own.Dir).Cache(), "hub-"+own.Shared.Fingerprint())
+	fresh, stored, patience := listing{For: source.Digest(hub.Secrets()), FetchedAt: time.Now()}, listing{}, budget.Attempt
+	usable := json.Unmarshal(files.ReadPrivate(path), &stored) == nil && stored.For == fresh.For
+	if usable {
+		if adopted, err := own.Adopt(stored.Targets); err == nil && time.Since(stored.FetchedAt).Abs() < listingAge {
+			return adopted, nil
+		}
+		patience = budget.EarlyRenewal
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var err error
+	if fresh.Targets, err = hub.Targets(ctx); fault.Is(err, client.IssuerUnavailable) && !usable && ctx.Err() == nil {
+		time.Sleep(time.Second) // One passing fault is no cause.
+		fresh.Targets, err = hub.Targets(ctx)
+	}
+	if usable && fault.Is(err, client.IssuerUnavailable) {
+		return own.Adopt(stored.Targets)
+	} else if err != nil {
+		return nil, err
+	}
+	if content, _ := json.Marshal(fresh); files.MakePrivateDir(filepath.Dir(path)) == nil {
+		_ = files.Write(path, content) // Without it, the next command only asks again.
+	}
+	return own.Adopt(fresh.Targets)
+}
