@@ -23,53 +23,71 @@ const demoLifetime = 6 * time.Second
 
 func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "demo [-- COMMAND [ARG...]]",
+		Use:   "demo [--hub] [-- COMMAND [ARG...]]",
 		Short: "Show the whole flow on a built-in issuer, with nothing to set up",
 		Example: `  tokenbroker demo
+  tokenbroker demo --hub
   tokenbroker demo -- tokenbroker status`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			issuer, err := devissuer.Start()
-			if err != nil {
-				return err
-			}
-			defer issuer.Close()
-			own, err := demoSettings(issuer)
-			if err != nil {
-				return err
-			}
-			if len(args) > 0 {
-				return hostAndRun(cmd.Context(), connect.Connection{Config: own}, nil, 0, args)
-			}
-			issuer.SetLifetime(demoLifetime)
-			return connect.Private(cmd.Context(), sidecarOptions(own, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
-				return showDemo(ctx, issuer, client.Client{Dir: c.Dir})
-			})
-		},
 	}
 	cmd.Flags().SetInterspersed(false)
+	withHub := cmd.Flags().Bool("hub", false, "play a CI job that holds no secret, and gets its tokens from a hub")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		issuer, err := devissuer.Start()
+		if err != nil {
+			return err
+		}
+		defer issuer.Close()
+		if *withHub {
+			return demoWithHub(cmd.Context(), issuer, args)
+		}
+		own, err := demoSettings(issuer.CA, setUpDemo(issuer)...)
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			issuer.SetLifetime(demoLifetime)
+		}
+		return playDemo(cmd.Context(), own, args, func(ctx context.Context, socket client.Client) error { return showDemo(ctx, issuer, socket) })
+	}
 	return cmd
 }
 
-// demoSettings sets up the issuer as the Kanidm guide would, and ignores the user's own settings.
-func demoSettings(issuer *devissuer.Issuer) (*config.Config, error) {
+// setUpDemo sets up the issuer as the Kanidm guide would, and returns the settings for it.
+func setUpDemo(issuer *devissuer.Issuer) []string {
 	account := devissuer.Account{Name: "tofu-demo", Groups: []string{"k8s_configmap_writers", "argocd_admins"}}
 	apiToken := issuer.Grant(account, "kubernetes", "forgejo", "vault")
 	issuer.AddClient(devissuer.ArgoCDClient())
-	settings, err := config.Read(config.Sources{Environ: []string{
-		"TOKENBROKER_ISSUER_URL=" + issuer.URL,
-		"TOKENBROKER_SUBJECT_TOKEN=" + apiToken,
-		"TOKENBROKER_DIR=" + os.TempDir(), // The private sidecar replaces it.
-		"TOKENBROKER_TARGETS=kubernetes,argocd,forgejo,vault",
-		"TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin",
-	}})
+	return []string{
+		"ISSUER_URL=" + issuer.URL, "SUBJECT_TOKEN=" + apiToken,
+		"TARGETS=kubernetes,argocd,forgejo,vault", "TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin",
+	}
+}
+
+// demoSettings takes variables without their prefix, and ignores the user's own settings.
+func demoSettings(issuerCA []byte, variables ...string) (*config.Config, error) {
+	sources := config.Sources{DirFlag: os.TempDir()} // The private sidecar replaces the folder.
+	for _, variable := range variables {
+		sources.Environ = append(sources.Environ, config.Prefix+variable)
+	}
+	settings, err := config.Read(sources)
 	if err != nil {
 		return nil, err
 	}
 	own, err := settings.Check()
 	if err == nil {
-		own.Issuer.CA = issuer.CA
+		own.Issuer.CA = issuerCA
 	}
 	return own, err
+}
+
+// playDemo runs the command in args with a private sidecar, or else show.
+func playDemo(ctx context.Context, own *config.Config, args []string, show func(context.Context, client.Client) error) error {
+	if len(args) > 0 {
+		return hostAndRun(ctx, connect.Connection{Config: own}, nil, 0, args)
+	}
+	return connect.Private(ctx, sidecarOptions(own, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
+		return show(ctx, client.Client{Dir: c.Dir})
+	})
 }
 
 func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Client) error {
@@ -83,15 +101,7 @@ func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Clien
 	}
 	fmt.Printf("A stand-in for Kanidm runs at %s. Its tokens last %s; Kanidm's last 15m.\n", issuer.URL, demoLifetime)
 	fmt.Print("The broker traded one API token for a verified token per target:\n\n")
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  TARGET\tIDENTITY\tTIME LEFT\tGROUPS")
-	for _, t := range status.Targets {
-		groups := strings.ReplaceAll(doctor.Groups(t.Groups), "@"+devissuer.Domain, "")
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", t.Name, t.Identity, timeLeft(t), groups)
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	showTokens(status)
 
 	fmt.Print("\nIt renews near half-life, without being asked. Watching argocd:\n\n")
 	renewed, err := awaitRenewal(ctx, socket, first)
@@ -102,6 +112,16 @@ func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Clien
 		time.Until(first.ExpiresAt).Round(100*time.Millisecond), time.Until(renewed.ExpiresAt).Round(100*time.Millisecond))
 	fmt.Print("\nNext, run a command with these tokens: tokenbroker demo -- tokenbroker doctor\n")
 	return nil
+}
+
+func showTokens(status client.Status) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  TARGET\tIDENTITY\tTIME LEFT\tGROUPS")
+	for _, t := range status.Targets {
+		groups := strings.ReplaceAll(doctor.Groups(t.Groups), "@"+devissuer.Domain, "")
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", t.Name, t.Identity, timeLeft(t), groups)
+	}
+	_ = table.Flush()
 }
 
 func awaitRenewal(ctx context.Context, socket client.Client, old client.Token) (client.Token, error) {

@@ -60,9 +60,9 @@ type listing struct {
 	hubwire.Targets
 }
 
-// adopt completes the settings with what the hub grants. While the hub is away its
+// Adopt completes the settings with what the hub grants. While the hub is away its
 // last answer stands, so that cached tokens still serve.
-func adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
+func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
 	web := transport.NewPool(own.Issuer, nil)
 	defer web.CloseIdleConnections()
 	hub := source.NewHub(own.Shared, web)

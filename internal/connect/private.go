@@ -21,7 +21,7 @@ import (
 func Private(ctx context.Context, options sidecar.Options, use func(context.Context, Connection) error) error {
 	interruptible, stop := process.UntilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	dir, err := privateDir()
+	dir, err := PrivateDir()
 	if err != nil {
 		return err
 	}
@@ -49,9 +49,9 @@ func Private(ctx context.Context, options sidecar.Options, use func(context.Cont
 	return err
 }
 
-// privateDir prefers memory to disk, and needs a path short enough for a socket.
+// PrivateDir makes a temporary folder. It prefers memory to disk, and needs a path short enough for a socket.
 // The image has no /tmp, but container engines provide /dev/shm.
-func privateDir() (dir string, err error) {
+func PrivateDir() (dir string, err error) {
 	const pattern = "tokenbroker-run-"
 	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), os.TempDir(), "/tmp", "/dev/shm"} {
 		if longest := files.Dir(parent + "/" + pattern + "4294967295"); !filepath.IsAbs(parent) || len(longest.Socket()) > listen.MaxSocketPath {

@@ -28,9 +28,9 @@ type targets struct {
 
 func digestOfTargets(c *config.Config) [sha256.Size]byte {
 	digest := sha256.New()
-	fmt.Fprintf(digest, "%q %q", c.Hub.URL, c.Issuer)
+	fmt.Fprintf(digest, "%#v %#v", c.Hub.URL, c.Issuer)
 	for _, target := range c.Targets {
-		fmt.Fprintf(digest, "%q %q", target.Fingerprint(), target.Route)
+		fmt.Fprintf(digest, "%#v %#v", target.Fingerprint(), target.Route)
 	}
 	return [sha256.Size]byte(digest.Sum(nil))
 }
