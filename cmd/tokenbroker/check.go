@@ -27,8 +27,10 @@ func newCheckCommand(g *connect.Flags) *cobra.Command {
 A FILE of - is standard input. Without any, it checks the file that --config names.
 It exits with 2 if it finds a problem. Warnings alone do not fail it.`,
 		Example: `  tokenbroker check tokenbroker.yaml
-  kustomize build . | tokenbroker check -`,
+  kustomize build . | tokenbroker check -
+  tokenbroker check hub.yaml --caller cluster --claim namespace=iac --claim service_account=k8s-config`,
 	}
+	query := addClaimsFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if len(names) == 0 {
 			names = []string{cmp.Or(g.Config, os.Getenv(config.Prefix+"CONFIG"))}
@@ -48,8 +50,11 @@ It exits with 2 if it finds a problem. Warnings alone do not fail it.`,
 		if err := result(checkText(report)); err != nil {
 			return err
 		}
-		if report.Problems() > 0 {
+		switch {
+		case report.Problems() > 0:
 			return process.Exit{Status: fault.ExitCode(client.BadRequest)}
+		case query.isAsked():
+			return query.answer(report)
 		}
 		return nil
 	}

@@ -63,6 +63,9 @@ func (p *pod) checkSettings(b *broker) {
 	for _, problem := range problems {
 		p.reportSetting(b, fault.From(problem).Message, fault.From(problem).Hint)
 	}
+	if b.Subcommand == "hub" && settings.Hub == nil && len(problems) == 0 {
+		p.problem(b.Name.line, fmt.Sprintf("container %q runs the hub, but its settings have no hub section", b.Name.text), "name the hub's settings file with --config")
+	}
 	b.settings = settings
 	p.subjects = append(p.subjects, Subject{p.String(), settings})
 	p.checkFiles(b)

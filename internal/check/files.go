@@ -26,6 +26,12 @@ func namedFiles(settings *config.Config) []namedFile {
 		named = append(named, namedFile{t.Credential.Setting, t.Credential.File, true}, namedFile{t.ClientSecret.Setting, t.ClientSecret.File, true})
 		named = append(named, routeFiles("", t.Route)...)
 	}
+	if hub := settings.Hub; hub != nil {
+		named = append(named, namedFile{"tls_cert_file", hub.CertFile, false}, namedFile{"tls_key_file", hub.KeyFile, true})
+		for _, caller := range hub.Callers {
+			named = append(named, namedFile{"ca_file of caller " + caller.Name, caller.CAFile, false}, namedFile{"token_file of caller " + caller.Name, caller.TokenFile, true})
+		}
+	}
 	seen := map[string]bool{"": true}
 	return slices.DeleteFunc(named, func(f namedFile) bool {
 		repeated := seen[f.path]
