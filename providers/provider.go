@@ -106,6 +106,15 @@ func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 // Infer returns the provider with a name, or else the generic one.
 func Infer(name string) Provider { return registry[cmp.Or(registry[name].Name, "generic")] }
 
+// ForTarget is the provider of a target that names none. The list never grows,
+// because an existing target may have the name of a later provider.
+func ForTarget(name string) Provider {
+	if slices.Contains([]string{"kubernetes", "argocd", "forgejo", "vault"}, name) {
+		return Infer(name)
+	}
+	return Infer("")
+}
+
 // HasContext reports whether a target at url belongs in a kubeconfig.
 func (p Provider) HasContext(url string) bool { return p.Kubeconfig && url != "" }
 

@@ -25,7 +25,7 @@ func (c *checker) target(name string, s *targetKeys, shared Target) Target {
 		t = c.exchangingTarget(name, s, shared)
 	}
 	t.Name = name
-	t.Provider = providers.Infer(cmp.Or(c.oneOf(s.Provider, providers.Names()...), name))
+	t.Provider = providers.Infer(cmp.Or(c.oneOf(s.Provider, providers.Names()...), providers.ForTarget(name).Name))
 	t.ProxyAddr = c.proxyAddress(s.ProxyAddr)
 	t.URL = c.serviceURL(s.URL, t, c.boolean(s.AllowHTTP))
 	t.Route = c.serviceRoute(s, t.URL)
