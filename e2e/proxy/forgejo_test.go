@@ -31,12 +31,12 @@ func TestGiteaAndGit(t *testing.T) {
 	pushed.WantExit(t, 0, "Host: "+addr, "FORGEJO_API_TOKEN="+key)
 	harness.WantIn(t, gitea.API().Call(t, http.MethodGet, "/api/v1/repos/tofu/iac/contents", ""), `"size":3000000`)
 
-	// Gitea's reply to this quotes the Authorization header that it got.
+	// Gitea's reply to this quotes the Authorization header that it got, where the caller must find its own.
 	api.Header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("git:"+key)))
 	api.Header.Set("Content-Type", "application/vnd.git-lfs+json")
 	api.Header.Set("Accept", "application/vnd.git-lfs+json")
 	batch := api.Call(t, http.MethodPost, "/tofu/iac.git/info/lfs/objects/batch", `{"operation":"upload","objects":[{"size":1,"oid":"`+strings.Repeat("a", 64)+`"}]}`)
-	harness.WantIn(t, batch, `"Authorization":"Basic `, "****")
+	harness.WantIn(t, batch, `"Authorization":"`+api.Header.Get("Authorization")+`"`, `"href":"`+api.URL+"/tofu/iac.git/")
 
 	seen := []string{pushed.Stdout, pushed.Stderr, batch}
 	for _, args := range [][]string{{"env"}, {"kubeconfig"}, {"status", "-o", "json"}, {"doctor"}, {"exec-credential", "forgejo"}, {"git-credential", "get"}} {

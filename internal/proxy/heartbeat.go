@@ -60,7 +60,8 @@ func (h *heartbeat) beat() {
 	defer cancel()
 	request := http.Request{
 		Method: http.MethodOptions, URL: &url.URL{Scheme: h.upstream.Scheme, Host: h.upstream.Host, Path: "*"},
-		Header: http.Header{"User-Agent": {"tokenbroker"}},
+		// Should this be a connection's first request, Argo CD routes the connection by its type.
+		Header: http.Header{"User-Agent": {"tokenbroker"}, "Content-Type": {"application/grpc"}},
 	}
 	if reply, err := h.transport.RoundTrip(request.WithContext(ctx)); err == nil {
 		_ = reply.Body.Close()
