@@ -19,8 +19,10 @@ import (
 
 // TestController runs the Terraform resources under the real tofu-controller.
 func TestController(t *testing.T) {
-	runOn(t, platform.Start(t, platform.Options{Real: true}), []scenario{
+	runOn(t, platform.Start(t, platform.Options{Real: true, Providers: []string{"vault"}}), []scenario{
 		{"the shipped roots", shippedRoots},
+		{"vault", vaultRoot},
+		{"kanidm", kanidmRoot},
 		{"the isolated variant", isolatedVariant},
 		{"approval, drift, rotation and destroy", lifeOfARoot},
 		{"the released manifest", releasedManifest},

@@ -64,6 +64,8 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		resources []string
 	}{
 		"roots":    {platform.Render(t, "roots"), roots},
+		"vault":    {platform.Render(t, "roots/vault"), []string{"flux-system/vault-config"}},
+		"kanidm":   {platform.Render(t, "roots/kanidm"), []string{"flux-system/kanidm-config"}},
 		"gateway":  {platform.Render(t, "variants/gateway"), roots[:2]},
 		"isolated": {platform.Render(t, "variants/isolated"), []string{"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config"}},
 		"metrics":  {platform.Overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil), roots},

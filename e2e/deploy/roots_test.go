@@ -27,11 +27,12 @@ func runOn(t *testing.T, p *platform.Platform, scenarios []scenario) {
 
 // TestPods runs the pods that tofu-controller would make, with a stand-in for its runner.
 func TestPods(t *testing.T) {
-	runOn(t, platform.Start(t, platform.Options{}), []scenario{
+	runOn(t, platform.Start(t, platform.Options{Providers: []string{"vault"}}), []scenario{
 		{"k8s", kubernetesRoot},
 		{"argocd", argoCDRoot},
 		{"argocd without its proxy", argoCDRootWithoutProxy},
 		{"forgejo", forgejoRoot},
+		{"vault", vaultRoot},
 		{"job", job},
 		{"gateway", gatewayVariant},
 		{"a root without a Kubernetes target cannot act as the runner", noKubernetesTarget},

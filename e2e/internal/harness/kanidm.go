@@ -85,6 +85,9 @@ func (k *Kanidm) logIn() {
 	k.admin.Header = http.Header{"Authorization": {"Bearer " + token}}
 }
 
+// API calls Kanidm as idm_admin.
+func (k *Kanidm) API() API { return k.admin }
+
 func (k *Kanidm) post(path, body string) string {
 	return k.admin.Call(k.t, http.MethodPost, path, body)
 }
