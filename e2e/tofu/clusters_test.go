@@ -228,7 +228,7 @@ func (w twoClusters) pod(t *testing.T) harness.Command {
 		Path: harness.Tool(t, "unshare"),
 		Args: []string{"--map-root-user", "--mount", "sh", "-ec",
 			`mount -t tmpfs tmpfs /run; mkdir -p /run/secrets/kubernetes.io; cp -r "$0" /run/secrets/kubernetes.io/serviceaccount; exec "$@"`, account},
-		Env:  []string{"KUBERNETES_SERVICE_HOST=" + address.Hostname(), "KUBERNETES_SERVICE_PORT=" + address.Port()},
+		Env: []string{"KUBERNETES_SERVICE_HOST=" + address.Hostname(), "KUBERNETES_SERVICE_PORT=" + address.Port()},
 	}
 }
 

@@ -120,3 +120,17 @@ servers: [{server: %[1]q, insecure: true}], users: [{name: me, auth-token: %[2]q
 	harness.WantIn(t, result.Stderr, "ProjectService/List")
 	list.Under(runWith(t, "argocd", fmt.Sprintf("url: %q", server.url))).Run(t).WantExit(t, 20, "x509")
 }
+
+func TestRealProvidersWithAPrivateCA(t *testing.T) {
+	harness.OptionalTool(t, "TOFU_PROVIDERS")
+	for name, c := range map[string]struct{ source, block, resource, credential string }{
+		"forgejo": {"svalabs/forgejo", "", `data "forgejo_user" "a" { login = "a" }`, "token ours"},
+		"argocd":  {"argoproj-labs/argocd", "grpc_web = true", "data \"argocd_application\" \"a\" {\nmetadata = { name = \"a\" }\n}", "ours"},
+	} {
+		server, root := startRecorder(t), harness.TempDir(t)
+		harness.WriteFile(t, root, "main.tf", fmt.Sprintf("terraform {\nrequired_providers {\n%s = { source = %q }\n}\n}\nprovider %[1]q {\n%[3]s\n}\n%s\n",
+			name, c.source, c.block, c.resource))
+		harness.Tofu(t, root, "init").Output(t)
+		server.wantOnly(t, c.credential, harness.Tofu(t, root, "plan").Under(runWith(t, name, server.settings())).Run(t))
+	}
+}

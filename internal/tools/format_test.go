@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
@@ -75,5 +76,15 @@ func TestGitHubFormat(t *testing.T) {
 	got := regexp.MustCompile(`tokenbroker_\w{26}`).ReplaceAllString(testkit.Read(file), "END")
 	if got != "EARLIER=1\nA<<END\nBearer to%0Aken\nEND\nB<<END\nx\nEOF\nC=y\nEND\n" {
 		t.Errorf("wrote %q", got)
+	}
+}
+
+func TestGitHubFormatMasksHeadersForGit(t *testing.T) {
+	setUp, err := Build(t.Context(), request(t, "-- .gitconfig --\n[http]\nextraHeader = X-Gateway: gateway-secret\nextraHeader = X-Flag: true", "", forgeProxied))
+	testkit.Check(t, err)
+	out := formatted(t, "github", filepath.Join(t.TempDir(), "env"), setUp)
+	testkit.WantIn(t, out, "::add-mask::secret-of-forgejo\n", "::add-mask::Basic "+base64.StdEncoding.EncodeToString([]byte("tokenbroker:secret-of-forgejo"))+"\n")
+	if _, err := exec.LookPath("git"); err == nil && (!strings.Contains(out, "::add-mask::gateway-secret\n") || strings.Contains(out, "true")) {
+		t.Errorf("printed %q", out)
 	}
 }

@@ -2,9 +2,11 @@ package tools
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"os/exec"
 	"path"
+	"slices"
 	"strings"
 	"time"
 )
@@ -67,4 +69,19 @@ func scopeOf(pattern, service string) gitScope {
 		return someRepositories
 	}
 	return noRepository
+}
+
+// gitHeaderValues are the values of the extra headers among git's variables. One
+// may be the proxy's key in base64, or the user's secret for a gateway.
+func gitHeaderValues(variables Environment) []string {
+	var values []string
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		index, isKey := strings.CutPrefix(name, "GIT_CONFIG_KEY_")
+		_, value, _ := strings.Cut(variables["GIT_CONFIG_VALUE_"+index], ":")
+		// Masking a short value, such as "true", would blot out innocent words all over a log.
+		if value = strings.TrimSpace(value); isKey && strings.HasSuffix(variables[name], ".extraHeader") && len(value) >= 12 && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return values
 }

@@ -82,7 +82,7 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 	variables, _ := p.variables(tokens)
 	git, err := gitVariables(p.chosen, tokens, r.Plugin, r.Inherited, p.git)
 	maps.Copy(variables, git)
-	return SetUp{variables, tokens, p}, cmp.Or(err, p.addRoots(variables))
+	return SetUp{variables, append(tokens, gitHeaderValues(git)...), p}, cmp.Or(err, p.addRoots(variables))
 }
 
 // A plan is what is known of a request before any token is asked for.
