@@ -61,6 +61,23 @@ func (c Client) Targets(ctx context.Context) ([]Target, error) {
 	return reply.Targets, err
 }
 
+// Target describes one target, however many the broker has.
+func (c Client) Target(ctx context.Context, name string) (Target, error) {
+	reply, err := getJSON[struct {
+		Targets []Target `json:"targets"`
+	}](ctx, c, budget.Call, "/v1/targets?target="+url.QueryEscape(name))
+	if err != nil {
+		return Target{}, err
+	}
+	// An older broker lists them all.
+	for _, target := range reply.Targets {
+		if target.Name == name {
+			return target, nil
+		}
+	}
+	return Target{}, &Error{Code: UnknownTarget, Message: "the broker has no such target", Hint: "run `tokenbroker status` to see its targets"}
+}
+
 // Kubeconfig returns a kubeconfig with a context for each Kubernetes target.
 func (c Client) Kubeconfig(ctx context.Context) ([]byte, error) {
 	return c.get(ctx, budget.Call, "/v1/kubeconfig")

@@ -37,7 +37,7 @@ func execCredential(ctx context.Context, g *connect.Flags, target string) error 
 	if err != nil {
 		return err
 	}
-	reply, err := request.Answer(ctx, c, c.Config, target)
+	reply, err := request.Answer(ctx, c.Broker, c.Config, target)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package sidecar
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -91,8 +90,7 @@ func (s *Sidecar) publishFile(path string, content []byte, write func(string, []
 
 // A setUp is what tools are told, apart from the tokens.
 type setUp struct {
-	// targets is the reply of /v1/targets, which every call of the plugin asks for.
-	targets    string
+	targets    []client.Target
 	kubeconfig []byte
 	// roots has each target's own roots as they were when this was made.
 	roots [][]byte
@@ -127,8 +125,7 @@ func (s *Sidecar) publishSetUp(targets []config.Target) *setUp {
 		}
 		all = append(all, described)
 	}
-	reply, _ := json.Marshal(map[string][]client.Target{"targets": all})
-	next.targets = string(reply) + "\n"
+	next.targets = all
 	command := s.Executable
 	if s.Config.Install {
 		command = s.owner.Binary()

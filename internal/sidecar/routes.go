@@ -75,8 +75,16 @@ func (s *Sidecar) serveKubeconfig(w http.ResponseWriter, _ *http.Request) error 
 	return nil
 }
 
-func (s *Sidecar) serveTargets(w http.ResponseWriter, _ *http.Request) error {
-	writeText(w, "application/json", s.publishSetUp(s.engine.Config.Targets).targets)
+func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) error {
+	targets := s.publishSetUp(s.engine.Config.Targets).targets
+	if name := r.URL.Query().Get("target"); name != "" {
+		i := slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == name })
+		if i < 0 {
+			return fault.UnknownTarget(name, s.engine.Config.Names())
+		}
+		targets = targets[i : i+1]
+	}
+	writeJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
 	return nil
 }
 

@@ -80,6 +80,9 @@ func describeTarget(ctx context.Context, broker Broker, own *config.Config, name
 			return chosen[0].Describe(), nil
 		}
 	}
+	if socket, running := broker.(client.Client); running {
+		return socket.Target(ctx, name)
+	}
 	all, err := broker.Targets(ctx)
 	if err != nil {
 		return client.Target{}, err
