@@ -25,11 +25,28 @@ func (e *Engine) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { e.daemon.Run(ctx) })
+	if e.OnDemand {
+		tasks.Go(func() { e.inspectWhileIdle(ctx) })
+	}
 	for sleepUntil(ctx, time.Now().Add(pollInterval)) == nil {
 		for _, t := range e.targets {
 			if _, changed, _ := t.readSecrets(); changed {
 				t.log.Debug("the token file changed")
 				tasks.Go(func() { _ = e.daemon.Renew(ctx, t.Name) }) // The outcome is logged by changed.
+			}
+		}
+	}
+}
+
+// inspectWhileIdle reports an API token that is missing or expires soon, which an
+// engine on demand would otherwise notice only when a caller needs it.
+func (e *Engine) inspectWhileIdle(ctx context.Context) {
+	for ; ctx.Err() == nil; _ = sleepUntil(ctx, time.Now().Add(time.Hour)) {
+		for _, t := range e.targets {
+			if secrets, err := t.source.Secrets(); err == nil {
+				t.inspectAPIToken(secrets.SubjectToken)
+			} else {
+				t.log.Warn("the next caller will get no token", "cause", err.Error())
 			}
 		}
 	}

@@ -110,6 +110,8 @@ func isOpenPrefix(claim, prefix string) bool {
 		return !strings.Contains(prefix, "/")
 	case claim != "sub":
 		return false
+	case strings.Index(prefix, ":") == len(prefix)-1: // A label alone, such as "repository_owner:".
+		return true
 	}
 	for stem, end := range subjectStems {
 		if owner, ok := strings.CutPrefix(prefix, stem); ok && !strings.Contains(owner, end) || strings.HasPrefix(stem, prefix) {

@@ -122,6 +122,7 @@ func TestCompileRefuses(t *testing.T) {
 		{"other", match{"exp": {"1*"}}, everyone},
 		{"other", match{"sub": {"system:serviceaccount:*"}}, everyone},
 		{"other", match{"sub": {"project_path:*"}}, everyone},
+		{"github", match{"sub": {"repository_owner:*"}, "event_name": {"push"}}, everyone},
 		{"other", match{"ref": {"main"}, "ref_protected": {"true"}}, everyone},
 		{"ci", match{"ref": {"refs/heads/main"}, "event_name": {"push"}, "actor": {"ann"}}, everyone},
 		{"ci", match{"sub": {"r*"}, "event_name": {"push"}}, everyone},

@@ -1,6 +1,7 @@
 package hub_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
@@ -240,12 +242,41 @@ func TestOnlyAGrantedCallerGetsKanidmsCause(t *testing.T) {
 	testkit.Eventually(t, "the new API token to be used", func() bool { return f.exchange(token, "argocd").status == 200 })
 }
 
+func TestAnIdleHubShowsWhenAnAPITokenExpires(t *testing.T) {
+	f := start(t)
+	f.Write("expiring", f.Kanidm.NewAPIToken(testkit.Account.Name, devissuer.APITokenOptions{Expiry: time.Now().Add(time.Hour)}))
+	f.Edit("api-token", "expiring")
+	testkit.Check(t, f.Server.Reload())
+	testkit.Eventually(t, "the warning", func() bool { return strings.Contains(f.Log.String(), "expires within 14 days") })
+	testkit.WantIn(t, f.metrics(), `tokenbroker_api_token_expiry_timestamp_seconds{target="kubernetes"} 1`)
+	if exchanges := f.Kanidm.Exchanges("kubernetes"); exchanges != 0 {
+		t.Errorf("%d exchanges", exchanges)
+	}
+}
+
 func TestAnOutageOfACallersIssuerIsNoRefusal(t *testing.T) {
 	f := start(t)
 	f.Jobs.Close()
 	r := f.want(f.exchange(f.JobToken(), "argocd"), 503, "cannot check the caller's token", "cannot reach")
 	testkit.WantIn(t, f.auditOf(r), `"result":"caller_unavailable"`, `"caller":"ci"`)
 	f.want(f.exchange(f.PodToken("a"), "kubernetes"), 200)
+}
+
+func TestACallerThatHangsUpIsNoOutage(t *testing.T) {
+	f := start(t)
+	ctx, hangUp := context.WithCancel(t.Context())
+	f.Kanidm.Intercept(testkit.On(testkit.TokenPath, func(w http.ResponseWriter, r *http.Request) {
+		hangUp()
+		testkit.Hang(w, r)
+	}))
+	request := testkit.Must(http.NewRequestWithContext(ctx, http.MethodPost, f.URL+"/token", strings.NewReader(hubtest.Form(f.JobToken(), "argocd").Encode())))
+	request.Header.Set("Content-Type", formType)
+	if response, err := f.client.Do(request); err == nil {
+		_ = response.Body.Close()
+		t.Fatal("the hub answered")
+	}
+	testkit.Eventually(t, "the audit line", func() bool { return strings.Contains(f.Log.String(), `"msg":"refused"`) })
+	testkit.WantIn(t, f.Log.String(), `"result":"bad_request"`, "the caller hung up")
 }
 
 func TestTargetsAreTheCallersOwn(t *testing.T) {

@@ -75,6 +75,10 @@ func unavailable(result result, message string) *refusal {
 	return &refusal{result: result, code: "temporarily_unavailable", message: message, reason: message}
 }
 
+func (r *refusal) isOutage() bool {
+	return r.result == callerUnavailable || r.result == targetUnavailable
+}
+
 // verify finds out who is calling.
 func (v *visit) verify(ctx context.Context, token string) *refusal {
 	targetsOf := func(id callers.Identity) []string { return v.config.Hub.Policy.Targets(id.Caller, id.Claims) }
@@ -112,6 +116,10 @@ func (v *visit) authorize(ctx context.Context, token, target string) *refusal {
 // recordRefusal returns the refusal to send. Strangers may be countless, so past
 // a limit theirs are counted and not logged. A caller with a grant never is one.
 func (v *visit) recordRefusal(refused *refusal) *refusal {
+	// Anyone can hang up during a wait, so that must not count as an outage.
+	if refused.isOutage() && v.r.Context().Err() != nil {
+		refused = malformed("invalid_request", "the caller hung up")
+	}
 	limit := v.hub.unverifiedRefusals
 	if refused.result == denied {
 		limit = v.hub.ungrantedRefusals
@@ -174,7 +182,7 @@ func (v *visit) refuse(refused *refusal) {
 	switch {
 	case refused.result == throttled:
 		status = http.StatusTooManyRequests
-	case refused.result == callerUnavailable || refused.result == targetUnavailable:
+	case refused.isOutage():
 		status = http.StatusServiceUnavailable
 	case v.route == routeToken: // RFC 8693, section 2.2.2, wants 400 for the rest.
 	case refused.result == unverified:
