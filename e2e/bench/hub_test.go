@@ -1,0 +1,183 @@
+package bench_test
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/hubtest"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+// The chart's memory limit in MiB, and the variable that it sets to match.
+const (
+	hubMemoryLimit = 64
+	hubEnvironment = "GOMEMLIMIT=48MiB"
+)
+
+// BenchmarkHub runs the hub beside Vault's JWT login. Both verify the same RS256
+// tokens, each once, and write an audit log to a file. Vault has it a little
+// easier: it speaks plain HTTP and keeps its data in memory.
+func BenchmarkHub(b *testing.B) {
+	const rounds, perRound, connections = 5, 2000, 16
+	var table report
+	table.WriteString("\n| Measure | The hub | Beside | Ratio | Target |\n|---|---|---|---|---|\n")
+	site := hubtest.NewSite(b, harness.FreeAddr(b))
+	tokens := make([]string, rounds*perRound)
+	inParallel(runtime.NumCPU(), len(tokens), func(next func() (int, bool)) {
+		for i, ok := next(); ok; i, ok = next() {
+			tokens[i] = site.Jobs.Token(devissuer.PushJob().With("run_id", strconv.Itoa(i)), site.URL)
+		}
+	})
+	hub, vault := harness.StartHub(b, site, hubEnvironment), harness.StartVault(b)
+	vaultAudit := trustJobs(b, vault, site)
+	table.state("Idle memory, MiB", memory(b, hub, "VmRSS"), goal{})
+
+	hubAddress, vaultAddress := strings.TrimPrefix(site.URL, "https://"), strings.TrimPrefix(vault.URL, "http://")
+	hubTLS := site.Client().Transport.(*http.Transport).TLSClientConfig
+	dialHub := func() (net.Conn, error) { return tls.Dial("tcp", hubAddress, hubTLS) }
+	exchange := func(token, target string) string {
+		return post("/token", "application/x-www-form-urlencoded", hubtest.Form(token, target).Encode())
+	}
+	rate := func(dial func() (net.Conn, error), request func(token string) string) func() float64 {
+		unused := tokens
+		return func() float64 {
+			requests := make([]string, perRound)
+			for i := range requests {
+				requests[i] = request(unused[i])
+			}
+			unused = unused[perRound:]
+			start := time.Now()
+			inParallel(connections, perRound, func(next func() (int, bool)) { sendAll(b, dial, requests, next) })
+			return perRound / time.Since(start).Seconds()
+		}
+	}
+	rates := medians(rounds,
+		rate(dialHub, func(token string) string { return exchange(token, "argocd") }),
+		rate(func() (net.Conn, error) { return net.Dial("tcp", vaultAddress) }, func(token string) string {
+			return post("/v1/auth/jwt/login", "application/json", fmt.Sprintf(`{"role":"apply","jwt":%q}`, token))
+		}))
+	table.compare("Tokens a second, each for a new JWT", rates[0], "Vault's JWT login", rates[1], atLeast(2))
+	table.compare("Peak memory under that load, MiB", memory(b, hub, "VmHWM"), "Vault", memory(b, vault.Process, "VmHWM"), atMost(0.2))
+	own, theirs := strings.Count(hub.Log(), `"msg":"granted"`), strings.Count(harness.ReadFile(b, vaultAudit), `"token_type":"batch"`)
+	if own != len(tokens) || theirs < len(tokens) {
+		b.Errorf("for %d tokens the hub audited %d, and Vault %d", len(tokens), own, theirs)
+	}
+	vault.Kill()
+
+	// Each pod has its own token, TokenReview and connection.
+	const pods, atOnce = 10_000, 200
+	requests := make([]string, pods)
+	for i := range requests {
+		requests[i] = exchange(site.PodToken(fmt.Sprint("runner-", i)), "kubernetes")
+	}
+	start := time.Now()
+	inParallel(atOnce, pods, func(next func() (int, bool)) {
+		for i, ok := next(); ok; i, ok = next() {
+			sendAll(b, dialHub, requests, upTo(i, i+1))
+		}
+	})
+	table.state("New pods a second, each with a handshake and a TokenReview", pods/time.Since(start).Seconds(), goal{})
+	table.state("Peak memory after 10,000 pods, 200 at once, MiB", memory(b, hub, "VmHWM"), atMost(hubMemoryLimit))
+	table.state("Exchanges for those pods", float64(site.Kanidm.Exchanges("kubernetes")), atMost(1))
+
+	fillConnections(b, dialHub, requests)
+	table.state("Peak memory with every connection taken, MiB", memory(b, hub, "VmHWM"), atMost(hubMemoryLimit))
+	fmt.Println(table.String())
+	if table.missed {
+		b.Error("a limit was passed")
+	}
+}
+
+// trustJobs gives Vault a role like the hub's grant, and returns the path of its audit log.
+func trustJobs(b *testing.B, vault *harness.Vault, site *hubtest.Site) string {
+	api, audit := vault.API(), filepath.Join(harness.TempDir(b), "audit.log")
+	api.Call(b, "POST", "/v1/sys/auth/jwt", `{"type":"jwt"}`)
+	api.Call(b, "POST", "/v1/auth/jwt/config", fmt.Sprintf(`{"oidc_discovery_url":%q,"oidc_discovery_ca_pem":%q}`, site.Jobs.URL, site.Jobs.CA))
+	api.Call(b, "POST", "/v1/auth/jwt/role/apply", fmt.Sprintf(`{"role_type":"jwt","user_claim":"sub","token_type":"batch","token_ttl":"15m",`+
+		`"bound_audiences":[%q],"bound_claims":{"repository_id":"42","ref":"refs/heads/master","event_name":"push"}}`, site.URL))
+	api.Call(b, "POST", "/v1/sys/audit/file", fmt.Sprintf(`{"type":"file","options":{"file_path":%q}}`, audit))
+	return audit
+}
+
+// fillConnections has callers with a grant keep all their connections, while
+// strangers fill the rest and stall in the middle of a form.
+func fillConnections(b *testing.B, dial func() (net.Conn, error), requests []string) {
+	const granted, strangers = 512, 400
+	stalled := post("/token", "application/x-www-form-urlencoded", strings.Repeat("a", 30<<10))
+	for i := range granted + strangers {
+		conn := testkit.Must(dial())
+		defer conn.Close()
+		if i < granted {
+			testkit.Check(b, send(conn, bufio.NewReader(conn), requests[i]))
+		} else {
+			_, _ = io.WriteString(conn, stalled[:[]int{1 << 10, 1 << 10, 1 << 10, len(stalled) - 1}[i%4]]) // The hub may have closed it.
+		}
+	}
+	sendAll(b, dial, requests, upTo(0, 1))
+}
+
+func post(path, contentType, body string) string {
+	return fmt.Sprintf("POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", path, contentType, len(body), body)
+}
+
+// upTo hands out each number from first until end, once.
+func upTo(first, end int) func() (int, bool) {
+	var taken atomic.Int64
+	return func() (int, bool) {
+		i := first + int(taken.Add(1)) - 1
+		return i, i < end
+	}
+}
+
+func inParallel(workers, jobs int, work func(next func() (int, bool))) {
+	var running sync.WaitGroup
+	next := upTo(0, jobs)
+	for range workers {
+		running.Go(func() { work(next) })
+	}
+	running.Wait()
+}
+
+// sendAll sends the requests that next picks, on one connection.
+func sendAll(b *testing.B, dial func() (net.Conn, error), requests []string, next func() (int, bool)) {
+	conn, err := dial()
+	if err == nil {
+		defer conn.Close()
+		reader := bufio.NewReader(conn)
+		for i, ok := next(); ok && err == nil; i, ok = next() {
+			err = send(conn, reader, requests[i])
+		}
+	}
+	if err != nil {
+		b.Error(err)
+	}
+}
+
+func send(conn net.Conn, reader *bufio.Reader, request string) error {
+	_, _ = io.WriteString(conn, request)
+	reply, err := http.ReadResponse(reader, nil)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return errors.New(reply.Status + ": " + string(body))
+	}
+	return err
+}
