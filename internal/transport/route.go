@@ -64,6 +64,7 @@ type Pool struct {
 
 	mu        sync.Mutex
 	roots     []byte
+	checked   time.Time
 	transport *http.Transport
 }
 
@@ -87,6 +88,11 @@ func (p *Pool) CloseIdleConnections() {
 func (p *Pool) current() *http.Transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// Looking at the CA file for every request would slow a busy proxy.
+	if time.Since(p.checked) < time.Millisecond {
+		return p.transport
+	}
+	p.checked = time.Now()
 	if roots := p.route.Roots(); p.transport == nil || !bytes.Equal(roots, p.roots) {
 		if p.transport != nil {
 			p.transport.CloseIdleConnections()
