@@ -53,6 +53,12 @@ func Client(rt http.RoundTripper) *http.Client {
 	}
 }
 
+// tunnelCures say how to reach a server at another address than its certificate names.
+var tunnelCures = map[string]string{
+	"ca_file":        "put the certificate's name in tls_server_name",
+	"issuer_ca_file": "put the issuer's real name in issuer_url and the tunnel's end in issuer_address",
+}
+
 // Explain turns a failed request into its cause and its cure. caSetting names
 // the setting that adds roots for this server.
 func Explain(err error, caSetting string) (cause, hint string) {
@@ -66,8 +72,11 @@ func Explain(err error, caSetting string) (cause, hint string) {
 		return "cannot resolve " + dnsErr.Name + ": " + dnsErr.Err, "check the host name and this machine's DNS"
 	}
 	if certErr, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return "its TLS certificate is not trusted: " + certErr.Err.Error(),
-			"if a private CA signed it, put that CA's PEM file in " + caSetting + "; else check the host name and this machine's clock"
+		hint = "if a private CA signed it, put that CA's PEM file in " + caSetting + "; else check the host name and this machine's clock"
+		if _, misnamed := errors.AsType[x509.HostnameError](err); misnamed && tunnelCures[caSetting] != "" {
+			hint = "check the host name; if it is a tunnel's end, " + tunnelCures[caSetting]
+		}
+		return "its TLS certificate is not trusted: " + certErr.Err.Error(), hint
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		return "it does not speak TLS", "check the port"
