@@ -1,0 +1,7 @@
+apiVersion: lib.projectsveltos.io/v1beta1
+kind: SveltosCluster
+metadata:
+  name: production
+  namespace: projectsveltos
+spec:
+  kubeconfigKeyName: kubeconfig
