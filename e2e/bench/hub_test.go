@@ -36,6 +36,7 @@ func BenchmarkHub(b *testing.B) {
 	const rounds, perRound, connections = 5, 2000, 16
 	var table report
 	table.WriteString("\n| Measure | The hub | Beside | Ratio | Target |\n|---|---|---|---|---|\n")
+	defer func() { fmt.Println(table.String()) }()
 	site := hubtest.NewSite(b, harness.FreeAddr(b))
 	tokens := make([]string, rounds*perRound)
 	inParallel(runtime.NumCPU(), len(tokens), func(next func() (int, bool)) {
@@ -62,7 +63,11 @@ func BenchmarkHub(b *testing.B) {
 			}
 			unused = unused[perRound:]
 			start := time.Now()
-			inParallel(connections, perRound, func(next func() (int, bool)) { sendAll(b, dial, requests, next) })
+			inParallel(connections, perRound, func(next func() (int, bool)) {
+				if err := sendAll(dial, requests, next); err != nil {
+					b.Error(err)
+				}
+			})
 			return perRound / time.Since(start).Seconds()
 		}
 	}
@@ -73,9 +78,9 @@ func BenchmarkHub(b *testing.B) {
 		}))
 	table.compare("Tokens a second, each for a new JWT", rates[0], "Vault's JWT login", rates[1], atLeast(2))
 	table.compare("Peak memory under that load, MiB", memory(b, hub, "VmHWM"), "Vault", memory(b, vault.Process, "VmHWM"), atMost(0.2))
-	own, theirs := strings.Count(hub.Log(), `"msg":"granted"`), strings.Count(harness.ReadFile(b, vaultAudit), `"token_type":"batch"`)
-	if own != len(tokens) || theirs < len(tokens) {
-		b.Errorf("for %d tokens the hub audited %d, and Vault %d", len(tokens), own, theirs)
+	testkit.Eventually(b, "the hub to audit every token", func() bool { return strings.Count(hub.Log(), `"msg":"granted"`) == len(tokens) })
+	if audited := strings.Count(harness.ReadFile(b, vaultAudit), `"token_type":"batch"`); audited < len(tokens) {
+		b.Errorf("Vault audited %d of %d tokens", audited, len(tokens))
 	}
 	vault.Kill()
 
@@ -85,19 +90,22 @@ func BenchmarkHub(b *testing.B) {
 	for i := range requests {
 		requests[i] = exchange(site.PodToken(fmt.Sprint("runner-", i)), "kubernetes")
 	}
+	var failed atomic.Int64
 	start := time.Now()
 	inParallel(atOnce, pods, func(next func() (int, bool)) {
 		for i, ok := next(); ok; i, ok = next() {
-			sendAll(b, dialHub, requests, upTo(i, i+1))
+			if err := sendAll(dialHub, requests, upTo(i, i+1)); err != nil && failed.Add(1) == 1 {
+				b.Log("the first pod to fail: ", err)
+			}
 		}
 	})
 	table.state("New pods a second, each with a handshake and a TokenReview", pods/time.Since(start).Seconds(), goal{})
+	table.state("Pods that got no token", float64(failed.Load()), atMost(0))
 	table.state("Peak memory after 10,000 pods, 200 at once, MiB", memory(b, hub, "VmHWM"), atMost(hubMemoryLimit))
 	table.state("Exchanges for those pods", float64(site.Kanidm.Exchanges("kubernetes")), atMost(1))
 
 	fillConnections(b, dialHub, requests)
 	table.state("Peak memory with every connection taken, MiB", memory(b, hub, "VmHWM"), atMost(hubMemoryLimit))
-	fmt.Println(table.String())
 	if table.missed {
 		b.Error("a limit was passed")
 	}
@@ -128,7 +136,7 @@ func fillConnections(b *testing.B, dial func() (net.Conn, error), requests []str
 			_, _ = io.WriteString(conn, stalled[:[]int{1 << 10, 1 << 10, 1 << 10, len(stalled) - 1}[i%4]]) // The hub may have closed it.
 		}
 	}
-	sendAll(b, dial, requests, upTo(0, 1))
+	testkit.Check(b, sendAll(dial, requests, upTo(0, 1)))
 }
 
 func post(path, contentType, body string) string {
@@ -154,18 +162,17 @@ func inParallel(workers, jobs int, work func(next func() (int, bool))) {
 }
 
 // sendAll sends the requests that next picks, on one connection.
-func sendAll(b *testing.B, dial func() (net.Conn, error), requests []string, next func() (int, bool)) {
+func sendAll(dial func() (net.Conn, error), requests []string, next func() (int, bool)) error {
 	conn, err := dial()
-	if err == nil {
-		defer conn.Close()
-		reader := bufio.NewReader(conn)
-		for i, ok := next(); ok && err == nil; i, ok = next() {
-			err = send(conn, reader, requests[i])
-		}
-	}
 	if err != nil {
-		b.Error(err)
+		return err
 	}
+	defer conn.Close()
+	reader := bufio.NewReader(conn)
+	for i, ok := next(); ok && err == nil; i, ok = next() {
+		err = send(conn, reader, requests[i])
+	}
+	return err
 }
 
 func send(conn net.Conn, reader *bufio.Reader, request string) error {

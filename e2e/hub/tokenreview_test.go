@@ -64,7 +64,9 @@ func TestTokenReviewOnARealAPIServer(t *testing.T) {
 		if reply.Status != status {
 			t.Fatalf("got %d, want %d: %s", reply.Status, status, reply.Body)
 		}
-		harness.WantIn(t, regexp.MustCompile(reply.Header.Get("X-Request-Id")+".*").FindString(hub.Log()), audited)
+		id := reply.Header.Get("X-Request-Id")
+		hub.AwaitLog(t, id)
+		harness.WantIn(t, regexp.MustCompile(id+".*").FindString(hub.Log()), audited)
 	}
 	forHub := "--audience=" + site.URL
 	good := podToken("k8s-config", "runner", forHub)

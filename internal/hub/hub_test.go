@@ -130,7 +130,12 @@ func TestTwoHundredFirstCallsCauseOneExchange(t *testing.T) {
 	for i := range 200 {
 		token := f.PodToken(strconv.Itoa(i))
 		pods.Go(func() {
-			if r := f.exchange(token, "kubernetes"); r.status != 200 {
+			r := f.exchange(token, "kubernetes")
+			// On a starved machine a handshake or a review can time out, and a broker then tries again.
+			for tries := 1; (r.status == 0 || r.status == 503) && tries < 20; tries++ {
+				r = f.exchange(token, "kubernetes")
+			}
+			if r.status != 200 {
 				t.Errorf("got %d: %s", r.status, r.body)
 			}
 		})

@@ -3,6 +3,7 @@ package hub
 import (
 	"cmp"
 	"net"
+	"net/http"
 	"os"
 	"reflect"
 	"slices"
@@ -79,7 +80,9 @@ func newVerifier(settings *config.Hub) (*callers.Verifier, error) {
 			own := config.Credential{Setting: "token_file of caller " + caller.Name, File: cmp.Or(caller.TokenFile, podAccount+"token")}
 			c.Token = func() (exchange.Secret, error) { return source.Read(own) }
 		}
-		c.Transport = transport.NewPool(transport.Route{CAFile: caller.CAFile}, nil)
+		c.Transport = transport.NewPool(transport.Route{CAFile: caller.CAFile}, func(t *http.Transport) {
+			t.MaxConnsPerHost = callers.MaxConcurrent // Otherwise dials outlive their requests, and pile up on a slow server.
+		})
 		configs = append(configs, c)
 	}
 	return callers.New(settings.URL, configs), nil

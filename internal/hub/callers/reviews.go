@@ -10,14 +10,16 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// MaxConcurrent is the most TokenReviews that one API server gets at once.
+const MaxConcurrent = 16
+
 const (
 	// verdictLife adds to the 10 s for which the API server remembers a token, and
 	// the sum is how long a deleted pod's token still works.
 	verdictLife = 10 * time.Second
 	outageLife  = time.Second
 	// Two generations of verdicts are kept, each of at most this many.
-	generationSize    = 4096
-	concurrentReviews = 16
+	generationSize = 4096
 	// Tokens that are not known to have a grant share these reviews per second.
 	strangerRate, strangerBurst = 20, 200
 )
@@ -47,7 +49,7 @@ type verdict struct {
 
 func newReviews() *reviews {
 	return &reviews{
-		slots: make(chan struct{}, concurrentReviews), strangers: rate.NewLimiter(strangerRate, strangerBurst),
+		slots: make(chan struct{}, MaxConcurrent), strangers: rate.NewLimiter(strangerRate, strangerBurst),
 		current: map[[sha256.Size]byte]*verdict{},
 	}
 }
