@@ -35,7 +35,9 @@ spec:
       initContainers: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
         - name: tokenbroker
           image: tokenbroker
-          args: [serve]
+          # A sidecar that exits would keep the runner from starting, and the
+          # controller would wait with no reason shown. This one fails the plan.
+          args: [serve, --stay-up]
           restartPolicy: Always
           env: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
             # The memory limit, less the installed binary and the kernel's share.

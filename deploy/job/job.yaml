@@ -17,7 +17,9 @@ spec:
       initContainers:
         - name: tokenbroker
           image: tokenbroker
-          args: [serve]
+          # With wrong settings tofu then fails, and the Job with it. Otherwise
+          # the sidecar would restart for ever.
+          args: [serve, --stay-up]
           # A native sidecar: it stops when tofu does, so the Job completes.
           restartPolicy: Always
           env:

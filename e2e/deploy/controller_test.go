@@ -19,7 +19,7 @@ import (
 
 // TestController runs the Terraform resources under the real tofu-controller.
 func TestController(t *testing.T) {
-	runOn(t, platform.Start(t, platform.Options{Real: true, Providers: []string{"vault"}}), []scenario{
+	runOn(t, platform.Start(t, platform.Options{Real: true, Providers: []string{"vault"}}), append([]scenario{
 		{"the shipped roots", shippedRoots},
 		{"vault", vaultRoot},
 		{"kanidm", kanidmRoot},
@@ -28,7 +28,7 @@ func TestController(t *testing.T) {
 		{"the released manifest", releasedManifest},
 		{"an image that cannot be pulled", missingImage},
 		{"retries slow down", retriesSlowDown},
-	})
+	}, mistakes...))
 }
 
 // needRealServices skips a test of the example roots that conda-forge has no provider for.
@@ -79,6 +79,7 @@ func shippedRoots(t *testing.T, p *platform.Platform) {
 	needRealServices(t)
 	deployExamples(t, p, "roots", func(string) string { return platform.Namespace }, "team")
 	wantWriter(t, p.Cluster, "example", "kanidm:tofu-k8s")
+	harness.WantIn(t, p.ArgoCD.Server.Log(), "tofu-argocd@example.com created project")
 }
 
 func isolatedVariant(t *testing.T, p *platform.Platform) {

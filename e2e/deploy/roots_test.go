@@ -27,7 +27,7 @@ func runOn(t *testing.T, p *platform.Platform, scenarios []scenario) {
 
 // TestPods runs the pods that tofu-controller would make, with a stand-in for its runner.
 func TestPods(t *testing.T) {
-	runOn(t, platform.Start(t, platform.Options{Providers: []string{"vault"}}), []scenario{
+	runOn(t, platform.Start(t, platform.Options{Providers: []string{"vault"}}), append([]scenario{
 		{"k8s", kubernetesRoot},
 		{"argocd", argoCDRoot},
 		{"argocd without its proxy", argoCDRootWithoutProxy},
@@ -39,7 +39,8 @@ func TestPods(t *testing.T) {
 		{"the released manifest", releasedManifest},
 		{"a proxy on the way out", httpsProxy},
 		{"metrics", scrapedMetrics},
-	})
+		{"a noexec volume", noexecVolume},
+	}, mistakes...))
 }
 
 // trivial is code that needs no provider.
@@ -127,7 +128,7 @@ func argoCDRootWithoutProxy(t *testing.T, p *platform.Platform) {
 	}), token)
 	claims, err := p.Issuer.Verify("argocd", harness.ReadFile(t, runner.Work+"/token"))
 	testkit.Check(t, err)
-	harness.WantIn(t, string(claims), `"argocd_role":["admin"]`)
+	harness.WantIn(t, string(claims), `"argocd_role":["admin"]`, `"email":"tofu-argocd@example.com"`)
 }
 
 func forgejoRoot(t *testing.T, p *platform.Platform) {

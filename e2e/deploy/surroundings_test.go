@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -81,4 +82,23 @@ func scrapedMetrics(t *testing.T, p *platform.Platform) {
 	addr := harness.FreeAddr(t)
 	p.Forward(t, addr, runner.State(t).Status.PodIP+":"+policy.Ingress[0].Ports[0].Port.String())
 	harness.WantIn(t, harness.API{URL: "http://" + addr}.Call(t, http.MethodGet, "/metrics", ""), `tokenbroker_token_expiry_timestamp_seconds{target="forgejo"}`)
+}
+
+// No manifest can ask for noexec, so the node lends a folder, in a namespace that allows it.
+// The mount is writable, because runc drops noexec when it makes one read-only.
+func noexecVolume(t *testing.T, p *platform.Platform) {
+	p.Inside(harness.Command{Path: "mount", Args: []string{"--mkdir", "--types=tmpfs", "--options=noexec", "tmpfs", "/run/noexec"}}).Output(t)
+	p.Secret(t, "default", "noexec-token", "token", p.Tokens["k8s-config"])
+	pod := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "noexec", Patch: `
+- {op: replace, path: /spec/runnerPodTemplate/spec/volumes/1, value: {name: tokenbroker, hostPath: {path: /run/noexec}}}
+- {op: remove, path: /spec/runnerPodTemplate/spec/volumeMounts/0/readOnly}
+- {op: add, path: /spec/serviceAccountName, value: default}`}).Get(t).RunnerPod()
+	runner := p.AwaitRunner(t, p.CreatePod(t, strings.Replace(pod, platform.Namespace, "default", 1)))
+	defer runner.Delete(t)
+	if runner.Tofu != "/usr/local/bin/tofu" {
+		t.Errorf("the runner found %s on a noexec volume", runner.Tofu)
+	}
+	harness.WantIn(t, runner.Log(t, "tokenbroker"), "noexec")
+	doctor := runner.Exec(t, "tokenbroker", "/tokenbroker", "doctor").Run(t)
+	harness.WantIn(t, doctor.Stdout+doctor.Stderr, "noexec")
 }

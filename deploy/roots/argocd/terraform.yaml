@@ -33,6 +33,9 @@ spec:
               value: argocd
             - name: TOKENBROKER_TARGET_ARGOCD_URL
               value: https://argocd.example.com
+            # Without email, Argo CD's log names the account by its UUID.
+            - name: TOKENBROKER_TARGET_ARGOCD_SCOPES
+              value: openid groups email
             - name: TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS
               value: argocd_role=admin
             - name: TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR

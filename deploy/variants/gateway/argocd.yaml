@@ -12,5 +12,6 @@ spec:
           env: # {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
             - {name: TOKENBROKER_TARGET_ARGOCD_URL, value: "https://argocd-gateway.example.com"}
             - {name: TOKENBROKER_TARGET_ARGOCD_STATIC_TOKEN_FILE, value: /var/run/secrets/tokenbroker/token}
+            - {name: TOKENBROKER_TARGET_ARGOCD_SCOPES, $patch: delete}
             - {name: TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS, $patch: delete}
             - {name: TOKENBROKER_ISSUER_URL, $patch: delete}
