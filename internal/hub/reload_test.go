@@ -47,7 +47,7 @@ func TestABadEditKeepsTheLastGoodState(t *testing.T) {
 			t.Errorf("accepted:\n%s", content)
 		}
 		testkit.WantIn(t, f.Log.String(), "the last good state stays", cause)
-		testkit.WantIn(t, f.metrics(), "tokenbroker_hub_settings_valid 0")
+		testkit.WantIn(t, f.metrics(), "\ntokenbroker_hub_settings_valid 0")
 		f.want(f.exchange(pod, "kubernetes"), 200)
 		f.want(f.exchange(f.Cluster.PodToken("tenant", "k8s-config", "a", f.URL), "kubernetes"), 400)
 	}
@@ -56,7 +56,7 @@ func TestABadEditKeepsTheLastGoodState(t *testing.T) {
 	f.client = f.Client()
 	testkit.Eventually(t, "the certificate to be renewed in spite of the settings", func() bool { return f.get("/healthz", "").status == 200 })
 	f.Write("hub.yaml", good)
-	testkit.Eventually(t, "the alert to clear", func() bool { return strings.Contains(f.metrics(), "tokenbroker_hub_settings_valid 1") })
+	testkit.Eventually(t, "the alert to clear", func() bool { return strings.Contains(f.metrics(), "\ntokenbroker_hub_settings_valid 1") })
 }
 
 func TestABadCertificateKeepsTheLastGoodOne(t *testing.T) {

@@ -77,6 +77,27 @@ func TestDaysOfRetries(t *testing.T) {
 	})
 }
 
+func TestOnlyStrangersAreThrottled(t *testing.T) {
+	t.Parallel()
+	site := hubtest.NewSite(t, "127.0.0.1:1")
+	synctest.Test(t, func(t *testing.T) {
+		h := handler(t, site, testkit.Must(site.Load()))
+		stranger := site.Jobs.Token(devissuer.PushJob().With("repository_id", "43"), site.URL)
+		for _, c := range []struct {
+			token   string
+			refused int
+		}{{"junk", 200}, {stranger, 200}, {site.JobToken(), 210}} {
+			statuses := map[int]int{}
+			for range 210 {
+				statuses[postTo(h, hubtest.Form(c.token, "kubernetes").Encode()).Code]++
+			}
+			if statuses[400] != c.refused || statuses[429] != 210-c.refused {
+				t.Errorf("got %v, want %d refusals and the rest throttled", statuses, c.refused)
+			}
+		}
+	})
+}
+
 // FuzzRequests puts a good token in for $T, so that it gets past the caller's check too.
 func FuzzRequests(f *testing.F) {
 	site := hubtest.NewSite(f, "127.0.0.1:1")
