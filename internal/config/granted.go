@@ -107,7 +107,10 @@ func (t Target) Reached() Target {
 	t.URL, t.Route = t.Relay, t.relayRoute
 	t.Provider.Authorize = func(r *http.Request, credential string) {
 		authorize(r, credential)
-		r.Header.Set("Authorization", "Bearer "+credential)
+		// The hub keeps the scheme, and a forge's LFS server takes an API token only as Basic.
+		if _, _, basic := r.BasicAuth(); !basic {
+			r.Header.Set("Authorization", "Bearer "+credential)
+		}
 	}
 	return t
 }
