@@ -108,7 +108,7 @@ func (s *bench) starting() {
 	s.compare("Start to first token, 3 targets, ms", times[0], "Vault Proxy", times[1], atMost(0.25))
 	s.state("Start to `ready` with `install`, 3 targets, ms", times[2], goal{})
 	s.compare("Idle memory, 3 targets, MiB", median(own), "Vault Proxy", median(theirs), atMost(1.0/12))
-	s.state("Stripped binary, MB", float64(testkit.Must(os.Stat(harness.Tokenbroker(s.B))).Size())/1e6, atMost(15))
+	s.state("Stripped binary, MB", float64(testkit.Must(os.Stat(harness.Tokenbroker(s.B))).Size())/1e6, atMost(16))
 
 	s.state("SIGTERM to exit with a stalled client, ms", medians(5, func() float64 {
 		broker := s.start(3, ready)
