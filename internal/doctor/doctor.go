@@ -81,8 +81,13 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 // Extend puts each further check after those of its target. They are the checks
 // that only the caller can make, since they concern its own machine.
 func Extend(report client.Report, further ...client.Check) client.Report {
-	checks := report.Checks
+	known, checks := report.Checks, slices.Clone(report.Checks)
 	for _, check := range further {
+		// The broker may have found the same fault from its side.
+		isKnown := func(c client.Check) bool { return c.Result == Fail && c.Name == check.Name && c.Target == check.Target }
+		if slices.ContainsFunc(known, isKnown) {
+			continue
+		}
 		end := len(checks)
 		for i, earlier := range checks {
 			if earlier.Target == check.Target {
