@@ -31,10 +31,6 @@ func (p *pod) becomeRunnerPod() bool {
 	if len(spec.ImagePullSecrets) > 0 {
 		p.problem(0, "a runnerPodTemplate has no imagePullSecrets", "put them on the runner's ServiceAccount")
 	}
-	if p.object.Spec.RetryStrategy == "" {
-		p.warn(0, "if this root keeps failing, it starts a pod every 15 s, and each exchange slows Kanidm down for a week",
-			"set retryStrategy: ExponentialBackoff")
-	}
 	runner := spec.Own
 	runner.Name, runner.Image = scalar{text: runnerName, line: p.Kind.line}, scalar{text: runnerName}
 	if runner.SecurityContext.RunAsUser.text == "" {
@@ -73,6 +69,15 @@ func (p *pod) checkComponent() bool {
 		p.problem(line, effect+": the root has settings, but not the label "+label, "add `"+label+`: "true"`+"` under metadata.labels")
 	}
 	return false
+}
+
+// checkRetries passes a root that asks a hub, since a new pod then costs Kanidm nothing.
+func (p *pod) checkRetries(b *broker) {
+	asksHub := b.settings != nil && b.settings.FromHub
+	if p.isRoot() && !asksHub && p.object.Spec.RetryStrategy == "" {
+		p.warn(0, "if this root keeps failing, it starts a pod every 15 s, and each exchange slows Kanidm down for a week",
+			"set retryStrategy: ExponentialBackoff")
+	}
 }
 
 // reserved reports whether terraform-exec, with which the runner calls OpenTofu,

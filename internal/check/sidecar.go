@@ -13,6 +13,7 @@ import (
 // checkSidecar checks how `serve` and the containers that use it fit together.
 func (p *pod) checkSidecar(b *broker) {
 	p.checkStart(b)
+	p.checkRetries(b)
 	dir := path.Clean(cmp.Or(b.Dir, b.environment.values[config.Prefix+"DIR"].text, sidecarDir))
 	shared, _, mounted := b.mountOf(dir)
 	if known(dir, 0).unknown {
