@@ -1,0 +1,46 @@
+# The job is the PodMonitor's namespace and name, which the chart fills in.
+# A counter first appears with the value 1, which increase() misses, so the
+# rules on requests also look for series that are new.
+groups:
+  - name: tokenbroker-hub
+    rules:
+      - alert: TokenbrokerHubDown
+        expr: absent(up{job="tokenbroker/tokenbroker"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the hub is up, so every plan fails.
+      - alert: TokenbrokerHubSettingsInvalid
+        expr: min by (job) (tokenbroker_hub_settings_valid{job="tokenbroker/tokenbroker"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The hub cannot load its settings or certificate, so a removed grant may still hold. Its log has the cause.
+      - alert: TokenbrokerHubCertificateExpiresSoon
+        expr: min by (job) (tokenbroker_hub_certificate_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"}) - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The hub's certificate has less than 7 days left.
+      - alert: TokenbrokerHubAPITokenExpiresSoon
+        expr: min by (job, target) (tokenbroker_api_token_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"}) - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The API token of {{ $labels.target }} has less than 14 days left. Put a new one in its Secret.
+      - alert: TokenbrokerHubFailsCallers
+        expr: |
+          count by (job, target, result) (
+            increase(tokenbroker_hub_requests_total{job="tokenbroker/tokenbroker", result=~".*_unavailable"}[10m]) > 0
+            or (tokenbroker_hub_requests_total{job="tokenbroker/tokenbroker", result=~".*_unavailable"} > 0
+              unless tokenbroker_hub_requests_total offset 10m))
+        labels: {severity: critical}
+        annotations:
+          summary: Requests to the hub ended with {{ $labels.result }}. Its audit lines have the cause.
+      - alert: TokenbrokerHubRefusesCallers
+        expr: |
+          count by (job, caller, result) (
+            increase(tokenbroker_hub_requests_total{job="tokenbroker/tokenbroker", result=~"denied|throttled"}[15m]) > 0
+            or (tokenbroker_hub_requests_total{job="tokenbroker/tokenbroker", result=~"denied|throttled"} > 0
+              unless tokenbroker_hub_requests_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: The hub has {{ $labels.result }} callers. Its audit lines say who asked.

@@ -1,0 +1,105 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tokenbroker.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  # An old replica stops only once its successor has been ready for a while, so
+  # that every node routes to it. Settings that cannot start stop no replica.
+  minReadySeconds: 3
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "tokenbroker.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tokenbroker.selector" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ .Release.Name | quote }}
+      # The variables of a Service named tokenbroker would pass for settings.
+      enableServiceLinks: false
+      # The hub serves on for 5 s, and then gives the last requests 20 s.
+      terminationGracePeriodSeconds: 30
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "tokenbroker.selector" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: tokenbroker
+          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [hub, --config, /etc/tokenbroker/hub.yaml]
+          env:
+            - {name: GOMEMLIMIT, value: {{ .Values.goMemoryLimit | quote }}}
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 9090}
+          # The probes have a port of their own, so a flood of callers cannot fail them.
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: settings, mountPath: /etc/tokenbroker, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: secrets, mountPath: /secrets, readOnly: true}
+      # The volumes are apart, so that a lost Secret cannot hold back a change of the grants.
+      volumes:
+        - name: settings
+          configMap:
+            name: {{ .Release.Name | quote }}
+        - name: tls
+          secret:
+            secretName: {{ .Values.tls.secretName | quote }}
+            defaultMode: 0440
+        - name: secrets
+          projected:
+            defaultMode: 0440
+            # A missing Secret fails only its own targets, whose callers get the cause.
+            sources:
+              {{- range .Values.secrets }}
+              - secret: {name: {{ quote . }}, optional: true}
+              {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "tokenbroker.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "tokenbroker.selector" . | nindent 6 }}
