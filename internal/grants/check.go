@@ -22,7 +22,12 @@ var commonClaims = strings.Fields(`
 
 // ownerClaims start with a name that anyone can register, so a prefix of one
 // must take in the whole name, up to its slash.
-var ownerClaims = strings.Fields(`repository repository_owner enterprise workflow_ref project_path namespace_path`)
+var ownerClaims = strings.Fields(`repository repository_owner enterprise workflow_ref
+	project_path namespace_path job_project_path job_namespace_path groups_direct`)
+
+// actionsOwnerClaims are all that say whose a token of Actions is. Its other claims
+// are open-ended, since any organization can add its own, such as repo_property_tier.
+var actionsOwnerClaims = strings.Fields(`repository repository_id repository_owner repository_owner_id enterprise enterprise_id workflow_ref`)
 
 // subjectStems start the sub of every token of Actions, GitLab and Kubernetes.
 // Each maps to the character that ends the owner's name after it.
@@ -73,16 +78,22 @@ func (c condition) check(kind Kind) *Problem {
 		return refuse("admits every value of "+claim, "list the values, or put a prefix before the *")
 	case slices.ContainsFunc(c.patterns, func(p pattern) bool { return strings.Contains(p.text, "*") }):
 		return refuse("has a * inside a value of "+claim, "only a final * has a meaning: it makes the value a prefix")
+	case c.claim == "event_name" && slices.ContainsFunc(c.patterns, func(p pattern) bool { return p.isPrefix }):
+		return refuse("matches a prefix of event_name, which could take in pull_request_target", "list each event by its whole name")
 	}
 	return nil
 }
 
 // checkReach refuses a grant that a stranger could satisfy.
 func (g compiled) checkReach(caller Caller) *Problem {
+	identifies := condition.identifies
+	if isActions(caller.IssuerURL) {
+		identifies = condition.identifiesJob
+	}
 	switch {
 	case caller.Kind == Kubernetes && !g.names(Namespace):
 		return refuse("admits pods of every namespace", "match namespace, and service_account too")
-	case caller.Kind == OIDC && !slices.ContainsFunc(g.conditions, condition.identifies):
+	case caller.Kind == OIDC && !slices.ContainsFunc(g.conditions, identifies):
 		return refuse("admits everyone who can get a token from this caller's issuer",
 			"match a claim that says whose the token is, such as repository_id, project_id or sub; a prefix must include the owner's whole name, as in acme/*")
 	case caller.Kind == OIDC && isActions(caller.IssuerURL) && !g.names("event_name"):
@@ -102,6 +113,29 @@ func (c condition) identifies() bool {
 		!slices.ContainsFunc(c.patterns, func(p pattern) bool { return p.isPrefix && isOpenPrefix(c.claim, p.text) })
 }
 
+// identifiesJob is identifies for an issuer of Actions.
+func (c condition) identifiesJob() bool {
+	if c.claim == "sub" {
+		return !slices.ContainsFunc(c.patterns, func(p pattern) bool { return !p.holdsOwner() })
+	}
+	return slices.Contains(actionsOwnerClaims, c.claim) && c.identifies()
+}
+
+// holdsOwner reads the sub of a job, which is claims and their values between colons.
+// Each repository chooses which claims, so a stranger's sub can be environment:prod.
+func (p pattern) holdsOwner() bool {
+	for parts := strings.Split(p.text, ":"); len(parts) >= 2; parts = parts[2:] {
+		claim := parts[0]
+		if claim == "repo" {
+			claim = "repository"
+		}
+		if isCut := p.isPrefix && len(parts) == 2; slices.Contains(actionsOwnerClaims, claim) && (!isCut || !isOpenPrefix(claim, parts[1])) {
+			return true
+		}
+	}
+	return false
+}
+
 func isOpenPrefix(claim, prefix string) bool {
 	switch {
 	case strings.HasSuffix(claim, "_id"):
@@ -110,7 +144,7 @@ func isOpenPrefix(claim, prefix string) bool {
 		return !strings.Contains(prefix, "/")
 	case claim != "sub":
 		return false
-	case strings.Index(prefix, ":") == len(prefix)-1: // A label alone, such as "repository_owner:".
+	case strings.Index(prefix, ":") == len(strings.TrimRight(prefix, "/"))-1: // A label alone, such as "repository_owner:" or "spiffe://".
 		return true
 	}
 	for stem, end := range subjectStems {
