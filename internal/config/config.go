@@ -130,9 +130,9 @@ func namesOf[T Target | client.Target](all []T, nameOf func(T) string) (names []
 
 // Describe is the target as tools see it, but for the files and the proxy's address, which its host adds.
 func (t Target) Describe() client.Target {
-	described := client.Target{Name: t.Name, Provider: t.Provider.Name, Fingerprint: t.Fingerprint(), Namespace: t.Namespace, VaultRole: t.VaultRole}
+	described := client.Target{Name: t.Name, Provider: t.Provider.Name, Fingerprint: t.ofThisJob(t.Fingerprint()), Namespace: t.Namespace, VaultRole: t.VaultRole}
 	if t.fingerprintWithoutSecrets != nil {
-		described.FingerprintWithoutSecrets = t.fingerprintWithoutSecrets()
+		described.FingerprintWithoutSecrets = t.ofThisJob(t.fingerprintWithoutSecrets())
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Variables)) {
 		described.Variables += name + "=" + t.Variables[name] + "\n"

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 )
@@ -48,8 +49,21 @@ func asJSON[T ~string | []byte | []string | map[string][]string](value T) []byte
 	return encoded
 }
 
+// ActionsTokenVariable holds the secret with which a job of Forgejo or GitHub Actions asks for its OIDC token.
+const ActionsTokenVariable = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+
+// ofThisJob tells apart the brokers of CI jobs that have the same settings. It is no
+// part of Fingerprint, which names cache files, so that jobs do not each leave one behind.
+func (t Target) ofThisJob(fingerprint string) string {
+	if !t.Credential.FromActions {
+		return fingerprint
+	}
+	digest := sha256.Sum256([]byte(fingerprint + os.Getenv(ActionsTokenVariable)))
+	return hex.EncodeToString(digest[:12])
+}
+
 // Matches reports whether a running broker's target is one of these settings.
 func (c *Config) Matches(served client.Target, own Target) bool {
-	fingerprint := own.Fingerprint()
+	fingerprint := own.ofThisJob(own.Fingerprint())
 	return served.Fingerprint == fingerprint || !c.settings.secretsGiven && served.FingerprintWithoutSecrets == fingerprint
 }

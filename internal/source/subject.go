@@ -22,7 +22,7 @@ import (
 // The variables with which a job of Forgejo or GitHub Actions asks for its OIDC token.
 const (
 	actionsURLVariable   = "ACTIONS_ID_TOKEN_REQUEST_URL"
-	actionsTokenVariable = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+	actionsTokenVariable = config.ActionsTokenVariable
 	enableActionsHint    = "give the job `enable-openid-connect: true` on Forgejo 15 or later, or `permissions: {id-token: write}` on GitHub"
 )
 
