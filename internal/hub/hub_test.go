@@ -262,8 +262,13 @@ func TestAnIdleHubShowsWhenAnAPITokenExpires(t *testing.T) {
 func TestAnOutageOfACallersIssuerIsNoRefusal(t *testing.T) {
 	f := start(t)
 	f.Jobs.Close()
-	r := f.want(f.exchange(f.JobToken(), "argocd"), 503, "cannot check the caller's token", "cannot reach")
-	testkit.WantIn(t, f.auditOf(r), `"result":"caller_unavailable"`, `"caller":"ci"`)
+	r := f.want(f.exchange(f.JobToken(), "argocd"), 503, "cannot check the caller's token")
+	testkit.WantIn(t, f.auditOf(r), `"result":"caller_unavailable"`, `"caller":"ci"`, "cannot reach")
+	for _, r := range []reply{r, f.want(f.get("/proxy/forgejo/", f.JobToken()), 503)} {
+		if strings.Contains(r.body, "127.0.0.1") {
+			t.Errorf("an unverified caller learned an address behind the hub: %s", r.body)
+		}
+	}
 	f.want(f.exchange(f.PodToken("a"), "kubernetes"), 200)
 }
 

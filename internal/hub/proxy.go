@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 )
 
 type visitKey struct{}
+
+var errGrantWithdrawn = errors.New("a reload took the grant away while the request was under way")
 
 // serveProxy leads to a static target's service. The proxy calls authenticate
 // before it sends anything, and words a refusal as that service's tools expect.
@@ -26,13 +29,43 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, target string) 
 		v.refuse(refused)
 		return
 	}
-	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
-	http.StripPrefix(hubwire.ProxyPath+target, handler).ServeHTTP(w, r)
+	ctx, end := context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
+	defer end(nil)
+	v.end = end
+	http.StripPrefix(hubwire.ProxyPath+target, handler).ServeHTTP(w, r.WithContext(ctx))
+	if errors.Is(context.Cause(ctx), errGrantWithdrawn) {
+		panic(http.ErrAbortHandler) // A reply that had not begun would otherwise be an empty 200.
+	}
+	if !v.reachedAuthenticate {
+		// The proxy has refused the request for its form. The audit line still says whose it was.
+		ctx, cancel := context.WithTimeout(ctx, answerLimit)
+		defer cancel()
+		_ = v.authorize(ctx, v.targets.byName[target].Provider.Key(r), target)
+		v.recordRefusal(malformed("invalid_request", "the proxy does not pass on the request's method, path or impersonation"))
+	}
+}
+
+// endWithGrant keeps a watch or a tunnel from outlasting the grant that admitted it.
+func (v *visit) endWithGrant(ctx context.Context) {
+	for current := v.state; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-current.replaced:
+		}
+		current = v.hub.state.Load()
+		if _, ok := current.config.Hub.Policy.Allows(v.identity.Caller, v.identity.Claims, v.target); !ok {
+			v.record("refused", denied, errGrantWithdrawn.Error())
+			v.end(errGrantWithdrawn)
+			return
+		}
+	}
 }
 
 // authenticate admits a request that came through serveProxy.
 func authenticate(r *http.Request, target, token string) *proxy.Refusal {
 	v := r.Context().Value(visitKey{}).(*visit)
+	v.reachedAuthenticate = true
 	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
 	defer cancel()
 	// A clone or a watch may take any time, but only a caller with a grant gets it.
@@ -40,6 +73,7 @@ func authenticate(r *http.Request, target, token string) *proxy.Refusal {
 	refused := v.authorize(ctx, token, target)
 	if refused == nil {
 		v.record("granted", granted, "")
+		go v.endWithGrant(r.Context())
 		return nil
 	}
 	v.setDeadline(time.Now().Add(readLimit))

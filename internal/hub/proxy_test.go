@@ -54,8 +54,43 @@ func TestTheProxyRefusesBeforeItCallsTheService(t *testing.T) {
 		f.want(r, c.status, r.header.Get("X-Request-Id"))
 		testkit.WantIn(t, f.auditOf(r), `"msg":"refused"`)
 	}
-	f.want(f.get("/proxy/forgejo/../admin", job), 400)
-	f.want(f.send("TRACE", f.URL+"/proxy/forgejo/", "", "Authorization", "Bearer "+job), 405)
+	for _, r := range []reply{
+		f.want(f.get("/proxy/forgejo/../admin", job), 400),
+		f.want(f.get("/proxy/forgej%6f/", job), 404),
+		f.want(f.send("TRACE", f.URL+"/proxy/forgejo/", "", "Authorization", "Bearer "+job), 405),
+		f.want(f.send("GET", f.URL+"/proxy/forgejo/", "", "Authorization", "Bearer "+job, "Impersonate-User", "admin"), 403),
+	} {
+		testkit.WantIn(t, f.auditOf(r), `"msg":"refused"`, `"target":"forgejo"`, `"repository":"acme/infra"`)
+	}
+}
+
+func TestAProxiedRequestEndsWithItsGrant(t *testing.T) {
+	f := start(t)
+	arrived, release, replies := make(chan bool), make(chan bool), make(chan reply, 1)
+	defer close(release)
+	f.Service.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		arrived <- true
+		select {
+		case <-release:
+			_, _ = io.WriteString(w, "finished")
+		case <-r.Context().Done():
+		}
+	})
+	editUnderARequest := func(old, replacement string) {
+		f.client.CloseIdleConnections() // On a used connection, the client would repeat the request.
+		go func() { replies <- f.get("/proxy/forgejo/", f.JobToken()) }()
+		<-arrived
+		f.Edit(old, replacement)
+		testkit.Check(t, f.Server.Reload())
+	}
+	editUnderARequest("name: apply", "name: renamed")
+	release <- true
+	f.want(<-replies, 200, "finished")
+
+	editUnderARequest("[argocd, forgejo]", "[argocd]")
+	testkit.Eventually(t, "the request to end", func() bool { return len(replies) > 0 })
+	f.want(<-replies, 0)
+	testkit.WantIn(t, f.Log.String(), "a reload took the grant away")
 }
 
 func TestAStaticTokenFileIsFollowed(t *testing.T) {

@@ -26,6 +26,8 @@ type state struct {
 	config   *config.Config
 	verifier *callers.Verifier
 	targets  *targets
+	// replaced is closed once a later state is in force.
+	replaced chan struct{}
 }
 
 // apply puts settings in force, whole or not at all. What they leave unchanged
@@ -34,7 +36,7 @@ func (h *Hub) apply(c *config.Config) (err error) {
 	if c.Hub == nil {
 		return fault.Usage("the settings have no hub section", "add one with url, tls_cert_file, tls_key_file, callers and grants, in the file that --config names")
 	}
-	old, next := h.state.Load(), &state{config: c}
+	old, next := h.state.Load(), &state{config: c, replaced: make(chan struct{})}
 	if old != nil && old.config.Hub.URL == c.Hub.URL && slices.Equal(old.config.Hub.Callers, c.Hub.Callers) {
 		next.verifier = old.verifier
 	} else if next.verifier, err = newVerifier(c.Hub); err != nil {
@@ -53,6 +55,7 @@ func (h *Hub) apply(c *config.Config) (err error) {
 }
 
 func (h *Hub) retire(old, next *state) {
+	close(old.replaced)
 	if old.targets != next.targets {
 		time.AfterFunc(writeLimit, old.targets.stop) // Requests under way still use them.
 	}

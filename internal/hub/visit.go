@@ -45,6 +45,10 @@ type visit struct {
 	// granted is every target of a verified caller.
 	granted            []string
 	target, grant, jti string
+
+	// These are for a request to the proxy alone. end breaks it off.
+	reachedAuthenticate bool
+	end                 context.CancelCauseFunc
 }
 
 func (h *Hub) newVisit(w http.ResponseWriter, r *http.Request, route string) *visit {
@@ -88,7 +92,10 @@ func (v *visit) verify(ctx context.Context, token string) *refusal {
 	case errors.Is(err, callers.ErrRefused):
 		return &refusal{result: unverified, code: "invalid_request", message: "the hub does not accept the caller's token", reason: err.Error()}
 	case err != nil:
-		return unavailable(callerUnavailable, "the hub cannot check the caller's token: "+text.Safe(err.Error()))
+		// Anyone can get this far, and the cause names the servers and files behind the hub.
+		refused := unavailable(callerUnavailable, "the hub cannot check the caller's token")
+		refused.reason += ": " + text.Safe(err.Error())
+		return refused
 	}
 	v.granted = targetsOf(v.identity)
 	return nil
