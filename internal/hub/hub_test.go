@@ -335,3 +335,15 @@ func TestAFloodOfStrangersHoldsUpNoGrantedCaller(t *testing.T) {
 	}
 	testkit.WantIn(t, f.metrics(), fmt.Sprintf(`{caller="",result=%q,route="token",target="argocd"} 1`, "throttled"))
 }
+
+func TestJunkDoesNotHideADeletedPodsToken(t *testing.T) {
+	f := start(t)
+	f.Cluster.DeletePod("gone")
+	stolen := f.PodToken("gone")
+	for range 20 {
+		for sent := 0; f.exchange("junk", "argocd").status == 400 && sent < 20_000; {
+			sent++
+		}
+		testkit.WantIn(t, f.auditOf(f.want(f.exchange(stolen, "kubernetes"), 400)), `"pod":"gone"`)
+	}
+}

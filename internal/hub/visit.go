@@ -128,7 +128,8 @@ func (v *visit) recordRefusal(refused *refusal) *refusal {
 		refused = malformed("invalid_request", "the caller hung up")
 	}
 	limit := v.hub.unverifiedRefusals
-	if refused.result == denied {
+	// A subject means a good signature, as on the token of a deleted pod.
+	if refused.result == denied || v.identity.Subject != "" {
 		limit = v.hub.ungrantedRefusals
 	}
 	if len(v.granted) == 0 && !limit.Allow() {
