@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -32,9 +31,8 @@ func newServeCommand(g *connect.Flags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Parsing the system's roots leaves garbage that an idle process would hold on to.
 		if running.Ready(ctx) == nil {
-			debug.FreeOSMemory()
+			process.ReleaseStartUpMemory()
 		}
 		return running.Wait()
 	}
