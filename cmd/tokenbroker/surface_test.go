@@ -52,7 +52,7 @@ func TestSurface(t *testing.T) {
 }
 
 func TestDocsNameTheWholeSurface(t *testing.T) {
-	pages := map[string]string{"command": "commands", "flag": "commands", "setting": "settings", "route": "socket", "metric": "monitoring"}
+	pages := map[string]string{"command": "commands", "flag": "commands", "setting": "settings", "route": "socket", "metric": "monitoring", "hub": "hub"}
 	name := regexp.MustCompile(`^(\w+) .*?(--[\w-]+|tokenbroker_\w+|/\S+|\w[\w-]*$)`)
 	for line := range strings.Lines(testkit.Read("testdata/surface.txt")) {
 		if found := name.FindStringSubmatch(strings.TrimSpace(line)); found != nil && pages[found[1]] != "" {
