@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,8 +32,9 @@ func newServeCommand(g *connect.Flags) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Parsing the system's roots leaves garbage that an idle process would hold on to.
 		if running.Ready(ctx) == nil {
-			process.ReleaseStartUpMemory()
+			debug.FreeOSMemory()
 		}
 		return running.Wait()
 	}
