@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"maps"
 	"os"
 	"sync"
 
@@ -20,8 +21,13 @@ var ErrNoCertificate = errors.New("holds no certificate")
 var known = struct {
 	sync.Mutex
 	files map[string]caFile
-	pools map[string]*x509.CertPool
-}{files: map[string]caFile{}, pools: map[string]*x509.CertPool{}}
+	pools map[poolKey]*x509.CertPool
+}{files: map[string]caFile{}, pools: map[poolKey]*x509.CertPool{}}
+
+type poolKey struct {
+	extraPEM        string
+	withSystemRoots bool
+}
 
 type caFile struct {
 	info  os.FileInfo
@@ -49,7 +55,7 @@ func ReadRoots(path string) ([]byte, error) {
 	}
 	file.info, file.err = info, ErrNoCertificate
 	if roots := Certificates(content); roots != nil {
-		delete(known.pools, string(file.roots))
+		maps.DeleteFunc(known.pools, func(key poolKey, _ *x509.CertPool) bool { return key.extraPEM == string(file.roots) })
 		file.roots, file.err = roots, nil
 	}
 	known.files[path] = file
@@ -68,19 +74,24 @@ func Certificates(content []byte) (certificates []byte) {
 
 // Roots is the system's roots plus those in extraPEM. Nil means the system's alone.
 // Callers share the result, and must not change it.
-func Roots(extraPEM []byte) *x509.CertPool {
+func Roots(extraPEM []byte) *x509.CertPool { return certPool(extraPEM, true) }
+
+func certPool(extraPEM []byte, withSystemRoots bool) *x509.CertPool {
 	if len(extraPEM) == 0 {
 		return nil
 	}
 	known.Lock()
 	defer known.Unlock()
-	if known.pools[string(extraPEM)] == nil {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
+	key := poolKey{string(extraPEM), withSystemRoots}
+	if known.pools[key] == nil {
+		roots := x509.NewCertPool()
+		if withSystemRoots {
+			if system, err := x509.SystemCertPool(); err == nil {
+				roots = system
+			}
 		}
 		roots.AppendCertsFromPEM(extraPEM)
-		known.pools[string(extraPEM)] = roots
+		known.pools[key] = roots
 	}
-	return known.pools[string(extraPEM)]
+	return known.pools[key]
 }
