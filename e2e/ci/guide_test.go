@@ -38,3 +38,20 @@ func (w world) laptop(t *testing.T) {
 	shell.With(harness.GuideBlocks(t, guide, "sh")[1]).Run(t).WantExit(t, 0, "kanidm:tofu-k8s")
 	shell.With(harness.GuideBlocks(t, guide, "sh")[0]).Run(t).WantExit(t, 0, "::add-mask::"+anyJWT)
 }
+
+// laptopWithArgoCD adds the guide's second target, for the real CLI and server.
+func (w world) laptopWithArgoCD(t *testing.T) {
+	apiToken := harness.GrantArgoAdmin(w.issuer)
+	argo := harness.StartArgoCD(t, w.cluster, w.issuer.Site)
+	user := harness.NewWorkspace(t, "TOKENBROKER_CONFIG=tokenbroker.yaml", "TMPDIR="+harness.TempDir(t), "ARGOCD="+argo.CLI,
+		"TOKENBROKER_ISSUER_CA_FILE="+w.issuer.Site.CAFile, "TOKENBROKER_TARGET_ARGOCD_CA_FILE="+argo.CAFile)
+	blocks := harness.GuideBlocks(t, guide, "yaml")
+	for name, content := range map[string]string{
+		"tofu-k8s.token": w.apiToken, "tofu-argocd.token": apiToken, "kube-ca.pem": string(w.cluster.CA),
+		"tokenbroker.yaml": strings.NewReplacer("https://idm.example.com", w.issuer.URL, "https://argocd.example.com", argo.URL).Replace(blocks[1] + blocks[2]),
+	} {
+		harness.WriteFile(t, user.Dir, name, content)
+	}
+	script := `ln -s "$ARGOCD" argocd; PATH=$PWD:$PATH` + "\n" + harness.GuideBlock(t, guide, "sh", "argocd app list") + "argocd account get-user-info"
+	user.Shell(script).Run(t).WantExit(t, 0, "NAME", "Logged In: true", "tofu-argocd")
+}

@@ -56,7 +56,7 @@ func TestHub(t *testing.T) {
 
 func (c cluster) install(t *testing.T) {
 	for file, root := range map[string]string{"tofu-k8s.token": "k8s-config", "tofu-argocd.token": "argocd-config", "forgejo.token": "forgejo-config"} {
-		harness.WriteFile(t, c.dir, file, c.Tokens[root]+"\n")
+		harness.WriteFile(t, c.Dir, file, c.Tokens[root]+"\n")
 	}
 	c.follow(t, "create namespace tokenbroker")
 	c.follow(t, "helm upgrade --install")
@@ -92,7 +92,7 @@ func (c cluster) addGrants(t *testing.T) {
 	c.addAccount(t, "curious")
 	c.addAccount(t, "busy")
 	// A pod that no node runs is enough to bind a token to.
-	c.shell(`kubectl run early --namespace=tofu-k8s --image=none:v1 --overrides='{"spec": {"serviceAccountName": "busy", "schedulerName": "none",
+	c.Shell(`kubectl run early --namespace=tofu-k8s --image=none:v1 --overrides='{"spec": {"serviceAccountName": "busy", "schedulerName": "none",
 		"containers": [{"name": "none", "image": "none:v1", "securityContext": {"runAsNonRoot": true, "allowPrivilegeEscalation": false,
 		"capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}'`).Output(t)
 	token := c.Admin(t, "create", "token", "busy", "--namespace=tofu-k8s", "--audience="+hubURL, "--bound-object-kind=Pod", "--bound-object-name=early").Output(t)
@@ -152,7 +152,7 @@ func (c cluster) send(t *testing.T, replica node.Pod, port string, request *http
 	t.Helper()
 	address := net.JoinHostPort(replica.State(t).Status.PodIP, port)
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(harness.ReadFile(t, filepath.Join(c.dir, "ca.crt"))))
+	roots.AppendCertsFromPEM([]byte(harness.ReadFile(t, filepath.Join(c.Dir, "ca.crt"))))
 	client := http.Client{Timeout: time.Minute, Transport: &http.Transport{
 		DialContext:     func(ctx context.Context, network, _ string) (net.Conn, error) { return c.Dial(ctx, network, address) },
 		TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true,

@@ -36,7 +36,7 @@ func (c cluster) narrowController(t *testing.T) {
 		c.wantRights(t, "flux-system:tf-runner", map[string]bool{"get secrets --namespace=tokenbroker": true})
 		c.follow(t, "controller/rbac.yaml")
 		// The controller must also be able to start with these rights.
-		c.shell(`kubectl --namespace=flux-system delete pods --selector=app.kubernetes.io/name=tofu-controller
+		c.Shell(`kubectl --namespace=flux-system delete pods --selector=app.kubernetes.io/name=tofu-controller
 			kubectl --namespace=flux-system rollout status deployment/tofu-controller`).Output(t)
 	} else {
 		c.Apply(t, shipped(t, "controller/rbac.yaml"))
@@ -73,7 +73,7 @@ func (c cluster) threeRoots(t *testing.T) {
 	for root, variable := range variables {
 		if root != "k8s" {
 			create, _, _ := strings.Cut(guideBlock(t, "sh", "delete terraform"), "kubectl --namespace flux-system")
-			c.shell(strings.ReplaceAll(create, "tofu-k8s", "tofu-"+root)).Output(t)
+			c.Shell(strings.ReplaceAll(create, "tofu-k8s", "tofu-"+root)).Output(t)
 		}
 		c.Source(t, "tofu-"+root, "iac", code)
 		c.Secret(t, "tofu-"+root, root+"-config-vars", variable, "team")

@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"sync"
 	"testing"
@@ -24,16 +23,6 @@ func ToolsDir() string {
 func RepoPath(parts ...string) string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", "..", filepath.Join(parts...))
-}
-
-// GuideBlocks returns the code blocks in this language of a guide in docs.
-func GuideBlocks(t testing.TB, guide, language string) []string {
-	t.Helper()
-	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(ReadFile(t, RepoPath("docs", guide)), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
 }
 
 // Tool returns the path of a pinned program, or else of the one on PATH.
