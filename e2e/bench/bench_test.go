@@ -34,7 +34,7 @@ func BenchmarkAll(b *testing.B) {
 		s.targets = append(s.targets, fmt.Sprint("t", n))
 	}
 	s.env = s.issuer.Site.Env(b, s.issuer.Grant(harness.Writer, s.targets...))
-	s.WriteString("\n| Measure | tokenbroker | Beside | Ratio | Target |\n|---|---|---|---|---|\n")
+	s.WriteString("\n| Measure | tokenbroker | Beside | Ratio | Goal |\n|---|---|---|---|---|\n")
 	s.serving()
 	s.starting()
 	s.scaling()
@@ -100,14 +100,19 @@ func (f *footprint) of(b *testing.B, start func() launch) func() float64 {
 }
 
 func (s *bench) starting() {
-	var own, theirs, unused footprint
+	var own, theirs, public, unused footprint
+	// An issuer with a public certificate is one whose CA is in the system's bundle.
+	bundle := harness.TempFile(s.B, "bundle.pem", harness.ReadFile(s.B, "/etc/ssl/certs/ca-certificates.crt")+string(s.issuer.CA))
 	times := medians(15,
 		own.of(s.B, func() launch { return s.start(3, firstToken) }),
 		theirs.of(s.B, func() launch { return startVaultProxy(s.B, s.vault) }),
-		unused.of(s.B, func() launch { return s.start(3, ready, "TOKENBROKER_INSTALL=true") }))
+		unused.of(s.B, func() launch { return s.start(3, ready, "TOKENBROKER_INSTALL=true") }),
+		public.of(s.B, func() launch { return s.start(3, firstToken, "TOKENBROKER_ISSUER_CA_FILE=", "SSL_CERT_FILE="+bundle) }))
 	s.compare("Start to first token, 3 targets, ms", times[0], "Vault Proxy", times[1], atMost(0.25))
+	s.compare("The same with the system's roots, ms", times[3], "Vault Proxy", times[1], goal{})
 	s.state("Start to `ready` with `install`, 3 targets, ms", times[2], goal{})
 	s.compare("Idle memory, 3 targets, MiB", median(own), "Vault Proxy", median(theirs), atMost(1.0/12))
+	s.compare("The same with the system's roots, MiB", median(public), "Vault Proxy", median(theirs), goal{})
 	s.state("Stripped binary, MB", float64(testkit.Must(os.Stat(harness.Tokenbroker(s.B))).Size())/1e6, atMost(16))
 
 	s.state("SIGTERM to exit with a stalled client, ms", medians(5, func() float64 {

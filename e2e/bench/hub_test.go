@@ -35,7 +35,7 @@ const (
 func BenchmarkHub(b *testing.B) {
 	const rounds, perRound, connections = 5, 2000, 16
 	var table report
-	table.WriteString("\n| Measure | The hub | Beside | Ratio | Target |\n|---|---|---|---|---|\n")
+	table.WriteString("\n| Measure | The hub | Beside | Ratio | Goal |\n|---|---|---|---|---|\n")
 	defer func() { fmt.Println(table.String()) }()
 	site := hubtest.NewSite(b, harness.FreeAddr(b))
 	tokens := make([]string, rounds*perRound)

@@ -30,7 +30,7 @@ func trivialRoot(p *platform.Platform, name, patch string) platform.Copy {
 }
 
 func printTable(b *testing.B, r *report) {
-	fmt.Print("\n| Measure | tokenbroker | Beside | Ratio | Target |\n|---|---|---|---|---|\n", r.String(), "\n")
+	fmt.Print("\n| Measure | tokenbroker | Beside | Ratio | Goal |\n|---|---|---|---|---|\n", r.String(), "\n")
 	if r.missed {
 		b.Error("a limit was passed")
 	}
