@@ -53,5 +53,5 @@ func (w world) laptopWithArgoCD(t *testing.T) {
 		harness.WriteFile(t, user.Dir, name, content)
 	}
 	script := `ln -s "$ARGOCD" argocd; PATH=$PWD:$PATH` + "\n" + harness.GuideBlock(t, guide, "sh", "argocd app list") + "argocd account get-user-info"
-	user.Shell(script).Run(t).WantExit(t, 0, "NAME", "Logged In: true", "tofu-argocd")
+	user.Shell(script).Run(t).WantExit(t, 0, "NAME", "Logged In: true", "argocd_admins@")
 }
