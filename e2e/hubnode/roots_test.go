@@ -29,6 +29,8 @@ func (c cluster) moveRoot(t *testing.T) {
 	c.outcome(t, c.Root(platform.Namespace, "k8s-config")).WantReady(t)
 	c.follow(t, "delete terraform")
 	harness.WantIn(t, c.Greeting(t), "before")
+	// The controller removes its last pod some seconds after the resource, and may not once its rights are narrowed.
+	c.Admin(t, "get", "pod", "k8s-config-tf-runner", "--namespace="+platform.Namespace).Run(t).WantExit(t, 1, "not found")
 }
 
 func (c cluster) narrowController(t *testing.T) {
