@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -123,13 +122,7 @@ func TestHTTPSProxyIsHonoured(t *testing.T) {
 	var tunnels atomic.Int32
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		tunnels.Add(1)
-		server := testkit.Must(net.Dial("tcp", issuer.Listener.Addr().String()))
-		defer server.Close()
-		caller, _, _ := http.NewResponseController(w).Hijack()
-		defer caller.Close()
-		fmt.Fprint(caller, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(caller, server) }()
-		_, _ = io.Copy(server, caller)
+		testkit.Tunnel(w, func() (net.Conn, error) { return net.Dial("tcp", issuer.Listener.Addr().String()) })
 	}))
 	defer proxy.Close()
 	w := testkit.NewWorld(t)

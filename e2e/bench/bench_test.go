@@ -34,16 +34,12 @@ func BenchmarkAll(b *testing.B) {
 		s.targets = append(s.targets, fmt.Sprint("t", n))
 	}
 	s.env = s.issuer.Site.Env(b, s.issuer.Grant(harness.Writer, s.targets...))
-	s.WriteString("\n| Measure | tokenbroker | Beside | Ratio | Goal |\n|---|---|---|---|---|\n")
 	s.serving()
 	s.starting()
 	s.scaling()
 	s.proxying()
 	s.reconciling()
-	fmt.Println(s.String())
-	if s.missed {
-		b.Error("a limit was passed")
-	}
+	s.print(b, "tokenbroker")
 }
 
 // start serves some targets, and waits for a route.

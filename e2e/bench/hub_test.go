@@ -35,8 +35,7 @@ const (
 func BenchmarkHub(b *testing.B) {
 	const rounds, perRound, connections = 5, 2000, 16
 	var table report
-	table.WriteString("\n| Measure | The hub | Beside | Ratio | Goal |\n|---|---|---|---|---|\n")
-	defer func() { fmt.Println(table.String()) }()
+	defer table.print(b, "The hub")
 	site := hubtest.NewSite(b, harness.FreeAddr(b))
 	tokens := make([]string, rounds*perRound)
 	inParallel(runtime.NumCPU(), len(tokens), func(next func() (int, bool)) {
@@ -106,9 +105,6 @@ func BenchmarkHub(b *testing.B) {
 
 	fillConnections(b, dialHub, requests)
 	table.state("Peak memory with every connection taken, MiB", memory(b, hub, "VmHWM"), atMost(hubMemoryLimit))
-	if table.missed {
-		b.Error("a limit was passed")
-	}
 }
 
 // trustJobs gives Vault a role like the hub's grant, and returns the path of its audit log.

@@ -123,6 +123,14 @@ type report struct {
 	missed bool
 }
 
+// print heads the table with the name of what was measured.
+func (r *report) print(b *testing.B, subject string) {
+	fmt.Printf("\n| Measure | %s | Beside | Ratio | Goal |\n|---|---|---|---|---|\n%s\n", subject, r.String())
+	if r.missed {
+		b.Error("a limit was passed")
+	}
+}
+
 type goal struct {
 	words string
 	holds func(float64) bool

@@ -2,7 +2,6 @@ package bench_test
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"testing"
 	"time"
@@ -29,13 +28,6 @@ func trivialRoot(p *platform.Platform, name, patch string) platform.Copy {
 	}
 }
 
-func printTable(b *testing.B, r *report) {
-	fmt.Print("\n| Measure | tokenbroker | Beside | Ratio | Goal |\n|---|---|---|---|---|\n", r.String(), "\n")
-	if r.missed {
-		b.Error("a limit was passed")
-	}
-}
-
 // BenchmarkPodStart times a runner's pod on a real node, from the request that creates it to the runner's first instruction.
 func BenchmarkPodStart(b *testing.B) {
 	p := platform.Start(b, platform.Options{})
@@ -52,7 +44,7 @@ func BenchmarkPodStart(b *testing.B) {
 	var r report
 	r.compare("From creating a pod to its runner's start, s", times[0], "no sidecar", times[1], atMost(2.5))
 	r.compare("The same with a startup probe for the hook, s", times[2], "no sidecar", times[1], goal{})
-	printTable(b, &r)
+	r.print(b, "tokenbroker")
 }
 
 // BenchmarkReconcile times the real tofu-controller.
@@ -73,7 +65,7 @@ func BenchmarkReconcile(b *testing.B) {
 	start := time.Now()
 	root.Reconcile(b).WantFailure(b, platform.IssuerHost)
 	r.state("From a new root to its failed plan, with a silent issuer, s", time.Since(start).Seconds(), atMost(30))
-	printTable(b, &r)
+	r.print(b, "tokenbroker")
 }
 
 // reconciling measures seconds from asking for a reconcile until the controller

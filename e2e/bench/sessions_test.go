@@ -30,5 +30,5 @@ func BenchmarkKanidmSessions(b *testing.B) {
 	for _, n := range []int{1400, sessions} {
 		r.compare(fmt.Sprintf("An exchange at %d sessions, ms", n), median(times[n-sample:n]), "a new account", median(times[:sample]), goal{})
 	}
-	printTable(b, &r)
+	r.print(b, "Kanidm")
 }

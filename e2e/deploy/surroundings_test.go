@@ -3,7 +3,7 @@ package deploy_test
 import (
 	"context"
 	"encoding/json"
-	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // Its plain `serve` and its startup probe must work with today's image.
@@ -31,20 +32,7 @@ func httpsProxy(t *testing.T, p *platform.Platform) {
 	var tunnelled sync.Map
 	proxy := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tunnelled.Store(r.Host, true)
-		site, err := p.Dial(context.Background(), "tcp", r.Host)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		defer site.Close()
-		caller, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer caller.Close()
-		_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(caller, site) }()
-		_, _ = io.Copy(site, caller)
+		testkit.Tunnel(w, func() (net.Conn, error) { return p.Dial(context.Background(), "tcp", r.Host) })
 	})}
 	listener := p.Listen(t, "10.99.0.2:3128")
 	go func() { _ = proxy.Serve(listener) }()

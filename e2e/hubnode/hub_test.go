@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,6 +18,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/node"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
+	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -129,11 +129,7 @@ subjects: [{kind: ServiceAccount, name: %[1]s}]`, name))
 // exchange asks one replica for the target kubernetes.
 func (c cluster) exchange(t *testing.T, replica node.Pod, token string) harness.Reply {
 	t.Helper()
-	form := url.Values{
-		"grant_type": {"urn:ietf:params:oauth:grant-type:token-exchange"}, "audience": {"kubernetes"},
-		"subject_token_type": {"urn:ietf:params:oauth:token-type:jwt"}, "subject_token": {token},
-	}
-	request := testkit.Must(http.NewRequest(http.MethodPost, hubURL+"/token", strings.NewReader(form.Encode())))
+	request := testkit.Must(http.NewRequest(http.MethodPost, hubURL+"/token", strings.NewReader(hubtest.Form(token, "kubernetes").Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	return c.send(t, replica, "8443", request)
 }

@@ -82,22 +82,7 @@ func startBastion(t *testing.T, from, to string) string {
 			http.Error(w, "not through here", http.StatusForbidden)
 			return
 		}
-		server, err := net.Dial("tcp", to)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		defer server.Close()
-		caller, buffered, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() {
-			defer caller.Close()
-			_, _ = io.Copy(caller, server)
-		}()
-		_, _ = io.Copy(server, buffered)
+		testkit.Tunnel(w, func() (net.Conn, error) { return net.Dial("tcp", to) })
 	}))
 	t.Cleanup(bastion.Close)
 	return bastion.URL

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -21,13 +20,7 @@ import (
 // tunnelTo is an HTTPS proxy that leads to one address, whatever it is asked for.
 func tunnelTo(t *testing.T, address string) string {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		upstream := testkit.Must(net.Dial("tcp", address))
-		defer upstream.Close()
-		caller, _, _ := http.NewResponseController(w).Hijack()
-		defer caller.Close()
-		_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(caller, upstream) }()
-		_, _ = io.Copy(upstream, caller)
+		testkit.Tunnel(w, func() (net.Conn, error) { return net.Dial("tcp", address) })
 	}))
 	t.Cleanup(proxy.Close)
 	return proxy.URL
