@@ -37,6 +37,9 @@ func init() {
 	})
 }
 
+// ForClusters is the provider of the targets in a kubeconfig.
+func ForClusters() Provider { return registry["kubernetes"] }
+
 // kubectl reads KUBECONFIG. The OpenTofu providers ignore it and read KUBE_CONFIG_PATH.
 func kubernetesVariables(a Access) map[string]string {
 	if a.URL == nil {

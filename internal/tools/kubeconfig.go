@@ -33,7 +33,7 @@ func SocketPlugin(command, dir string) Plugin {
 // deadEnd is the context of a broker without a Kubernetes target. Given no
 // context, the OpenTofu providers silently act as the pod's ServiceAccount.
 // Given this one, the plugin fails with "unknown target" before any request.
-var deadEnd = client.Target{Name: "no-kubernetes-target", Provider: "kubernetes", URL: "https://no-kubernetes-target.invalid"}
+var deadEnd = client.Target{Name: "no-kubernetes-target", Provider: providers.ForClusters().Name, URL: "https://no-kubernetes-target.invalid"}
 
 type kubeconfig struct {
 	APIVersion     string      `yaml:"apiVersion"`
