@@ -48,7 +48,7 @@ func loadIdentity(dir files.Dir, target config.Target) (proxyIdentity, error) {
 	pair, err := tls.X509KeyPair(bundle, bundle)
 	const spareLife = 30 * 24 * time.Hour
 	if err != nil || pair.Leaf.VerifyHostname(host) != nil || time.Until(pair.Leaf.NotAfter) < spareLife || time.Now().Before(pair.Leaf.NotBefore) {
-		certPEM, keyPEM, err := selfsigned.New("tokenbroker proxy for "+target.Name, net.ParseIP(host))
+		certPEM, keyPEM, err := selfsigned.Issue(selfsigned.Server("tokenbroker proxy for "+target.Name, append(selfsigned.Loopback, host)...), nil)
 		if err != nil {
 			return proxyIdentity{}, err
 		}
