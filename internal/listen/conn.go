@@ -34,7 +34,7 @@ func (l *gatedListener) Accept() (net.Conn, error) {
 		}
 		if l.gate.limits.Unproven > 0 {
 			err = l.gate.admit(c, l.closed)
-		} else if err = l.gate.prove(c); err != nil && l.tls == nil {
+		} else if err = l.gate.hold(c); err != nil && l.tls == nil {
 			refuse(c, err)
 		}
 		if err == nil {
@@ -52,7 +52,8 @@ func (l *gatedListener) Close() error {
 // refuse cannot block: the reply fits any new connection's buffer.
 func refuse(w io.Writer, cause error) {
 	body := fmt.Sprintf(`{"error":"internal","message":%q,"hint":%q}`, cause, FullHint)
-	_, _ = fmt.Fprintf(w, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
+	const head = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nConnection: close\r\n"
+	_, _ = fmt.Fprintf(w, head+"Content-Length: %d\r\n\r\n%s", len(body), body)
 }
 
 // A conn holds its place in a Gate until it is closed, even if a handler has
@@ -68,6 +69,8 @@ type conn struct {
 	waiting  bool
 	admitted time.Time
 	load     int
+	// holds counts the reasons why c may not make way for another.
+	holds int
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -83,7 +86,8 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	n, err := c.Conn.Read(p)
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		_, _ = io.WriteString(c.socket, "HTTP/1.0 400 Bad Request\r\n\r\ntokenbroker: this address takes HTTPS, not HTTP\n")
+		const reply = "HTTP/1.0 400 Bad Request\r\n\r\ntokenbroker: this address takes HTTPS, not HTTP\n"
+		_, _ = io.WriteString(c.socket, reply)
 	}
 	c.charge(n + lineCost*bytes.Count(p[:n], []byte{'\n'}))
 	return n, err
@@ -95,12 +99,6 @@ func (c *conn) charge(cost int) {
 	}
 	for _, heavy := range c.gate.charge(c, cost) {
 		heavy.drop()
-	}
-}
-
-func (c *conn) discharge() {
-	if !c.proven.Load() {
-		c.gate.discharge(c)
 	}
 }
 

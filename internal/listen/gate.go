@@ -11,7 +11,8 @@ import (
 
 // Limits bound what the listeners of one Gate hold together.
 type Limits struct {
-	// Proven is the most connections whose caller has shown who it is.
+	// Proven is the most connections whose caller has shown who it is. At this limit a
+	// new one takes the place of the one that has gone longest without a Hold.
 	Proven int
 	// Unproven is the most other connections. At this limit a new one takes the
 	// place of an old one. If it is 0, connecting is proof enough, as on a socket
@@ -36,14 +37,7 @@ const (
 	streamCost = 12 << 10
 )
 
-// A FullError says that the limit of proven connections has been reached.
-type FullError struct{ Limit int }
-
-func (e *FullError) Error() string {
-	return fmt.Sprintf("the broker is at its limit of %d connections", e.Limit)
-}
-
-// FullHint is the cure for a FullError.
+// FullHint is the cure for an error of Prove or Hold.
 const FullHint = "find the client that leaves connections open"
 
 // A Gate decides which connections stay. Listeners that share one share its limits.
@@ -52,8 +46,9 @@ type Gate struct {
 	// vacancy wakes a listener that waits for an unproven connection's place.
 	vacancy chan struct{}
 
-	mu     sync.Mutex
-	proven int
+	mu sync.Mutex
+	// proven is in order of last use.
+	proven []*conn
 	// unproven is in order of arrival, and load is the sum of their loads.
 	unproven []*conn
 	load     int
@@ -100,28 +95,47 @@ func (g *Gate) enter(c *conn) (*conn, time.Duration) {
 	return oldest, g.limits.Patience - time.Since(oldest.admitted)
 }
 
-func (g *Gate) prove(c *conn) error {
+// hold gives c a place among the proven connections, and keeps it there until release.
+func (g *Gate) hold(c *conn) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch {
-	case c.gone.Load() || c.proven.Load():
-		return nil
-	case g.proven >= g.limits.Proven:
-		return &FullError{g.limits.Proven}
+	if !c.proven.Load() && !c.gone.Load() {
+		if len(g.proven) >= g.limits.Proven {
+			idle := slices.IndexFunc(g.proven, func(other *conn) bool { return other.holds == 0 })
+			if idle < 0 {
+				return fmt.Errorf("the broker is at its limit of %d connections", g.limits.Proven)
+			}
+			_ = g.proven[idle].socket.Close()
+			g.proven = without(g.proven, g.proven[idle])
+		}
+		g.proven = append(g.proven, c)
+		c.proven.Store(true)
+		g.vacate(c)
 	}
-	g.proven++
-	c.proven.Store(true)
-	g.vacate(c)
+	c.holds++
 	return nil
+}
+
+// release puts c last in line for making way.
+func (g *Gate) release(c *conn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c.holds--
+	if slices.Contains(g.proven, c) {
+		g.proven = append(without(g.proven, c), c)
+	}
 }
 
 func (g *Gate) leave(c *conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !c.gone.Swap(true) && c.proven.Load() {
-		g.proven--
-	}
+	c.gone.Store(true)
+	g.proven = without(g.proven, c)
 	g.vacate(c)
+}
+
+func without(all []*conn, c *conn) []*conn {
+	return slices.DeleteFunc(all, func(other *conn) bool { return other == c })
 }
 
 // vacate frees c's place among the unproven connections. It needs g.mu.
@@ -129,7 +143,7 @@ func (g *Gate) vacate(c *conn) {
 	if !c.waiting {
 		return
 	}
-	g.unproven = slices.DeleteFunc(g.unproven, func(other *conn) bool { return other == c })
+	g.unproven = without(g.unproven, c)
 	g.load -= c.load
 	c.waiting, c.load = false, 0
 	select {

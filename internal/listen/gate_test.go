@@ -22,9 +22,17 @@ import (
 
 var limits = listen.Limits{Proven: 2, Unproven: 8, Patience: 100 * time.Millisecond, HeaderBytes: 64 << 10, StopGrace: time.Minute}
 
-// handle takes every path that begins with /key as proof.
+// handle takes every path that begins with /key as proof, and /hold/1s as proof for a second.
 func handle(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasPrefix(r.URL.Path, "/key") {
+	if wait, err := time.ParseDuration(strings.TrimPrefix(r.URL.Path, "/hold/")); err == nil {
+		release, err := listen.Hold(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		time.Sleep(wait)
+		release()
+	} else if !strings.HasPrefix(r.URL.Path, "/key") {
 		w.WriteHeader(http.StatusUnauthorized)
 	} else if err := listen.Prove(r); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
@@ -131,6 +139,25 @@ func TestProvenConnectionsAreCountedAcrossListenersAndUpgrades(t *testing.T) {
 		_ = upgraded.Close()
 		synctest.Wait()
 		testkit.WantIn(t, get(second.Dial(), "/key"), "200")
+	})
+}
+
+func TestTheLongestIdleConnectionMakesWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener := serve(t.Context(), t, listen.NewGate(limits))
+		first, second, third := listener.Dial(), listener.Dial(), listener.Dial()
+		for _, conn := range []net.Conn{first, second, first, third} {
+			testkit.WantIn(t, get(conn, "/hold/0s"), "200")
+		}
+		testkit.WantIn(t, get(second, "/hold/0s"), "closed")
+
+		replies := make(chan string)
+		for _, conn := range []net.Conn{first, third} {
+			go func() { replies <- get(conn, "/hold/1s") }()
+		}
+		synctest.Wait()
+		testkit.WantIn(t, get(listener.Dial(), "/hold/0s"), "503", "limit of 2 connections")
+		testkit.WantIn(t, <-replies+<-replies, "200 OK 200 OK")
 	})
 }
 

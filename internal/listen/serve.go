@@ -37,7 +37,7 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 		}
 	}
 	if g.limits.Unproven > 0 {
-		watchUnproven(server)
+		g.watchUnproven(server)
 	}
 
 	failed := make(chan error, 1)
@@ -77,7 +77,7 @@ type connKey struct{}
 
 // watchUnproven lets Prove find a request's connection, and keeps account of
 // what the server holds for the connections that are not proven.
-func watchUnproven(server *http.Server) {
+func (g *Gate) watchUnproven(server *http.Server) {
 	handler, connContext := server.Handler, server.ConnContext
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
 		if connContext != nil {
@@ -93,19 +93,26 @@ func watchUnproven(server *http.Server) {
 	})
 	server.ConnState = func(c net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
-			c.(*conn).discharge()
+			g.discharge(c.(*conn))
 		}
 	}
 }
 
-// Prove records that the caller of r has shown who it is. Its connection is then
-// never closed to make room for another. The error is a *FullError.
-func Prove(r *http.Request) error {
-	c, gated := r.Context().Value(connKey{}).(*conn)
-	if !gated || c.proven.Load() {
-		return nil
+// Hold records that the caller of r has shown who it is. Its connection is never
+// closed for a stranger's, and not for another caller's until release is called.
+// Hold fails if every place is held.
+func Hold(r *http.Request) (release func(), err error) {
+	c, isGated := r.Context().Value(connKey{}).(*conn)
+	if !isGated {
+		return func() {}, nil
 	}
-	return c.gate.prove(c)
+	return func() { c.gate.release(c) }, c.gate.hold(c)
+}
+
+// Prove is a Hold that lasts, for clients that cannot dial again.
+func Prove(r *http.Request) error {
+	_, err := Hold(r)
+	return err
 }
 
 // DebugLog takes the lines of net/http, which are mostly about clients that hung up.
