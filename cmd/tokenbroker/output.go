@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -93,6 +94,8 @@ var logOutput *process.LogWriter
 
 func newLogger(c *config.Config, defaultLevel slog.Level) (logger *slog.Logger) {
 	logOutput.Flush()
+	// A closed pipe must not kill this process. Children still die of one.
+	process.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	logOutput = process.NewLogWriter(os.Stderr, func(lines int) { logger.Error("the log was not being read, and lines were lost", "lines", lines) })
 	options := &slog.HandlerOptions{Level: cmp.Or[slog.Leveler](c.LogLevel, defaultLevel)}
 	if c.LogFormat == "text" || c.LogFormat == "" && isTerminal(os.Stderr) {

@@ -1,18 +1,26 @@
 package process
 
 import (
+	"errors"
 	"io"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 )
 
-// maxBacklog is how much of the log may wait for a reader who has stopped reading.
-const maxBacklog = 1 << 20
+const (
+	// maxBacklog is how much of the log may wait for a reader who has stopped reading.
+	maxBacklog = 1 << 20
+	// StallLimit is how long a line may take to be written before the log counts as stalled.
+	StallLimit = 2 * time.Second
+	// A write that fails, as on a full disk, is tried again this often.
+	retryInterval = 250 * time.Millisecond
+)
 
-// A LogWriter never blocks and never fails, so that tokens are served whatever
-// becomes of the log. Past its backlog it drops whole lines.
+var errBacklogFull = errors.New("the log's backlog is full")
+
+// A LogWriter never blocks, so that a sidecar serves whatever becomes of its log.
+// A hub, which must not, asks Sync whether its lines are out. A nil LogWriter
+// stands for a log that needs no waiting for.
 type LogWriter struct {
 	out io.Writer
 	// onDropped hears, once the reader is back, how many lines it missed.
@@ -21,61 +29,85 @@ type LogWriter struct {
 	mu      sync.Mutex
 	backlog []byte
 	dropped int
-	// idle is nil while nothing is being written, and is closed when that is so again.
-	idle chan struct{}
+	// written is closed once the latest line is out.
+	written chan struct{}
+	// busySince is when the write under way began, and zero if there is none.
+	busySince time.Time
 }
 
-// NewLogWriter also keeps a closed pipe from killing this process. Children still die of one.
+// NewLogWriter starts no goroutine until there is something to write.
 func NewLogWriter(out io.Writer, onDropped func(lines int)) *LogWriter {
-	Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return &LogWriter{out: out, onDropped: onDropped}
+	written := make(chan struct{})
+	close(written)
+	return &LogWriter{out: out, onDropped: onDropped, written: written}
 }
 
+// Write queues a whole line, or fails if the backlog is full.
 func (w *LogWriter) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.backlog) > maxBacklog {
 		w.dropped++
-		return len(line), nil
+		return 0, errBacklogFull
 	}
-	if w.backlog = append(w.backlog, line...); w.idle == nil {
-		w.idle = make(chan struct{})
+	if len(w.backlog) == 0 {
+		w.written = make(chan struct{})
+	}
+	w.backlog = append(w.backlog, line...)
+	if w.busySince.IsZero() {
+		w.busySince = time.Now()
 		go w.drain()
 	}
 	return len(line), nil
 }
 
 func (w *LogWriter) drain() {
-	var lines []byte
 	for {
 		w.mu.Lock()
-		dropped := w.dropped
-		if lines, w.backlog, w.dropped = w.backlog, lines[:0], 0; len(lines) == 0 {
-			close(w.idle)
-			w.idle, w.backlog = nil, nil
+		lines, written, dropped := w.backlog, w.written, w.dropped
+		w.backlog, w.dropped, w.busySince = nil, 0, time.Now()
+		if len(lines) == 0 {
+			w.busySince = time.Time{}
 			w.mu.Unlock()
 			return
 		}
 		w.mu.Unlock()
-		_, _ = w.out.Write(lines)
+		for n, err := w.out.Write(lines); err != nil; n, err = w.out.Write(lines) {
+			lines = lines[n:]
+			time.Sleep(retryInterval)
+		}
+		close(written)
 		if dropped > 0 {
 			w.onDropped(dropped)
 		}
 	}
 }
 
-// Flush waits briefly for the backlog to be written. It does nothing on a nil LogWriter.
-func (w *LogWriter) Flush() {
+// Sync reports whether every line so far has been written within the limit.
+func (w *LogWriter) Sync(limit time.Duration) bool {
 	if w == nil {
-		return
+		return true
 	}
 	w.mu.Lock()
-	idle := w.idle
+	written := w.written
 	w.mu.Unlock()
-	if idle != nil {
-		select {
-		case <-idle:
-		case <-time.After(time.Second / 2):
-		}
+	select {
+	case <-written:
+		return true
+	case <-time.After(limit):
+		return false
 	}
+}
+
+// Flush waits briefly for the backlog, as before an exit.
+func (w *LogWriter) Flush() { w.Sync(time.Second / 2) }
+
+// IsStalled reports whether a write has been blocked or failing for longer than StallLimit.
+func (w *LogWriter) IsStalled() bool {
+	if w == nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.busySince.IsZero() && time.Since(w.busySince) >= StallLimit
 }
