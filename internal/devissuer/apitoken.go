@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,11 +23,20 @@ type APITokenOptions struct {
 	Age time.Duration
 }
 
-type apiToken struct {
+// An APIToken is the issuer's record of one. As JSON it is an entry of Kanidm's list, and a token's payload.
+type APIToken struct {
+	AccountID string `json:"account_id"`
+	ID        string `json:"token_id"`
+	Label     string `json:"label"`
+	Expiry    *int64 `json:"expiry"`
+	IssuedAt  int64  `json:"issued_at"`
+	Purpose   string `json:"purpose"`
+	// Token is the secret itself.
+	Token     string `json:"-"`
+	Destroyed bool   `json:"-"`
+
 	account string
-	expiry  time.Time
-	revoked bool
-	// Until then a revoked token still works.
+	// Until then a destroyed token still works.
 	graceEnds time.Time
 }
 
@@ -38,56 +48,88 @@ const replicationGrace = 5 * time.Minute
 func (iss *Issuer) NewAPIToken(account string, options APITokenOptions) string {
 	iss.mu.Lock()
 	defer iss.mu.Unlock()
+	return iss.newAPIToken(account, options)
+}
+
+func (iss *Issuer) newAPIToken(account string, options APITokenOptions) string {
 	issuedAt := iss.now().Add(-options.Age)
-	record := apiToken{account: account, expiry: options.Expiry}
 	payload := make([]byte, 16)
 	_, _ = rand.Read(payload)
+	record := &APIToken{
+		AccountID: uuidOf(account), ID: formatUUID(payload), Label: options.Label, IssuedAt: issuedAt.Unix(),
+		Purpose: "readonly", account: account,
+	}
+	if !options.Expiry.IsZero() {
+		record.Expiry = new(options.Expiry.Unix())
+	}
+	if options.ReadWrite {
+		record.Purpose = "readwrite"
+	}
 	if !options.Compact {
-		claims := struct {
-			AccountID string `json:"account_id"`
-			TokenID   string `json:"token_id"`
-			Label     string `json:"label"`
-			Expiry    *int64 `json:"expiry"`
-			IssuedAt  int64  `json:"issued_at"`
-			Purpose   string `json:"purpose"`
-		}{uuidOf(account), formatUUID(payload), options.Label, nil, issuedAt.Unix(), "readonly"}
 		record.graceEnds = issuedAt.Add(replicationGrace)
-		if !options.Expiry.IsZero() {
-			claims.Expiry = new(options.Expiry.Unix())
-		}
-		if options.ReadWrite {
-			claims.Purpose = "readwrite"
-		}
-		payload = must(json.Marshal(claims))
+		payload = must(json.Marshal(record))
 	}
 	key := jose.JSONWebKey{Key: iss.apiTokenKey, KeyID: "api-tokens"}
-	token := sign(jose.SigningKey{Algorithm: jose.HS256, Key: key}, "", payload)
-	iss.apiTokens[token] = record
-	return token
+	record.Token = sign(jose.SigningKey{Algorithm: jose.HS256, Key: key}, "", payload)
+	iss.apiTokens[record.Token] = record
+	iss.made[account] = append(iss.made[account], record)
+	iss.listed[account] = append(iss.listed[account], record)
+	return record.Token
 }
 
 // Revoke destroys an API token.
 func (iss *Issuer) Revoke(token string) {
+	iss.locked(func() {
+		if record := iss.apiTokens[token]; record != nil {
+			iss.destroy(record)
+		}
+	})
+}
+
+func (iss *Issuer) destroy(record *APIToken) {
+	record.Destroyed = true
+	iss.listed[record.account] = slices.DeleteFunc(iss.listed[record.account], func(r *APIToken) bool { return r == record })
+}
+
+// Listed is what Kanidm lists for an account: the API tokens that are not destroyed, even if they have expired.
+func (iss *Issuer) Listed(account string) []APIToken {
 	iss.mu.Lock()
 	defer iss.mu.Unlock()
-	record := iss.apiTokens[token]
-	record.revoked = true
-	iss.apiTokens[token] = record
+	return copyOf(iss.listed[account])
+}
+
+// Made is every API token that the account ever had, the oldest first.
+func (iss *Issuer) Made(account string) []APIToken {
+	iss.mu.Lock()
+	defer iss.mu.Unlock()
+	return copyOf(iss.made[account])
+}
+
+func copyOf(records []*APIToken) []APIToken {
+	copies := make([]APIToken, len(records))
+	for i, record := range records {
+		copies[i] = *record
+	}
+	return copies
 }
 
 func (iss *Issuer) authenticate(token string) (Account, bool) {
 	record, ok := iss.apiTokens[token]
-	expired := !record.expiry.IsZero() && !iss.now().Before(record.expiry)
-	if !ok || expired || record.revoked && !iss.now().Before(record.graceEnds) {
+	if !ok || record.Expiry != nil && iss.now().Unix() >= *record.Expiry ||
+		record.Destroyed && !iss.now().Before(record.graceEnds) {
 		return Account{}, false
 	}
 	account, ok := iss.accounts[record.account]
-	return account, ok
+	return account, ok && !account.Expired
 }
 
-// serveSelf is the one call of Kanidm's own API that doctor makes.
+func bearer(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+}
+
+// serveSelf tells an account its own groups, which its manager cannot read.
 func (iss *Issuer) serveSelf(w http.ResponseWriter, r *http.Request) {
-	account, ok := iss.authenticate(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	account, ok := iss.authenticate(bearer(r))
 	if !ok {
 		writeJSON(w, http.StatusUnauthorized, "notauthenticated")
 		return

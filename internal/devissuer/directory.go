@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -14,6 +15,10 @@ type Account struct {
 	Groups []string
 	// Mail, if set, becomes the claim email under the scope of that name.
 	Mail string
+	// ManagedBy is the one account or group that may manage the account's API tokens.
+	ManagedBy string
+	// Expired makes Kanidm refuse the account's tokens, which stay listed.
+	Expired bool
 }
 
 // A Client is an OAuth2 client: one audience, with its own issuer URL and keys.
@@ -88,9 +93,29 @@ func (iss *Issuer) Grant(account Account, clients ...string) string {
 	return iss.NewAPIToken(account.Name, APITokenOptions{Label: "tokenbroker", Age: time.Hour})
 }
 
-// allGroups adds the built-in group that Kanidm puts every account in.
+// allGroups adds the built-in groups that Kanidm puts every account, and every administrator, in.
 func (a Account) allGroups() []string {
-	return append([]string{"idm_all_accounts"}, a.Groups...)
+	groups := append([]string{"idm_all_accounts"}, a.Groups...)
+	administers := func(g string) bool { return strings.HasPrefix(g, "idm_") && strings.HasSuffix(g, "admins") }
+	if slices.ContainsFunc(a.Groups, administers) {
+		groups = append(groups, "idm_high_privilege")
+	}
+	return groups
+}
+
+// AddKeeper creates an account that manages itself and the named accounts, through the group NAME_managers.
+// It returns a read-write API token of it.
+func (iss *Issuer) AddKeeper(name string, managed ...string) string {
+	group := name + "_managers"
+	iss.AddAccount(Account{Name: name, Groups: []string{group}, ManagedBy: group})
+	iss.locked(func() {
+		for _, other := range managed {
+			account := iss.accounts[other]
+			account.Name, account.ManagedBy = other, group
+			iss.accounts[other] = account
+		}
+	})
+	return iss.NewAPIToken(name, APITokenOptions{Label: "adopt", ReadWrite: true})
 }
 
 func (c *client) grants(account Account, scope string) bool {

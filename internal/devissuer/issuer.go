@@ -37,10 +37,12 @@ type Issuer struct {
 	version     string
 	interceptor Interceptor
 	apiTokenKey []byte
-	apiTokens   map[string]apiToken
-	accounts    map[string]Account
-	clients     map[string]*client
-	exchanges   map[string]int
+	apiTokens   map[string]*APIToken
+	// The API tokens of each account: all that were made, and those that are not destroyed.
+	made, listed map[string][]*APIToken
+	accounts     map[string]Account
+	clients      map[string]*client
+	exchanges    map[string]int
 }
 
 // An Interceptor stands in front of the issuer as a reverse proxy would. It
@@ -61,25 +63,10 @@ func Start() (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	iss := &Issuer{
-		URL:         "https://" + listener.Addr().String(),
-		CA:          certPEM,
-		routes:      http.NewServeMux(),
-		served:      make(chan struct{}),
-		lifetime:    900 * time.Second,
-		version:     "1.11.1",
-		apiTokenKey: []byte(rand.Text() + rand.Text()),
-		apiTokens:   map[string]apiToken{},
-		accounts:    map[string]Account{},
-		clients:     map[string]*client{},
-		exchanges:   map[string]int{},
-	}
-	iss.routes.HandleFunc("GET /oauth2/openid/{client}/.well-known/openid-configuration", iss.serveDiscovery)
-	iss.routes.HandleFunc("GET /oauth2/openid/{client}/public_key.jwk", iss.serveKeys)
-	iss.routes.HandleFunc("POST /oauth2/token", iss.serveToken)
-	iss.routes.HandleFunc("GET /v1/self", iss.serveSelf)
+	iss := New("https://" + listener.Addr().String())
+	iss.CA = certPEM
 	iss.server = &http.Server{
-		Handler:           http.HandlerFunc(iss.intercept),
+		Handler:           iss,
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{cert}},
 		ReadHeaderTimeout: 10 * time.Second,
 		ErrorLog:          slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
@@ -89,6 +76,32 @@ func Start() (*Issuer, error) {
 		_ = iss.server.ServeTLS(listener, "", "")
 	}()
 	return iss, nil
+}
+
+// New returns an empty issuer that does not listen. Use it as an http.Handler, and do not call Close.
+func New(origin string) *Issuer {
+	iss := &Issuer{
+		URL:         origin,
+		routes:      http.NewServeMux(),
+		served:      make(chan struct{}),
+		lifetime:    900 * time.Second,
+		version:     "1.11.1",
+		apiTokenKey: []byte(rand.Text() + rand.Text()),
+		apiTokens:   map[string]*APIToken{},
+		made:        map[string][]*APIToken{},
+		listed:      map[string][]*APIToken{},
+		accounts:    map[string]Account{},
+		clients:     map[string]*client{},
+		exchanges:   map[string]int{},
+	}
+	iss.routes.HandleFunc("GET /oauth2/openid/{client}/.well-known/openid-configuration", iss.serveDiscovery)
+	iss.routes.HandleFunc("GET /oauth2/openid/{client}/public_key.jwk", iss.serveKeys)
+	iss.routes.HandleFunc("POST /oauth2/token", iss.serveToken)
+	iss.routes.HandleFunc("GET /v1/self", iss.serveSelf)
+	iss.routes.HandleFunc("GET /v1/service_account/{account}/_api_token", iss.managing(iss.serveList))
+	iss.routes.HandleFunc("POST /v1/service_account/{account}/_api_token", iss.managing(iss.serveMint))
+	iss.routes.HandleFunc("DELETE /v1/service_account/{account}/_api_token/{id}", iss.managing(iss.serveDestroy))
+	return iss
 }
 
 // Close stops the server and drops its connections.
@@ -134,7 +147,8 @@ func (iss *Issuer) olderThan(minor, patch int) bool {
 	return haveMinor < minor || haveMinor == minor && havePatch < patch
 }
 
-func (iss *Issuer) intercept(w http.ResponseWriter, r *http.Request) {
+// ServeHTTP implements http.Handler.
+func (iss *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var interceptor Interceptor
 	iss.locked(func() { interceptor = iss.interceptor })
 	if interceptor == nil {
