@@ -13,7 +13,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/check"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/grants"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -73,11 +73,7 @@ func (q *claimsQuery) answer(report check.Report) error {
 	}
 	var out strings.Builder
 	for _, verdict := range hub.Policy.Explain(q.caller, claims) {
-		outcome := "gives " + strings.Join(verdict.Targets, ", ")
-		if len(verdict.Unmet) > 0 {
-			outcome = "does not apply: " + strings.Join(verdict.Unmet, "; ")
-		}
-		fmt.Fprintln(&out, text.Safe(verdict.Grant+" "+outcome))
+		fmt.Fprintln(&out, text.Safe(verdict))
 	}
 	targets := hub.Policy.Targets(q.caller, claims)
 	fmt.Fprintf(&out, "caller %s with these claims gets: %s\n", q.caller, cmp.Or(strings.Join(targets, ", "), "nothing"))

@@ -17,7 +17,7 @@ import (
 var layers = strings.Fields(`
 	budget text files transport process apitoken selfsigned
 	exchange renewal broker broker/client providers
-	fault hubwire grants config source
+	fault hubwire hub/grants config source
 	doctor engine
 	listen proxy tools
 	sidecar hub

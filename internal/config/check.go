@@ -27,6 +27,8 @@ type checker struct {
 	withoutSecrets bool
 	// adopting means that a hub has filled in the keys of its targets.
 	adopting bool
+	// atHub means that a target may lack a token of its own, since a grant can name an account.
+	atHub bool
 }
 
 // Check validates every setting and fills in the defaults. It reads CA files,
@@ -75,6 +77,9 @@ func CheckOffline(sources Sources) (*Config, []error) {
 	}
 	config := s.check(c)
 	config.Dir = c.path(s.top.Dir)
+	if config.Hub != nil {
+		c.problems = append(c.problems, config.Hub.BadGrants...)
+	}
 	return config, c.problems
 }
 
@@ -90,6 +95,7 @@ func (s *Settings) check(c *checker) *Config {
 	config.MetricsAddr = c.address(s.top.MetricsAddr)
 	config.LogLevel = c.logLevel(s.top.LogLevel)
 	config.LogFormat = c.oneOf(s.top.LogFormat, "text", "json")
+	c.atHub = s.hub != nil
 	config.Shared = c.shared(&s.top)
 	if issuer, err := url.Parse(config.Shared.Exchange.IssuerURL); err == nil && s.top.IssuerAddress.text != "" {
 		config.Issuer.Host, config.Issuer.Address = transport.HostPort(issuer), c.address(s.top.IssuerAddress)

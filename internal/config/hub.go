@@ -2,23 +2,42 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
+	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/grants"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 )
 
 // Hub is the checked `hub:` section.
 type Hub struct {
 	// URL has no path. It is also the audience that a caller's token must have.
-	URL               string
-	Listen            string
+	URL    string
+	Listen string
+	// CertFile and KeyFile are both empty if the hub makes its own certificate.
 	CertFile, KeyFile string
-	Callers           []Caller
-	Policy            *grants.Policy
+	// ControllerNamespace is where tofu-controller runs.
+	ControllerNamespace string
+	State               HubState
+	Keeper              Keeper
+	// Accounts has the token's file of each account whose API token the operator supplies.
+	Accounts map[string]string
+	Callers  []Caller
+	Policy   *grants.Policy
+	// BadGrants says why some grants are not in Policy. They admit nobody, and the others serve on.
+	BadGrants []error
+}
+
+// HubState is where the hub keeps its own secrets. At most one field is set.
+type HubState struct{ Secret, Dir string }
+
+// A Keeper is the service account that mints the other accounts' API tokens.
+type Keeper struct {
+	// Account is empty if the hub has no keeper.
+	Account     string
+	RotateEvery time.Duration
 }
 
 // A Caller is a platform whose tokens the hub accepts.
@@ -38,27 +57,77 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 		return nil
 	}
 	if config.FromHub {
-		c.fail(s.section.wrong("cannot stand beside issuer_kind: hub", "that is for a caller's broker; the hub's own issuer is Kanidm, or a generic one"))
+		c.fail(s.section.wrong("cannot stand beside issuer_kind: hub",
+			"that is for a caller's broker; the hub's own issuer is Kanidm, or a generic one"))
 	}
-	c.require(s.section, "url", s.URL, "set it to the hub's address as callers write it, such as https://tokenbroker.tokenbroker.svc")
-	c.require(s.section, "tls_cert_file", s.TLSCertFile, "the hub serves only HTTPS: name its certificate")
-	c.require(s.section, "tls_key_file", s.TLSKeyFile, "name the key of the hub's certificate")
+	c.require(s.section, "url", s.URL,
+		"set it to the hub's address as callers write it, such as https://tokenbroker.tokenbroker.svc")
 	h := &Hub{
-		URL: c.hubURL(s.URL), Listen: cmp.Or(c.address(s.Listen), ":8443"), CertFile: c.path(s.TLSCertFile), KeyFile: c.path(s.TLSKeyFile),
-		Callers: c.callers(s.callers),
+		URL:                 c.hubURL(s.URL),
+		Listen:              cmp.Or(c.address(s.Listen), ":8443"),
+		CertFile:            c.path(s.TLSCertFile),
+		KeyFile:             c.path(s.TLSKeyFile),
+		ControllerNamespace: cmp.Or(c.name(s.ControllerNamespace), "flux-system"),
+		State:               HubState{Secret: c.name(s.state.Secret), Dir: c.path(s.state.Dir)},
+		Keeper:              c.keeper(s, config),
+		Accounts:            map[string]string{},
+		Callers:             c.callers(s.callers),
 	}
-	var names []string
+	for _, account := range s.accounts {
+		c.require(account.section, "token_file", account.TokenFile, "name its API token's file, or leave it to the keeper")
+		h.Accounts[account.name] = c.path(account.TokenFile)
+	}
+	// needsState is the last thing found that the hub could not keep without a state.
+	needsState := ""
+	if h.CertFile+h.KeyFile == "" {
+		needsState = "the CA that it makes without tls_cert_file"
+	} else {
+		c.require(s.section, "tls_cert_file", s.TLSCertFile, "name the certificate of tls_key_file, or remove both")
+		c.require(s.section, "tls_key_file", s.TLSKeyFile, "name the key of the hub's certificate")
+	}
+	if h.Keeper.Account != "" {
+		needsState = "the keeper's token"
+	}
 	for _, t := range config.Targets {
-		if names = append(names, t.Name); t.Static && t.VaultRole != "" {
-			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, and a static token never leaves the hub",
-				"remove static_token_file, so that the hub exchanges for the JWT"))
-		} else if t.Static && t.ProxyAddr == "" {
-			c.fail(fault.Usage("target "+t.Name+" is static and has no proxy_addr, so no caller of the hub could use it",
-				"a static token never leaves the hub: set url, and proxy_addr to where each caller's broker is to serve the target"))
+		if t.Static && t.VaultRole != "" {
+			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
+				"and a static token never leaves the hub", "remove static_token_file, so that the hub exchanges for the JWT"))
+		} else if t.Static && t.URL == "" {
+			c.fail(fault.Usage("target "+t.Name+" is static and has no url, so no caller of the hub could use it",
+				"a static token never leaves the hub: set url to the service that the hub passes calls on to"))
 		}
 	}
-	h.Policy = c.policy(s.grants, h.Callers, names)
+	const stateCure = "write `state: {secret: tokenbroker-state}`, or outside Kubernetes `state: {dir: /var/lib/tokenbroker}`"
+	if h.State.Secret != "" && h.State.Dir != "" {
+		c.fail(s.State.wrong("has both secret and dir", stateCure))
+	} else if h.State == (HubState{}) && needsState != "" {
+		c.fail(s.section.wrong("has no state in which to keep "+needsState, stateCure))
+	}
+	h.addGrants(s, config.Targets)
 	return h
+}
+
+// name is for what goes into a URL's path.
+func (c *checker) name(v value) string {
+	if v.text != "" && !isSafeName(v.text) {
+		c.fail(v.wrong("is not a plain name", nameCure))
+	}
+	return v.text
+}
+
+func (c *checker) keeper(s *hubSettings, config *Config) Keeper {
+	if s.Keeper.node == nil {
+		return Keeper{}
+	}
+	if issuer := config.Shared.Exchange; issuer.Kind != exchange.Kanidm || issuer.IssuerURL == "" {
+		c.fail(s.Keeper.wrong("needs Kanidm as the issuer", "set issuer_url to Kanidm's, or supply the tokens under accounts"))
+	}
+	// The keeper's token lasts 30 days, and at least half of that is left for an outage.
+	every, _ := time.ParseDuration(cmp.Or(s.keeper.RotateEvery.text, "24h"))
+	if every < 5*time.Second || every > 15*24*time.Hour {
+		c.fail(s.keeper.RotateEvery.wrong("must be a duration from 5s to 360h", "remove it to get 24h"))
+	}
+	return Keeper{Account: cmp.Or(c.name(s.keeper.Account), "tokenbroker"), RotateEvery: every}
 }
 
 func (c *checker) require(section value, key string, v value, cure string) {
@@ -94,7 +163,8 @@ func (c *checker) callers(all []namedCaller) (callers []Caller) {
 		caller := c.caller(keys)
 		server := string(caller.Kind) + " " + caller.IssuerURL + caller.URL
 		if twin, taken := servers[server]; taken {
-			c.fail(keys.section.wrong("accepts the same tokens as caller "+twin, "keep one, and tell its tokens apart with grants"))
+			c.fail(keys.section.wrong("accepts the same tokens as caller "+twin,
+				"keep one, and tell its tokens apart with grants"))
 		}
 		servers[server] = caller.Name
 		callers = append(callers, caller)
@@ -105,48 +175,24 @@ func (c *checker) callers(all []namedCaller) (callers []Caller) {
 func (c *checker) caller(keys namedCaller) Caller {
 	c.require(keys.section, "kind", keys.Kind, "set it to kubernetes or oidc")
 	kind := grants.Kind(c.oneOf(keys.Kind, string(grants.Kubernetes), string(grants.OIDC)))
-	caller := Caller{Name: keys.name, Kind: kind, CAFile: c.route(keys.CAFile, value{}, value{}).CAFile, TokenFile: c.path(keys.TokenFile)}
+	caller := Caller{Name: keys.name, Kind: kind, TokenFile: c.path(keys.TokenFile)}
+	caller.CAFile = c.route(keys.CAFile, value{}, value{}).CAFile
 	switch kind {
 	case grants.Kubernetes:
-		c.unset("is only for kind oidc", "remove it; url names the API server", keys.IssuerURL)
+		c.unset("is only for kind oidc", "remove it; url names the API server", keys.IssuerURL, keys.OwnerClaims)
 		if u := c.httpsURL(keys.URL); u != nil {
 			// The pod's own token must never go to another cluster by default.
-			c.require(keys.section, "token_file", keys.TokenFile, "name the hub's token for that API server, or remove url to use the hub's own cluster")
+			c.require(keys.section, "token_file", keys.TokenFile,
+				"name the hub's token for that API server, or remove url to use the hub's own cluster")
 			caller.URL = u.String()
 		}
 	case grants.OIDC:
 		c.unset("is only for kind kubernetes", "remove it; issuer_url names the issuer", keys.URL, keys.TokenFile)
-		c.require(keys.section, "issuer_url", keys.IssuerURL, "set it to the iss of the caller's tokens, such as https://git.example.com/api/actions")
+		c.require(keys.section, "issuer_url", keys.IssuerURL,
+			"set it to the iss of the caller's tokens, such as https://git.example.com/api/actions")
 		if u := c.httpsURL(keys.IssuerURL); u != nil {
 			caller.IssuerURL = strings.TrimSuffix(u.String(), "/.well-known/openid-configuration")
 		}
 	}
 	return caller
-}
-
-func (c *checker) policy(all []listedGrant, callers []Caller, targets []string) *grants.Policy {
-	known := map[string]grants.Caller{}
-	for _, caller := range callers {
-		known[caller.Name] = grants.Caller{Kind: caller.Kind, IssuerURL: caller.IssuerURL}
-	}
-	var list []grants.Grant
-	isTaken := map[string]bool{}
-	for i, keys := range all {
-		name := cmp.Or(keys.Name.text, fmt.Sprint("grant ", i+1))
-		switch {
-		case keys.Match.text != "":
-			c.fail(keys.Match.wrong("must be a mapping", "write it as `match: {claim: value}`, with a space after each colon"))
-		case len(name) > 100 || name != text.Safe(name):
-			c.fail(keys.Name.wrong("is not fit for the audit log", "use a short name on one line"))
-		case isTaken[name]:
-			c.fail(keys.section.wrong("has the name of an earlier grant", "rename one, so that the audit log tells them apart"))
-		}
-		isTaken[name] = true
-		list = append(list, grants.Grant{Name: name, Caller: keys.Caller.text, Match: keys.Match.pairs, Targets: keys.Targets.list()})
-	}
-	policy, problems := grants.Compile(list, known, targets)
-	for _, problem := range problems {
-		c.fail(all[problem.Grant].section.wrong(problem.Message, problem.Hint))
-	}
-	return policy
 }

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"cmp"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/grants"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -51,13 +52,14 @@ func TestHubSection(t *testing.T) {
 		testkit.Check(t, err)
 		want := &config.Hub{
 			URL: "https://hub.example.com", Listen: ":8443", CertFile: dir + "/tls.crt", KeyFile: dir + "/tls.key", Policy: c.Hub.Policy,
+			ControllerNamespace: "flux-system", Accounts: map[string]string{},
 			Callers: []config.Caller{{Name: "cluster", Kind: grants.Kubernetes}, {Name: "ci", Kind: grants.OIDC, IssuerURL: "https://git.example.com/api/actions"}},
 		}
 		if !reflect.DeepEqual(c.Hub, want) {
 			t.Errorf("got %+v", c.Hub)
 		}
-		job, _ := c.Hub.Policy.Allows("ci", grants.Claims{"repository_id": {"42"}, "event_name": {"push"}}, "forgejo")
-		pod, _ := c.Hub.Policy.Allows("cluster", grants.PodClaims("iac", "k8s-config", "git-1"), "forgejo")
+		job := c.Hub.Policy.Decide("ci", grants.Claims{"repository_id": {"42"}, "event_name": {"push"}}, "forgejo").Grant
+		pod := c.Hub.Policy.Decide("cluster", grants.PodClaims("iac", "k8s-config", "git-1"), "forgejo").Grant
 		stranger := c.Hub.Policy.Targets("cluster", grants.PodClaims("iac", "other", "git-1"))
 		if job != "apply" || pod != "grant 3" || len(stranger) > 0 {
 			t.Errorf("got %q, %q and %q", job, pod, stranger)
@@ -73,7 +75,8 @@ func TestHubMistakes(t *testing.T) {
 		{"Hub.example.com/", "kubernetes.default.svc", "the API server's audience"},
 		{"  tls_key_file: tls.key\n", "", "has no tls_key_file"},
 		{"tls_key_file", "tls_keyfile", `did you mean "tls_key_file"?`},
-		{", proxy_addr: 127.0.0.1:8702", "", "target forgejo is static and has no proxy_addr"},
+		{"url: https://git.example.com, static_token_file: forgejo.token, proxy_addr: 127.0.0.1:8702",
+			"static_token_file: forgejo.token", "target forgejo is static and has no url"},
 		{"forgejo: {url", "forgejo: {provider: vault, vault_role: a, url", "target forgejo is static and has vault_role"},
 		{hubFile[:strings.Index(hubFile, "hub:")], "issuer_kind: hub\nissuer_url: other.example.com\nsubject_token_file: own\n", "cannot stand beside"},
 		{"{kind: kubernetes}", "{}", "caller cluster (hub.yaml:10) has no kind"},
@@ -84,7 +87,7 @@ func TestHubMistakes(t *testing.T) {
 		{"{kind: kubernetes}", "{kind: kubernetes}\n    twin: {kind: kubernetes}", "the same tokens as caller cluster"},
 		{"oidc, issuer_url", "oidc, url", "only for kind kubernetes"},
 		{"https://git.example.com/api", "http://git.example.com/api", "is http://"},
-		{"    ci: {", "    c i: {", "cannot be a caller's name"},
+		{"    ci: {", "    c i: {", "cannot be the name of any caller"},
 		{"caller: ci", "caller: cii", `grant 2 (hub.yaml:16) names the unknown caller "cii"`},
 		{"targets: forgejo", "targets: [forgejo, argocd]", `unknown target "argocd"`},
 		{"      match: {repo", "      matches: {repo", `hub.yaml:18: unknown setting "matches" of grant 2`},
@@ -99,7 +102,10 @@ func TestHubMistakes(t *testing.T) {
 		{hubFile[strings.Index(hubFile, "  grants:"):], "  grants: {caller: ci}", "must be a list"},
 	} {
 		dir := t.TempDir()
-		_, err := loadHub(t, dir, strings.Replace(hubFile, c[0], c[1], 1))
+		loaded, err := loadHub(t, dir, strings.Replace(hubFile, c[0], c[1], 1))
+		if err == nil {
+			err = cmp.Or(loaded.Hub.BadGrants...)
+		}
 		if err == nil || !strings.Contains(strings.ReplaceAll(fault.Line(fault.From(err)), dir+"/", ""), c[2]) {
 			t.Errorf("with %q for %q: got %v, want %q", c[1], c[0], err, c[2])
 		}

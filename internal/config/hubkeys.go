@@ -6,28 +6,54 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // The `hub:` section is read from the file alone, never from variables.
 
 type hubKeys struct {
-	URL         value `yaml:"url"`
-	Listen      value `yaml:"listen"`
-	TLSCertFile value `yaml:"tls_cert_file"`
-	TLSKeyFile  value `yaml:"tls_key_file"`
-	Callers     value `yaml:"callers" form:"section"`
-	Grants      value `yaml:"grants" form:"section"`
+	URL                 value `yaml:"url"`
+	Listen              value `yaml:"listen"`
+	TLSCertFile         value `yaml:"tls_cert_file"`
+	TLSKeyFile          value `yaml:"tls_key_file"`
+	ControllerNamespace value `yaml:"controller_namespace"`
+	State               value `yaml:"state" form:"section"`
+	Keeper              value `yaml:"keeper" form:"section"`
+	Accounts            value `yaml:"accounts" form:"section"`
+	Callers             value `yaml:"callers" form:"section"`
+	Grants              value `yaml:"grants" form:"section"`
+
+	Unknown map[string]yaml.Node `yaml:",inline"`
+}
+
+type stateKeys struct {
+	Secret value `yaml:"secret"`
+	Dir    value `yaml:"dir"`
+
+	Unknown map[string]yaml.Node `yaml:",inline"`
+}
+
+type keeperKeys struct {
+	Account     value `yaml:"account"`
+	RotateEvery value `yaml:"rotate_every"`
+
+	Unknown map[string]yaml.Node `yaml:",inline"`
+}
+
+type accountKeys struct {
+	TokenFile value `yaml:"token_file"`
 
 	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type callerKeys struct {
-	Kind      value `yaml:"kind"`
-	IssuerURL value `yaml:"issuer_url"`
-	URL       value `yaml:"url"`
-	CAFile    value `yaml:"ca_file"`
-	TokenFile value `yaml:"token_file"`
+	Kind        value `yaml:"kind"`
+	IssuerURL   value `yaml:"issuer_url"`
+	OwnerClaims value `yaml:"owner_claims" form:"list"`
+	URL         value `yaml:"url"`
+	CAFile      value `yaml:"ca_file"`
+	TokenFile   value `yaml:"token_file"`
 
 	Unknown map[string]yaml.Node `yaml:",inline"`
 }
@@ -36,6 +62,7 @@ type grantKeys struct {
 	Name    value `yaml:"name"`
 	Caller  value `yaml:"caller"`
 	Match   value `yaml:"match" form:"pairs"`
+	Account value `yaml:"account"`
 	Targets value `yaml:"targets" form:"list"`
 
 	Unknown map[string]yaml.Node `yaml:",inline"`
@@ -50,9 +77,17 @@ func HubKeys() (hub, caller, grant []string) {
 type (
 	hubSettings struct {
 		hubKeys
+		section  value
+		state    stateKeys
+		keeper   keeperKeys
+		accounts []namedAccount
+		callers  []namedCaller
+		grants   []listedGrant
+	}
+	namedAccount struct {
+		accountKeys
 		section value
-		callers []namedCaller
-		grants  []listedGrant
+		name    string
 	}
 	namedCaller struct {
 		callerKeys
@@ -60,64 +95,100 @@ type (
 		name    string
 	}
 	listedGrant struct {
-		grantKeys
+		grants.Grant
 		section value
+		// mistake is the first thing that is wrong with how the grant is written.
+		mistake error
 	}
 )
 
-// readHub returns nil for a file without the section.
+// readHub returns nil for a file without the section. It notes its mistakes in
+// the document and reads on, so that one of them does not hide the grants.
 func (d *document) readHub(section value) (*hubSettings, error) {
 	if section.node == nil {
 		return nil, nil
 	}
 	s := &hubSettings{section: section}
-	err := readKeys(d, section.node, "hub", " of hub", &s.hubKeys, &s.Unknown)
-	if err == nil && s.Callers.node != nil {
-		s.callers, err = d.readCallers(s.Callers.node)
+	if err := readKeys(d, section.node, "hub", " of hub", &s.hubKeys, &s.Unknown); err != nil {
+		return nil, err
 	}
-	if err == nil && s.Grants.node != nil {
-		s.grants, err = d.readGrants(s.Grants.node)
+	if s.State.node != nil {
+		d.fail(readKeys(d, s.State.node, "state", " of state", &s.state, &s.state.Unknown))
 	}
-	if err != nil {
-		return nil, err // Checking half a section would only add noise.
+	if s.Keeper.node != nil {
+		d.fail(readKeys(d, s.Keeper.node, "keeper", " of keeper", &s.keeper, &s.keeper.Unknown))
 	}
-	return s, nil
+	d.readNamed(s.Accounts.node, "account", func(name, what string, node *yaml.Node) error {
+		account := namedAccount{name: name, section: d.section(what, node)}
+		err := readKeys(d, node, what, " of "+what, &account.accountKeys, &account.Unknown)
+		s.accounts = append(s.accounts, account)
+		return err
+	})
+	d.readNamed(s.Callers.node, "caller", func(name, what string, node *yaml.Node) error {
+		caller := namedCaller{name: name, section: d.section(what, node)}
+		err := readKeys(d, node, what, " of "+what, &caller.callerKeys, &caller.Unknown)
+		s.callers = append(s.callers, caller)
+		return err
+	})
+	if s.Grants.node == nil {
+		return s, nil
+	}
+	list := cmp.Or(s.Grants.node.Alias, s.Grants.node)
+	if list.Kind != yaml.SequenceNode {
+		return nil, d.wrong(list.Line, "grants must be a list", "start each grant with `- caller: NAME`")
+	}
+	for i, node := range list.Content {
+		s.grants = append(s.grants, d.readGrant(fmt.Sprint("grant ", i+1), node))
+	}
+	return s, d.spend(list, 0)
 }
 
 func (d *document) section(what string, node *yaml.Node) value {
 	return value{where: fmt.Sprintf("%s (%s:%d)", what, d.name, node.Line)}
 }
 
-func (d *document) readCallers(section *yaml.Node) (callers []namedCaller, err error) {
+const nameCure = "use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
+
+// readNamed calls read for each entry of a mapping from names to settings.
+func (d *document) readNamed(section *yaml.Node, kind string, read func(name, what string, node *yaml.Node) error) {
 	var nodes map[string]yaml.Node
-	if err := load(d, section, "callers", &nodes); err != nil {
-		return nil, err
+	if section != nil {
+		d.fail(load(d, section, kind+"s", &nodes))
 	}
 	for _, name := range inOrder(nodes) {
-		node, what := nodes[name], "caller "+name
-		if !isSafeName(name) {
-			return nil, d.wrong(node.Line, text.Quoted(name)+" cannot be a caller's name", "use up to 64 letters, digits, '-', '_' and '.'")
+		if node := nodes[name]; isSafeName(name) {
+			d.fail(read(name, kind+" "+name, &node))
+		} else {
+			d.fail(d.wrong(node.Line, text.Quoted(name)+" cannot be the name of any "+kind, nameCure))
 		}
-		caller := namedCaller{name: name, section: d.section(what, &node)}
-		if err := readKeys(d, &node, what, " of "+what, &caller.callerKeys, &caller.Unknown); err != nil {
-			return nil, err
-		}
-		callers = append(callers, caller)
 	}
-	return callers, nil
 }
 
-func (d *document) readGrants(section *yaml.Node) (grants []listedGrant, err error) {
-	if section = cmp.Or(section.Alias, section); section.Kind != yaml.SequenceNode {
-		return nil, d.wrong(section.Line, "grants must be a list", "start each grant with `- caller: NAME`")
+// readGrant keeps a grant's mistakes out of the document's, since they spoil that grant alone.
+func (d *document) readGrant(what string, node *yaml.Node) listedGrant {
+	ofDocument := d.problems
+	d.problems = new(problems)
+	defer func() { d.problems = ofDocument }()
+
+	var keys grantKeys
+	d.fail(readKeys(d, node, what, " of "+what, &keys, &keys.Unknown))
+	name := cmp.Or(keys.Name.text, what)
+	if keys.Match.text != "" {
+		d.fail(keys.Match.wrong("must be a mapping", "write it as `match: {claim: value}`, with a space after each colon"))
 	}
-	for i, node := range section.Content {
-		what := fmt.Sprint("grant ", i+1)
-		grant := listedGrant{section: d.section(what, node)}
-		if err := readKeys(d, node, what, " of "+what, &grant.grantKeys, &grant.Unknown); err != nil {
-			return nil, err
-		}
-		grants = append(grants, grant)
+	if len(name) > 100 || name != text.Safe(name) {
+		d.fail(keys.Name.wrong("is not fit for the audit log", "use a short name on one line"))
 	}
-	return grants, nil
+	// An empty account is a template's slip, and must not fall back on the target's own token.
+	if keys.Account.node != nil && !isSafeName(keys.Account.text) {
+		d.fail(keys.Account.wrong("is not the short name of an account", nameCure))
+	}
+	return listedGrant{
+		Grant: grants.Grant{
+			Name: name, Caller: keys.Caller.text, Match: keys.Match.pairs,
+			Account: keys.Account.text, Targets: keys.Targets.list(),
+		},
+		section: d.section(what, node),
+		mistake: cmp.Or(*d.problems...),
+	}
 }

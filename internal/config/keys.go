@@ -74,7 +74,7 @@ type targetKeys struct {
 
 // A keySet is any of the structs that a mapping of the file fills.
 type keySet interface {
-	topKeys | targetKeys | hubKeys | callerKeys | grantKeys
+	topKeys | targetKeys | hubKeys | stateKeys | keeperKeys | accountKeys | callerKeys | grantKeys
 }
 
 // A field is one setting within those structs.

@@ -82,7 +82,7 @@ func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target 
 
 // requireIssuer wants all that an exchange needs. who is in need of it.
 func (c *checker) requireIssuer(who string, t Target) {
-	switch missing := !t.Credential.IsSet() && !c.withoutSecrets; {
+	switch missing := !t.Credential.IsSet() && !c.withoutSecrets && !c.atHub; {
 	case t.Exchange.IssuerURL == "" && t.Exchange.Kind == HubKind:
 		c.fail(fault.Usage("issuer_url is not set", "set it to the hub's url"))
 	case t.Exchange.IssuerURL == "" && (t.Credential.IsSet() || !c.withoutSecrets || c.offline):

@@ -54,7 +54,7 @@ func (v *visit) endWithGrant(ctx context.Context) {
 		case <-current.replaced:
 		}
 		current = v.hub.state.Load()
-		if _, ok := current.config.Hub.Policy.Allows(v.identity.Caller, v.identity.Claims, v.target); !ok {
+		if !current.config.Hub.Policy.Decide(v.identity.Caller, v.identity.Claims, v.target).IsGranted() {
 			v.record("refused", denied, errGrantWithdrawn.Error())
 			v.end(errGrantWithdrawn)
 			return

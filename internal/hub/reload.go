@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
@@ -71,6 +72,9 @@ func (h *Hub) reload(known error) error {
 	next, err := h.Load()
 	if err == nil {
 		err = h.apply(next)
+	}
+	if err == nil {
+		err = cmp.Or(next.Hub.BadGrants...)
 	}
 	if certificateErr := h.loadCertificate(); err == nil {
 		err = certificateErr

@@ -37,7 +37,7 @@ func TestABadEditKeepsTheLastGoodState(t *testing.T) {
 	good, pod := testkit.Read(f.File), f.PodToken("a")
 	head, _, _ := strings.Cut(good, "hub:\n")
 	for content, cause := range map[string]string{
-		strings.Replace(good, "namespace: iac, ", "", 1): "admits pods of every namespace",
+		strings.Replace(good, "hub:\n", "hub:\n  lisen: a\n", 1): "unknown setting",
 		good + "\t{": "not valid YAML",
 		head:         "no hub section",
 		"":           "no targets",

@@ -113,8 +113,7 @@ func (v *visit) authorize(ctx context.Context, token, target string) *refusal {
 	if !exists {
 		return deny("no target is named " + text.Quoted(target))
 	}
-	var isGranted bool
-	if v.grant, isGranted = v.config.Hub.Policy.Allows(v.identity.Caller, v.identity.Claims, target); !isGranted {
+	if v.grant = v.config.Hub.Policy.Decide(v.identity.Caller, v.identity.Claims, target).Grant; v.grant == "" {
 		return deny("no grant gives the target to these claims")
 	}
 	return nil

@@ -15,8 +15,8 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
-	"github.com/tokenbroker/tokenbroker/internal/grants"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/grants"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 

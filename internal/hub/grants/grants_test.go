@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokenbroker/tokenbroker/internal/grants"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 )
 
 type match = map[string][]string
@@ -16,22 +17,36 @@ var (
 		"cluster": {Kind: grants.Kubernetes},
 		"ci":      {Kind: grants.OIDC, IssuerURL: "https://git.example.com/api/actions"},
 		"github":  {Kind: grants.OIDC, IssuerURL: "https://token.actions.githubusercontent.com"},
-		"other":   {Kind: grants.OIDC, IssuerURL: "https://sso.example.com"},
+		"other":   {Kind: grants.OIDC, IssuerURL: "https://sso.example.com", OwnerClaims: []string{"groups", "org"}},
+		"gitlab":  {Kind: grants.OIDC, IssuerURL: "https://gitlab.com"},
+		"own":     {Kind: grants.OIDC, IssuerURL: "https://own.example.com/api/actions", OwnerClaims: []string{"repository"}},
+		"agents":  {Kind: grants.OIDC, IssuerURL: "https://agents.example.com", OwnerClaims: []string{"sub"}},
 	}
 	targets = []string{"argocd", "forgejo", "kubernetes"}
 )
 
 func policy(t testing.TB) *grants.Policy {
-	p, problems := grants.Compile([]grants.Grant{
+	return policyOf(t, []grants.Grant{
 		{Name: "root", Caller: "cluster", Match: match{"namespace": {"iac"}, "service_account": {"k8s-config"}}, Targets: []string{"kubernetes"}},
 		{Name: "teams", Caller: "cluster", Match: match{"namespace": {"team-*"}}, Targets: []string{"forgejo"}},
 		{Name: "apply", Caller: "ci", Targets: []string{"forgejo", "argocd"},
 			Match: match{"repository_id": {"42"}, "ref": {"refs/heads/master"}, "event_name": {"push", "schedule"}}},
 		{Name: "admins", Caller: "other", Match: match{"groups": {"admins"}, "active": {"true"}}, Targets: []string{"argocd"}},
 		{Name: "long", Caller: "other", Match: match{"project_id": {"9007199254740992", "a.c"}}, Targets: []string{"argocd", "kubernetes"}},
-	}, callers, targets)
-	if problems != nil {
-		t.Fatal(problems)
+	}...)
+}
+
+func emptyPolicy() *grants.Policy {
+	return &grants.Policy{Callers: callers, IsStatic: map[string]bool{"argocd": false, "forgejo": true, "kubernetes": false}}
+}
+
+func policyOf(t testing.TB, list ...grants.Grant) *grants.Policy {
+	t.Helper()
+	p := emptyPolicy()
+	for _, grant := range list {
+		if err := p.Add(grant); err != nil {
+			t.Fatal(grant.Name, err)
+		}
 	}
 	return p
 }
@@ -74,33 +89,33 @@ func TestWhoGetsWhat(t *testing.T) {
 	}
 }
 
-// wantAgreement checks that Allows, Targets and Explain tell one story.
+// wantAgreement checks that Decide, Targets and Explain tell one story.
 func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims grants.Claims) {
-	for _, target := range append([]string{"", "*"}, targets...) {
+	for _, target := range append([]string{"*"}, targets...) {
 		explained := ""
-		for _, v := range slices.Backward(p.Explain(caller, claims)) {
-			if v.Unmet == nil && slices.Contains(v.Targets, target) {
-				explained = v.Grant
+		for _, verdict := range slices.Backward(p.Explain(caller, claims)) {
+			if name, given, ok := strings.Cut(verdict, " gives "); ok && slices.Contains(strings.Split(given, ", "), target) {
+				explained = name
 			}
 		}
-		grant, allowed := p.Allows(caller, claims, target)
+		decision := p.Decide(caller, claims, target)
+		grant, allowed := decision.Grant, decision.IsGranted()
 		if grant != explained || allowed != slices.Contains(p.Targets(caller, claims), target) {
-			t.Errorf("for %q Allows says %q, Explain %q and Targets %q", target, grant, explained, p.Targets(caller, claims))
+			t.Errorf("for %q Decide says %q, Explain %q and Targets %q", target, grant, explained, p.Targets(caller, claims))
 		}
 	}
 }
 
 func TestExplain(t *testing.T) {
 	got := policy(t).Explain("ci", grants.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
-	want := []grants.Verdict{{Grant: "apply", Targets: []string{"forgejo", "argocd"}, Unmet: []string{
-		`event_name is missing, not "push" or "schedule"`, `ref is "refs/heads/x\n", not "refs/heads/master"`,
-	}}}
+	want := []string{`apply does not apply: event_name is missing, not "push" or "schedule"; ` +
+		`ref is "refs/heads/x\n", not "refs/heads/master"`}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
 
-func TestCompileRefuses(t *testing.T) {
+func TestAddRefuses(t *testing.T) {
 	const everyone = "admits everyone"
 	for _, c := range []struct {
 		caller string
@@ -149,31 +164,47 @@ func TestCompileRefuses(t *testing.T) {
 		{"ci", match{"repository": {"acme/*"}, "ref": {"refs/tags/*"}, "event_name": {"push"}}, ""},
 		{"other", match{"sub": {"system:serviceaccount:iac:*"}}, ""},
 		{"other", match{"sub": {"spiffe://example.com/ci/*"}}, ""},
+		{"gitlab", match{"build_branch": {"main"}}, everyone},
+		{"gitlab", match{"groups": {"admins"}}, everyone},
+		{"gitlab", match{"groups_direct": {"acme/ops"}}, everyone},
+		{"gitlab", match{"job_project_id": {"42"}, "ref": {"master"}}, everyone},
+		{"gitlab", match{"project_path": {"a/b"}, "ref": {"main"}}, "both a branch and a tag"},
+		{"gitlab", match{"project_id": {"42"}, "ref": {"release-*"}}, "both a branch and a tag"},
+		{"gitlab", match{"sub": {"project_id:42*"}}, everyone},
+		{"gitlab", match{"sub": {"project_path:acme*"}}, everyone},
+		{"gitlab", match{"sub": {"organization:acme:*"}}, everyone},
+		{"gitlab", match{"sub": {"project_id:42:*"}}, ""},
+		{"gitlab", match{"project_id": {"42"}, "ref": {"main"}, "ref_type": {"branch"}}, ""},
+		{"gitlab", match{"project_id": {"42"}, "ref_path": {"refs/heads/main"}}, ""},
+		{"ci", match{"repository_id": {"42"}, "event_name": {"push", "workflow_call"}}, "workflow_call"},
+		{"other", match{"org": {"acme"}, "build_branch": {"main"}}, ""},
+		{"other", match{"org": {"acme*"}}, everyone},
+		{"other", match{"sub": {"system:serviceaccount:iac*"}}, everyone},
+		{"other", match{"sub": {"spiffe://example.com*"}}, everyone},
+		{"agents", match{"sub": {"organization:acme:*"}}, ""},
+		{"agents", match{"sub": {"organization:acme*"}}, everyone},
+		{"agents", match{"sub": {"organization:*"}}, everyone},
+		{"agents", match{"sub": {"project_id:42*"}}, everyone},
 	} {
-		p, problems := grants.Compile([]grants.Grant{{Caller: c.caller, Match: c.match, Targets: targets}}, callers, targets)
-		got := ""
-		for _, problem := range problems {
-			got += problem.Message + ": " + problem.Hint
+		p, got := emptyPolicy(), ""
+		if err := p.Add(grants.Grant{Caller: c.caller, Match: c.match, Targets: targets}); err != nil {
+			got = fault.Line(fault.From(err))
 		}
-		if (p != nil) != (c.want == "") || !strings.Contains(got, c.want) {
+		if (len(p.Grants()) == 1) != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%s %v: got %q, want %q", c.caller, c.match, got, c.want)
 		}
 	}
 }
 
-func TestCompileNamesEveryBadGrant(t *testing.T) {
-	iac := match{"namespace": {"iac"}}
-	_, got := grants.Compile([]grants.Grant{
-		{Caller: "cluster", Match: iac},
-		{Caller: "cluster", Match: iac, Targets: targets},
-		{Caller: "cluster", Match: iac, Targets: []string{"argocd", "forgjo"}},
-	}, callers, targets)
-	want := []grants.Problem{
-		{Grant: 0, Message: "has no targets", Hint: "the targets are: argocd, forgejo, kubernetes"},
-		{Grant: 2, Message: `names the unknown target "forgjo"`, Hint: `did you mean "forgejo"?`},
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("got %v", got)
+func TestAddNamesTheTargets(t *testing.T) {
+	for want, named := range map[string][]string{
+		"has no targets (hint: the targets are: argocd, forgejo, kubernetes)": nil,
+		`names the unknown target "forgjo" (hint: did you mean "forgejo"?)`:   {"argocd", "forgjo"},
+	} {
+		err := emptyPolicy().Add(grants.Grant{Caller: "cluster", Match: match{"namespace": {"iac"}}, Targets: named})
+		if err == nil || !strings.HasSuffix(fault.Line(fault.From(err)), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }
 

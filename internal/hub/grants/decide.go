@@ -1,0 +1,161 @@
+package grants
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Decision is the answer to one caller's request for one target.
+type Decision struct {
+	Pair
+	// Grant names the first grant that gives the target. It is empty in a refusal.
+	Grant string
+	// Refusal says why not, and Unmet names the claims that the nearest grant missed.
+	// Both reveal the grants, so they are for the log and never for the caller.
+	Refusal string
+	Unmet   []string
+}
+
+// IsGranted reports whether the caller may have the target.
+func (d Decision) IsGranted() bool { return d.Grant != "" }
+
+// Decide says whether these claims may have the target, and as which account.
+// With an empty target, it says why they have no target at all.
+func (p *Policy) Decide(caller string, claims Claims, target string) Decision {
+	admitting := p.admitting(caller, claims)
+	if target == "" && len(admitting) > 0 {
+		target = admitting[0].Targets[0] // Only a conflict can have left them with nothing.
+	}
+	if d := p.decide(admitting, target); d.IsGranted() || d.Refusal != "" {
+		return d
+	}
+	d := Decision{Pair: Pair{Target: target}, Refusal: "no grant of this caller has the target"}
+	var nearest rule
+	for _, r := range p.rules {
+		if r.Caller != caller || target != "" && !slices.Contains(r.Targets, target) {
+			continue
+		}
+		if unmet := r.unmet(claims); d.Unmet == nil || len(unmet) < len(d.Unmet) {
+			nearest, d.Unmet = r, unmet
+		}
+	}
+	if slices.Sort(d.Unmet); d.Unmet != nil {
+		d.Refusal = nearest.explain(claims)
+	}
+	return d
+}
+
+// decide returns the zero Decision if none of the rules has the target.
+func (p *Policy) decide(admitting []rule, target string) (d Decision) {
+	for _, r := range admitting {
+		switch pair := p.pair(r, target); {
+		case !slices.Contains(r.Targets, target):
+		case !d.IsGranted():
+			d = Decision{Pair: pair, Grant: r.Name}
+		case pair != d.Pair:
+			const own = "its own token's account"
+			return Decision{Pair: Pair{Target: target}, Refusal: fmt.Sprintf(
+				"%s gives %s as %s, and %s gives it as %s: narrow one, so that no token matches both",
+				d.Grant, target, cmp.Or(d.Account, own), r.Name, cmp.Or(pair.Account, own))}
+		}
+	}
+	return d
+}
+
+// Granted lists all that these claims may have, sorted by target.
+func (p *Policy) Granted(caller string, claims Claims) []Decision {
+	admitting, granted := p.admitting(caller, claims), map[string]Decision{}
+	for _, r := range admitting {
+		for _, target := range r.Targets {
+			if d := p.decide(admitting, target); d.IsGranted() {
+				granted[target] = d
+			}
+		}
+	}
+	return sortedByKey(granted)
+}
+
+// Targets is the names alone of what Granted lists.
+func (p *Policy) Targets(caller string, claims Claims) (targets []string) {
+	for _, d := range p.Granted(caller, claims) {
+		targets = append(targets, d.Target)
+	}
+	return targets
+}
+
+// Explain has a sentence on what each grant of the caller makes of these claims.
+// It is for the operator and never for the caller.
+func (p *Policy) Explain(caller string, claims Claims) (verdicts []string) {
+	for _, r := range p.rules {
+		if r.Caller == caller {
+			verdicts = append(verdicts, r.explain(claims))
+		}
+	}
+	return verdicts
+}
+
+// admitting lists the rules that these claims meet, in the order of the settings.
+func (p *Policy) admitting(caller string, claims Claims) (rules []rule) {
+	candidates := slices.Clone(p.index[indexKey{caller: caller}])
+	for claim, values := range claims {
+		for _, value := range values {
+			candidates = append(candidates, p.index[indexKey{caller, claim, value}]...)
+		}
+	}
+	slices.Sort(candidates)
+	for _, i := range slices.Compact(candidates) {
+		if p.rules[i].unmet(claims) == nil {
+			rules = append(rules, p.rules[i])
+		}
+	}
+	return rules
+}
+
+// unmet names, in no order, the claims for which the rule does not admit this token.
+func (r rule) unmet(claims Claims) (unmet []string) {
+	for claim, allowed := range r.Match {
+		if !slices.ContainsFunc(claims[claim], func(value string) bool { return allows(allowed, value) }) {
+			unmet = append(unmet, claim)
+		}
+	}
+	if unmet == nil && r.restsOnName {
+		return r.uncheckedID(claims)
+	}
+	return unmet
+}
+
+func allows(allowed []string, value string) bool {
+	return slices.ContainsFunc(allowed, func(pattern string) bool {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return value == pattern || isPrefix && strings.HasPrefix(value, prefix)
+	})
+}
+
+func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
+
+func (r rule) explain(claims Claims) string {
+	var reasons []string
+	for _, claim := range slices.Sorted(slices.Values(r.unmet(claims))) {
+		got := cmp.Or(quoteAll(claims[claim], " and "), "missing")
+		reason := fmt.Sprintf("%s is %.200s, not %.200s", claim, got, quoteAll(r.Match[claim], " or "))
+		if r.Match[claim] == nil {
+			reason = fmt.Sprintf("it matches only a name, which can change hands; "+
+				"if this is the repository that you mean, add `%s: %.200s` to its match", claim, got)
+		}
+		reasons = append(reasons, reason)
+	}
+	if reasons != nil {
+		return r.Name + " does not apply: " + strings.Join(reasons, "; ")
+	}
+	return strings.TrimSuffix(r.Name+" gives "+strings.Join(r.Targets, ", ")+" as "+r.Account, " as ")
+}
+
+func quoteAll(values []string, separator string) string {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = fmt.Sprintf("%q", value)
+	}
+	return strings.Join(quoted, separator)
+}
