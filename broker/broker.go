@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -15,14 +16,15 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
 // Errors of the Broker itself. Any other error is a Source's.
 var (
-	ErrUnknownTarget = errors.New("unknown target")
-	ErrTTLTooLong    = renewal.ErrTTLTooLong
-	ErrStopped       = errors.New("the broker has stopped")
+	ErrUnknownTarget       = errors.New("unknown target")
+	ErrTTLTooLong          = renewal.ErrTTLTooLong
+	ErrStopped       error = fault.New(fault.NoBroker, "the broker has stopped", "try again once it is back")
 )
 
 // A Source gets a new token. It must return once ctx ends, which is within 9 s.
@@ -43,7 +45,7 @@ type Config struct {
 	// MaxConcurrent, if set, bounds the attempts under way at once. As many again
 	// are kept for targets that a caller is waiting for.
 	MaxConcurrent int
-	// Rand, if set, makes the jitter repeatable. New is done with it on return.
+	// Rand, if set, makes the jitter repeatable.
 	Rand *rand.Rand
 }
 
@@ -57,48 +59,94 @@ type Status struct {
 	LastAttempt, NextAttempt time.Time
 }
 
-// A Broker holds tokens for a fixed set of targets. It is safe for concurrent use.
+// A Broker holds the tokens of named targets. It is safe for concurrent use.
 type Broker struct {
+	onDemand bool
+	// An attempt holds a place in turns or, if a caller is waiting, in reservedTurns.
+	turns, reservedTurns chan struct{}
+	// ctx ends when Run's does.
+	ctx            context.Context
+	stop           context.CancelFunc
+	started, ready chan struct{}
+	running        sync.WaitGroup
+
+	mu      sync.RWMutex
 	targets map[string]*target
-	ready   chan struct{}
-	stopped chan struct{}
+	seeds   *rand.Rand
 }
 
 // New returns a Broker that does nothing until Run.
 func New(config Config) *Broker {
-	b := &Broker{targets: map[string]*target{}, ready: make(chan struct{}), stopped: make(chan struct{})}
-	seeds := cmp.Or(config.Rand, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	if config.OnChange == nil {
-		config.OnChange = func(Status) {}
+	turns := cmp.Or(config.MaxConcurrent, math.MaxInt32)
+	b := &Broker{
+		onDemand: config.OnDemand, turns: make(chan struct{}, turns), reservedTurns: make(chan struct{}, turns),
+		started: make(chan struct{}), ready: make(chan struct{}), targets: map[string]*target{},
+		seeds: cmp.Or(config.Rand, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
 	}
-	turns := cmp.Or(config.MaxConcurrent, len(config.Sources))
-	ordinary, reserved := make(chan struct{}, turns), make(chan struct{}, turns)
+	b.ctx, b.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(config.Sources)) {
-		b.targets[name] = &target{
-			name: name, source: config.Sources[name], onChange: config.OnChange,
-			rand:  rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64())),
-			turns: ordinary, reservedTurns: reserved, stopped: b.stopped,
-			wake: make(chan struct{}, 1), awaited: make(chan struct{}, 1), ended: make(chan struct{}),
-			state: renewal.State{UnderWay: !config.OnDemand}, onDemand: config.OnDemand,
-		}
+		b.Add(name, config.Sources[name], config.OnChange)
 	}
 	return b
 }
 
+// Add takes on one more target, before or during Run. The name must be free, and onChange may be nil.
+// The result removes the target again, and those who still wait for it then get ErrStopped.
+func (b *Broker) Add(name string, source Source, onChange func(Status)) (remove func()) {
+	ctx, stop := context.WithCancel(b.ctx)
+	t := &target{
+		broker: b, ctx: ctx, name: name, source: source, onChange: onChange, state: renewal.State{UnderWay: !b.onDemand},
+		wake: make(chan struct{}, 1), awaited: make(chan struct{}, 1), ended: make(chan struct{}),
+	}
+	b.mu.Lock()
+	t.rand, b.targets[name] = rand.New(rand.NewPCG(b.seeds.Uint64(), b.seeds.Uint64())), t
+	b.mu.Unlock()
+	if !b.onDemand {
+		t.poke()
+	}
+	return func() {
+		stop()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.targets, name)
+	}
+}
+
+func (b *Broker) find(name string) (*target, bool) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	t, ok := b.targets[name]
+	return t, ok
+}
+
+// launch starts a target's goroutine, unless the Broker has stopped.
+func (b *Broker) launch(t *target) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if b.ctx.Err() == nil {
+		b.running.Go(t.run)
+	}
+}
+
 // Run gets and renews every target's token, and blocks until ctx ends. Call it once.
 func (b *Broker) Run(ctx context.Context) {
-	defer close(b.stopped)
-	var running, attempted sync.WaitGroup
-	for _, t := range b.targets {
-		attempted.Add(1)
-		running.Go(func() { t.run(ctx, sync.OnceFunc(attempted.Done)) })
+	close(b.started)
+	b.mu.RLock()
+	first := slices.Collect(maps.Values(b.targets))
+	b.mu.RUnlock()
+	for _, t := range first {
+		if !b.onDemand {
+			_ = t.await(ctx, 1, nil) // It fails only if the target or the Broker has stopped.
+		}
 	}
-	attempted.Wait()
 	if ctx.Err() == nil {
 		close(b.ready)
 	}
 	<-ctx.Done()
-	running.Wait()
+	b.mu.Lock()
+	b.stop()
+	b.mu.Unlock()
+	b.running.Wait()
 }
 
 // Ready is closed once every target's first attempt has ended, well or not.
@@ -108,7 +156,7 @@ func (b *Broker) Ready() <-chan struct{} { return b.ready }
 // not block. Otherwise it shares the attempt under way, and during an outage it
 // may bring the next one forward. After a refusal it returns the cause at once.
 func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (exchange.Token, error) {
-	t, ok := b.targets[name]
+	t, ok := b.find(name)
 	if !ok {
 		return exchange.Token{}, ErrUnknownTarget
 	}
@@ -119,13 +167,13 @@ func (b *Broker) Token(ctx context.Context, name string, minTTL time.Duration) (
 // credential has changed, and returns that attempt's error. The attempt goes on
 // if ctx ends first.
 func (b *Broker) Renew(ctx context.Context, name string) error {
-	t, ok := b.targets[name]
+	t, ok := b.find(name)
 	if !ok {
 		return ErrUnknownTarget
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
 	defer cancel()
-	if err := t.await(ctx, t.requestNow()); err != nil {
+	if err := t.await(ctx, t.requestNow(), t.awaited); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return t.status().Err
@@ -134,7 +182,7 @@ func (b *Broker) Renew(ctx context.Context, name string) error {
 // Rejected reports that a service refused a token from this Broker. If that is
 // still the current token, a renewal starts, at most once in 10 s.
 func (b *Broker) Rejected(name string, token exchange.Token) {
-	if t, ok := b.targets[name]; ok {
+	if t, ok := b.find(name); ok {
 		t.rejected(token)
 	}
 }
@@ -145,8 +193,8 @@ func (b *Broker) Rejected(name string, token exchange.Token) {
 func (b *Broker) Replacement(ctx context.Context, name string, refused exchange.Token) (exchange.Token, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
 	defer cancel()
-	if t, ok := b.targets[name]; ok {
-		if err := t.await(ctx, t.rejected(refused)); err != nil {
+	if t, ok := b.find(name); ok {
+		if err := t.await(ctx, t.rejected(refused), t.awaited); err != nil {
 			return exchange.Token{}, cmp.Or(context.Cause(ctx), err)
 		}
 	}
@@ -155,7 +203,7 @@ func (b *Broker) Replacement(ctx context.Context, name string, refused exchange.
 
 // Status returns a target's state without waiting.
 func (b *Broker) Status(name string) (Status, error) {
-	t, ok := b.targets[name]
+	t, ok := b.find(name)
 	if !ok {
 		return Status{}, ErrUnknownTarget
 	}

@@ -17,16 +17,16 @@ const clockCheck = 5 * time.Second
 // A target is one token and the goroutine that renews it. Only that goroutine
 // starts attempts, so there is never more than one at a time.
 type target struct {
+	broker *Broker
+	// ctx ends when the target is removed, or the Broker stops.
+	ctx      context.Context
 	name     string
 	source   Source
 	onChange func(Status)
 	rand     *rand.Rand
-	onDemand bool
-	// An attempt holds a place in turns or, if a caller is waiting, in reservedTurns.
-	turns, reservedTurns chan struct{}
+	launched sync.Once
 	// wake tells the goroutine to look again, and awaited that a caller is waiting.
 	wake, awaited chan struct{}
-	stopped       <-chan struct{}
 
 	mu    sync.Mutex
 	state renewal.State
@@ -44,10 +44,17 @@ type result struct {
 	err   error
 }
 
-func (t *target) run(ctx context.Context, attempted func()) {
-	defer attempted()
-	if t.onDemand {
-		attempted()
+// poke has the goroutine look again. On demand, a target has none until its first caller comes.
+func (t *target) poke() {
+	t.launched.Do(func() { t.broker.launch(t) })
+	signal(t.wake)
+}
+
+func (t *target) run() {
+	ctx := t.ctx
+	select {
+	case <-t.broker.started:
+	case <-ctx.Done():
 	}
 	// An attempt has a goroutine of its own, so that a token which dies while the
 	// issuer hangs is still withdrawn on time.
@@ -66,7 +73,6 @@ func (t *target) run(ctx context.Context, attempted func()) {
 		case r := <-results:
 			if ctx.Err() == nil {
 				t.finish(r)
-				attempted()
 			}
 		case <-ctx.Done():
 		case <-t.wake:
@@ -84,7 +90,7 @@ func (t *target) plan() (begin bool, pause time.Duration) {
 		pause = min(pause, t.state.ServableFor())
 	}
 	switch due := renewal.Until(t.state.NextAttempt); {
-	case t.begun > t.state.Attempts, t.onDemand && !t.wanted && !t.requested:
+	case t.begun > t.state.Attempts, t.broker.onDemand && !t.wanted && !t.requested:
 	case t.requested || due <= 0:
 		t.begun++
 		t.requested, t.wanted, t.state.UnderWay, begin = false, false, true, true
@@ -95,11 +101,11 @@ func (t *target) plan() (begin bool, pause time.Duration) {
 }
 
 func (t *target) fetch(ctx context.Context) (r result) {
-	turn := t.turns
+	turn := t.broker.turns
 	select {
 	case turn <- struct{}{}:
 	case <-t.awaited:
-		turn = t.reservedTurns
+		turn = t.broker.reservedTurns
 		turn <- struct{}{}
 	}
 	defer func() { <-turn }()
@@ -116,11 +122,17 @@ func (t *target) finish(r result) {
 	t.state.Record(r.token, r.err, t.rand)
 	t.state.UnderWay = t.requested
 	t.mu.Unlock()
-	t.onChange(t.status())
+	t.announce()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	close(t.ended)
 	t.announced, t.ended = t.state.Attempts, make(chan struct{})
+}
+
+func (t *target) announce() {
+	if t.onChange != nil {
+		t.onChange(t.status())
+	}
 }
 
 func (t *target) withdrawIfDying() {
@@ -131,7 +143,7 @@ func (t *target) withdrawIfDying() {
 	}
 	t.mu.Unlock()
 	if dying {
-		t.onChange(t.status())
+		t.announce()
 	}
 }
 
@@ -144,16 +156,16 @@ func (t *target) State() renewal.State {
 
 // Attempt implements renewal.Keeper. It leaves optional attempts to the background, if there is one.
 func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
-	if optional && !t.onDemand {
+	if optional && !t.broker.onDemand {
 		return nil
 	}
 	t.mu.Lock()
 	if t.begun == seen.Attempts {
 		t.state.NextAttempt, t.wanted = seen.Earliest, true
-		signal(t.wake)
+		t.poke()
 	}
 	t.mu.Unlock()
-	return t.await(ctx, seen.Attempts+1)
+	return t.await(ctx, seen.Attempts+1, t.awaited)
 }
 
 // requestNow asks for an attempt that begins after now, and returns its number.
@@ -161,12 +173,12 @@ func (t *target) requestNow() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.requested, t.state.UnderWay = true, true
-	signal(t.wake)
+	t.poke()
 	return t.begun + 1
 }
 
-// await returns once the attempt with this number has ended.
-func (t *target) await(ctx context.Context, attempt int) error {
+// await returns once the attempt with this number has ended. A caller passes t.awaited as hurry.
+func (t *target) await(ctx context.Context, attempt int, hurry chan<- struct{}) error {
 	for {
 		t.mu.Lock()
 		done, ended := t.announced >= attempt, t.ended
@@ -174,10 +186,10 @@ func (t *target) await(ctx context.Context, attempt int) error {
 		if done {
 			return nil
 		}
-		signal(t.awaited)
+		signal(hurry)
 		select {
 		case <-ended:
-		case <-t.stopped:
+		case <-t.ctx.Done():
 			return ErrStopped
 		case <-ctx.Done():
 			return ctx.Err()
@@ -202,7 +214,7 @@ func (t *target) rejected(token exchange.Token) int {
 	// While attempts fail or one is under way, the next is already arranged.
 	if t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
 		t.lastRejected, t.requested, t.state.UnderWay = time.Now(), true, true
-		signal(t.wake)
+		t.poke()
 	}
 	if !t.state.UnderWay {
 		return 0

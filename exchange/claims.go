@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 type claimSet map[string]json.RawMessage
@@ -44,21 +42,6 @@ func (claims claimSet) has(name, want string, kind Kind) bool {
 		values = append(values, strings.FieldsFunc(values[0], func(r rune) bool { return r == ',' || r == ' ' })...)
 	}
 	return slices.Contains(values, want)
-}
-
-func (claims claimSet) public(algorithm string) Claims {
-	printable := func(name string) []string {
-		values := claims.values(name)
-		for i, value := range values {
-			values[i] = text.Printable(value)
-		}
-		return values
-	}
-	single := func(name string) string { return strings.Join(printable(name), " ") }
-	return Claims{
-		Issuer: single("iss"), Subject: single("sub"), Username: single("preferred_username"),
-		Groups: printable("groups"), ID: single("jti"), Algorithm: algorithm,
-	}
 }
 
 func (c *Client) checkRequiredClaims(claims claimSet) *Error {

@@ -66,10 +66,10 @@ type Config struct {
 	ClientID string
 	// ClientAuth is for a generic issuer. It defaults to ClientAuthPost if the
 	// issuer's metadata lists that method, and to ClientAuthBasic otherwise.
-	ClientAuth ClientAuth `json:",omitempty"`
+	ClientAuth ClientAuth
 	// Parameters are more form fields for a generic issuer, such as Dex's
 	// connector_id. None may be a field of the protocol: see IsProtocolField.
-	Parameters map[string]string `json:",omitempty"`
+	Parameters map[string]string
 	// SubjectTokenType defaults to the access token URN.
 	SubjectTokenType   string
 	RequestedTokenType string
@@ -100,7 +100,7 @@ func New(config Config) (*Client, error) {
 	config.Kind = cmp.Or(config.Kind, Kanidm)
 	config.SubjectTokenType = cmp.Or(config.SubjectTokenType, accessTokenType)
 	if config.Transport == nil {
-		config.Transport = transport.New(nil)
+		config.Transport = transport.NewPool(transport.Route{}, nil)
 	}
 	c := &Client{issuer: strings.TrimRight(config.IssuerURL, "/")}
 	switch config.Kind {
@@ -149,7 +149,7 @@ func (c *Client) Exchange(ctx context.Context, credentials Credentials) (Token, 
 		c.endpoint.Store(nil)
 		c.keys.Store(nil)
 	}
-	return Token{}, failure.without(credentials)
+	return Token{}, failure.Without(credentials.secrets()...)
 }
 
 func (c *Client) exchange(ctx context.Context, credentials Credentials) (Token, *Error) {
@@ -177,7 +177,7 @@ func (c *Client) exchange(ctx context.Context, credentials Credentials) (Token, 
 	}
 	token, failure := c.verify(ctx, endpoints, reply, credentials)
 	if failure != nil {
-		failure.OperationID = cmp.Or(failure.OperationID, reply.operationID())
+		failure.OperationID = cmp.Or(failure.OperationID, reply.OperationID())
 		return Token{}, failure
 	}
 	return token, nil

@@ -3,17 +3,16 @@ package exchange
 import (
 	"context"
 	"crypto"
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // IssuerInfo is what an issuer tells anyone who asks.
@@ -47,29 +46,29 @@ func (c *Client) Discover(ctx context.Context) (IssuerInfo, error) {
 	defer cancel()
 	_, info, failure := c.discover(ctx)
 	if failure != nil {
-		return info, failure.without(Credentials{})
+		return info, failure.Without()
 	}
 	return info, nil
 }
 
 func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) {
-	r, failure := c.get(ctx, c.issuer+"/.well-known/openid-configuration")
+	r, err := transport.Send(ctx, c.config.Transport, c.newRequest(c.issuer+"/.well-known/openid-configuration"))
 	// A server without OpenID Connect treats that path like any other that it does
 	// not know: with 404, with 401, or with a login page.
-	if failure == nil && c.config.Kind == Generic && r.metadata() == nil && !r.isOutage() {
-		r, failure = c.get(ctx, oauthMetadataURL(c.issuer))
+	if err == nil && c.config.Kind == Generic && metadata(r) == nil && !r.IsOutage() {
+		r, err = transport.Send(ctx, c.config.Transport, c.newRequest(oauthMetadataURL(c.issuer)))
 	}
-	if failure != nil {
-		return nil, IssuerInfo{}, failure
+	if err != nil {
+		return nil, IssuerInfo{}, fault.From(err)
 	}
-	info := IssuerInfo{Answered: true, KanidmVersion: r.kanidmVersion(), ClockSkew: r.clockSkew()}
+	info := IssuerInfo{Answered: true, KanidmVersion: r.KanidmVersion(), ClockSkew: r.ClockSkew()}
 	// An ingress also answers 404 while Kanidm is away, but without Kanidm's headers.
-	if r.status == http.StatusNotFound && c.config.Kind == Kanidm && (info.KanidmVersion != "" || r.operationID() != "") {
+	if r.Status == http.StatusNotFound && c.config.Kind == Kanidm && (info.KanidmVersion != "" || r.OperationID() != "") {
 		return nil, info, c.unknownClient(r)
 	}
-	d := r.metadata()
+	d := metadata(r)
 	if d == nil {
-		return nil, info, c.unexpected("discovery request", r)
+		return nil, info, during("discovery", r.Unexpected())
 	}
 	if failure := c.checkEndpoints(d, r); failure != nil {
 		return nil, info, failure
@@ -77,16 +76,16 @@ func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) 
 	info.URL = d.Issuer
 	if c.config.Kind == Kanidm && len(d.GrantTypes) > 0 && !slices.Contains(d.GrantTypes, exchangeGrant) {
 		info.TooOld = true
-		return nil, info, r.fail(IssuerUnavailable,
+		return nil, info, r.Fail(IssuerUnavailable,
 			strings.TrimSpace("Kanidm "+info.KanidmVersion)+" is too old to exchange tokens", "upgrade Kanidm to 1.9 or later")
 	}
 	return d, info, nil
 }
 
 // metadata is nil unless the reply is a discovery document.
-func (r *response) metadata() *discovery {
+func metadata(r *transport.Reply) *discovery {
 	var d discovery
-	if r.status != http.StatusOK || json.Unmarshal(r.body, &d) != nil || d.Issuer == "" {
+	if !r.Decode(&d) || d.Issuer == "" {
 		return nil
 	}
 	return &d
@@ -99,54 +98,42 @@ func oauthMetadataURL(issuer string) string {
 }
 
 // checkEndpoints decides where the subject token may go.
-func (c *Client) checkEndpoints(d *discovery, r *response) *Error {
+func (c *Client) checkEndpoints(d *discovery, r *transport.Reply) *Error {
 	const hint = "set issuer_url to the address that the issuer calls itself; for Kanidm that is origin in server.toml"
+	origin := c.config.IssuerURL
 	switch {
 	case strings.TrimRight(d.Issuer, "/") != c.issuer:
-		return r.fail(TokenInvalid, fmt.Sprintf("the issuer at %s calls itself %.200q", c.issuer, d.Issuer), hint)
+		return r.Fail(TokenInvalid, fmt.Sprintf("the issuer at %s calls itself %.200q", c.issuer, d.Issuer), hint)
 	case !isHTTPS(d.TokenEndpoint), d.KeysURL != "" && !isHTTPS(d.KeysURL):
-		return r.fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint that is not https://",
+		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint that is not https://",
 			"correct the issuer's public address in its own settings")
-	case c.config.Kind == Kanidm && (host(d.TokenEndpoint) != host(c.issuer) || host(d.KeysURL) != host(c.issuer)):
-		return r.fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint on another host", hint)
+	case c.config.Kind == Kanidm && !(transport.Within(d.TokenEndpoint, origin) && transport.Within(d.KeysURL, origin)):
+		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint on another host", hint)
 	}
 	return nil
 }
 
-func host(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return u.Host
-}
-
-// fetchKeys stands in for go-oidc's remote key set, whose errors cannot tell an
-// outage from a bad signature and quote the reply's body.
 func (c *Client) fetchKeys(ctx context.Context, d *discovery) *Error {
 	if d.KeysURL == "" {
 		return c.invalid("is signed, but the issuer publishes no keys", "have the issuer list jwks_uri in its discovery document")
 	}
-	r, failure := c.get(ctx, d.KeysURL)
-	if failure != nil {
-		failure.Message += " (fetching its signing keys)"
-		return failure
-	}
-	var document struct {
-		Keys []json.RawMessage `json:"keys"`
-	}
-	if r.status != http.StatusOK || json.Unmarshal(r.body, &document) != nil || document.Keys == nil {
-		c.endpoint.Store(nil) // The keys may have moved.
-		return c.unexpected("request for its signing keys", r)
+	published, reply, err := jwt.FetchKeys(ctx, c.config.Transport, c.newRequest(d.KeysURL))
+	if err != nil {
+		if reply != nil {
+			c.endpoint.Store(nil) // The keys may have moved.
+		}
+		return during("fetching its signing keys", fault.From(err))
 	}
 	var keys keySet
-	for _, raw := range document.Keys {
-		// RFC 7517, section 5: skip the keys that we do not understand.
-		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && key.Use != "enc" {
-			keys = append(keys, key.Key)
-		}
+	for _, key := range published {
+		keys = append(keys, key.Key)
 	}
 	c.keys.Store(&keys)
 	return nil
+}
+
+// during says which step of the protocol has failed.
+func during(step string, failure *Error) *Error {
+	failure.Message += " (" + step + ")"
+	return failure
 }

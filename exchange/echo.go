@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 // An issuer may repeat what it was sent, in an error or in a claim. This file
@@ -25,9 +24,10 @@ func (c Credentials) distinctiveSecrets() []string {
 }
 
 // echoedIn reports whether a claim of the JWT, at any depth, holds a whole secret.
-func (c Credentials) echoedIn(jwt string) bool {
+func (c Credentials) echoedIn(token string) bool {
 	secrets := c.distinctiveSecrets()
-	decoder := json.NewDecoder(bytes.NewReader(apitoken.Payload(jwt)))
+	_, payload, _ := jwt.Split(token)
+	decoder := json.NewDecoder(bytes.NewReader(payload))
 	for item, err := decoder.Token(); err == nil; item, err = decoder.Token() {
 		value, _ := item.(string)
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(value, secret) }) {
@@ -35,23 +35,4 @@ func (c Credentials) echoedIn(jwt string) bool {
 		}
 	}
 	return false
-}
-
-// without covers the claims that hold a part of a secret, or some other token.
-func (c Claims) without(credentials Credentials) Claims {
-	secrets := credentials.distinctiveSecrets()
-	for _, field := range []*string{&c.Issuer, &c.Subject, &c.Username, &c.ID} {
-		*field = text.Safe(*field, secrets...)
-	}
-	for i, group := range c.Groups {
-		c.Groups[i] = text.Safe(group, secrets...)
-	}
-	return c
-}
-
-func (e *Error) without(credentials Credentials) *Error {
-	for _, field := range []*string{&e.Message, &e.Hint, &e.OperationID} {
-		*field = text.Safe(*field, credentials.secrets()...)
-	}
-	return e
 }

@@ -1,33 +1,19 @@
 package exchange
 
-import "time"
+import "github.com/tokenbroker/tokenbroker/internal/fault"
 
-// A Code is the kind of a failure.
-type Code string
+// An Error is a failed exchange. Its Code is one of the kinds below, its Message says what happened, and its
+// Hint says what to do. RetryAfter is how long the issuer asked to be left alone. It holds no secret.
+type Error = fault.Error
 
 // The kinds of failure.
 const (
 	// IssuerUnavailable: the issuer is unreachable, untrusted or failing. Retry soon.
-	IssuerUnavailable Code = "issuer_unavailable"
+	IssuerUnavailable = fault.IssuerUnavailable
 	// CredentialRejected: the subject token is missing, malformed, expired or refused.
-	CredentialRejected Code = "credential_rejected"
+	CredentialRejected = fault.CredentialRejected
 	// AccessDenied: the client is unknown, or the audience or a scope is not granted.
-	AccessDenied Code = "access_denied"
+	AccessDenied = fault.AccessDenied
 	// TokenInvalid: the reply failed verification or lacks a required claim.
-	TokenInvalid Code = "token_invalid"
+	TokenInvalid = fault.TokenInvalid
 )
-
-// An Error is a failed exchange. It holds no secret and no raw reply.
-type Error struct {
-	Code Code
-	// Message says what happened, and Hint what to do about it.
-	Message, Hint string
-	// OperationID finds the request in Kanidm's log.
-	OperationID string
-	// MissingClaim is the required claim that a verified token failed on.
-	MissingClaim string
-	// RetryAfter is how long the issuer asked to be left alone.
-	RetryAfter time.Duration
-}
-
-func (e *Error) Error() string { return e.Message }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -25,7 +26,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func trusting(t *testing.T, cas ...[]byte) http.RoundTripper {
-	connections := transport.New(transport.Roots(slices.Concat(cas...)))
+	connections := transport.NewPool(transport.Route{CA: string(slices.Concat(cas...))}, nil)
 	t.Cleanup(connections.CloseIdleConnections)
 	return connections
 }
@@ -38,7 +39,7 @@ func trade(t *testing.T, config exchange.Config, subjectToken string) (exchange.
 	return testkit.Must(exchange.New(config)).Exchange(t.Context(), exchange.Credentials{SubjectToken: exchange.NewSecret(subjectToken)})
 }
 
-func wantFailure(t *testing.T, err error, code exchange.Code, words string) *exchange.Error {
+func wantFailure(t *testing.T, err error, code fault.Code, words string) *exchange.Error {
 	t.Helper()
 	failure, ok := errors.AsType[*exchange.Error](err)
 	if !ok || failure.Code != code || !strings.Contains(failure.Message+" "+failure.Hint, words) || failure.Hint == "" {

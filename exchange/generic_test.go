@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -86,7 +87,7 @@ func TestGenericFailures(t *testing.T) {
 	for _, c := range []struct {
 		status int
 		body   string
-		code   exchange.Code
+		code   fault.Code
 		words  string
 	}{
 		{200, `{"access_token":"opaque"}`, exchange.TokenInvalid, "no known lifetime"},

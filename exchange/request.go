@@ -1,8 +1,11 @@
 package exchange
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -31,11 +35,11 @@ func IsProtocolField(name string) bool {
 
 // tokenReply has no field for the refresh token, which is dropped.
 type tokenReply struct {
-	*response   `json:"-"`
-	AccessToken string      `json:"access_token"`
-	IDToken     string      `json:"id_token"`
-	IssuedType  string      `json:"issued_token_type"`
-	ExpiresIn   json.Number `json:"expires_in"`
+	*transport.Reply `json:"-"`
+	AccessToken      string      `json:"access_token"`
+	IDToken          string      `json:"id_token"`
+	IssuedType       string      `json:"issued_token_type"`
+	ExpiresIn        json.Number `json:"expires_in"`
 }
 
 func (c *Client) request(ctx context.Context, d *discovery, credentials Credentials) (*tokenReply, *Error) {
@@ -68,17 +72,44 @@ func (c *Client) request(ctx context.Context, d *discovery, credentials Credenti
 		}
 	}
 
-	r := &response{transport: c.config.Transport}
-	_, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, transport.Client(r)))
-	if r.status == 0 {
-		return nil, c.unreachable(err)
+	sender := &sender{client: c}
+	_, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: sender}))
+	if sender.reply == nil {
+		return nil, fault.From(cmp.Or(sender.err, err))
 	}
 	// From here on err is never shown, since it quotes the body.
-	reply := &tokenReply{response: r}
-	if err != nil || r.status != http.StatusOK || json.Unmarshal(r.body, reply) != nil {
-		return nil, c.refusal(d, r, credentials)
+	reply := &tokenReply{Reply: sender.reply}
+	if err != nil || !reply.Decode(reply) {
+		return nil, c.refusal(d, reply.Reply, credentials)
 	}
 	return reply, nil
+}
+
+// A sender takes the request that x/oauth2 has built to the issuer, and keeps
+// the reply, whose headers that library does not show.
+type sender struct {
+	client *Client
+	reply  *transport.Reply
+	err    error
+}
+
+func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
+	request := s.client.newRequest(r.URL.String())
+	request.Header, request.Public = r.Header, false
+	request.Body, _ = io.ReadAll(r.Body) // It is in memory.
+	if s.reply, s.err = transport.Send(r.Context(), s.client.config.Transport, request); s.err != nil {
+		return nil, s.err
+	}
+	// Without its Location, the library's client cannot follow a redirect.
+	header := http.Header{"Content-Type": s.reply.Header["Content-Type"]}
+	return &http.Response{StatusCode: s.reply.Status, Header: header, Body: io.NopCloser(bytes.NewReader(s.reply.Body))}, nil
+}
+
+// newRequest asks for a public document. Whoever keeps a token fresh paces the retries, to spare the issuer.
+func (c *Client) newRequest(url string) transport.Request {
+	return transport.Request{
+		Server: c.name() + " at " + c.config.IssuerURL, CASetting: "issuer_ca_file", URL: url, Public: true, Paced: true,
+	}
 }
 
 // clientAuth is the way in which the client's secret is sent.

@@ -3,6 +3,8 @@ package exchange
 import (
 	"math"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 // A Token is a credential and what is known about it.
@@ -22,14 +24,8 @@ type Token struct {
 }
 
 // Claims are the verified, public facts of a token, safe to print.
-type Claims struct {
-	Issuer    string
-	Subject   string
-	Username  string
-	Groups    []string
-	ID        string // The "jti" claim.
-	Algorithm string
-}
+// They are its Issuer, Subject, Username, Groups, ID (the "jti") and Algorithm.
+type Claims = jwt.Summary
 
 // Lifetime is how long the token lasts in all, or the longest Duration if it never expires.
 func (t Token) Lifetime() time.Duration {

@@ -9,22 +9,18 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/go-jose/go-jose/v4/jwt"
+	"github.com/go-jose/go-jose/v4"
+	josejwt "github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // maxTokenSize keeps a token under Linux's limit for one variable, 128 KiB.
 const maxTokenSize = 120 << 10
 
 const checkIssuerHint = "check that issuer_url and audience name the right issuer, and what stands between it and this machine"
-
-// Public-key algorithms only: with "none" or an HMAC, anyone could sign.
-var algorithms = []string{
-	oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA,
-	oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512,
-}
 
 func (c *Client) invalid(flaw, hint string) *Error {
 	return &Error{Code: TokenInvalid, Message: fmt.Sprintf("the token for %q %s", c.audience(), flaw), Hint: hint}
@@ -50,7 +46,7 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, cr
 			"have the issuer leave that claim out, and replace the secret")
 	}
 
-	token := Token{Value: NewSecret(raw), IssuedAt: reply.sent, ClockSkew: reply.clockSkew()}
+	token := Token{Value: NewSecret(raw), IssuedAt: reply.Sent, ClockSkew: reply.ClockSkew()}
 	// Once it is five minutes old, the account's next exchange revokes it for services that introspect.
 	if c.config.Kind == Kanidm && c.config.Token == AccessToken {
 		token.RenewWithin = 4 * time.Minute
@@ -60,29 +56,29 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, cr
 		limits = append(limits, time.Duration(max(min(seconds, 1<<31), 0))*time.Second)
 	}
 	var claims claimSet
-	if algorithm, signed := apitoken.JWSAlgorithm(raw); signed || c.config.Kind == Kanidm || c.config.Token == IDToken {
+	if algorithm, _, signed := jwt.Split(raw); signed || c.config.Kind == Kanidm || c.config.Token == IDToken {
 		verified, failure := c.verifySignature(ctx, d, raw, algorithm)
 		if failure != nil {
 			return Token{}, failure
 		}
-		claimed, failure := c.checkRegisteredClaims(d, verified, reply.response)
+		claimed, failure := c.checkRegisteredClaims(d, verified, reply.Reply)
 		if failure != nil {
 			return Token{}, failure
 		}
 		limits = append(limits, claimed...)
 		_ = verified.Claims(&claims) // Verify has parsed the same bytes.
-		token.Claims = claims.public(algorithm).without(credentials)
+		token.Claims = jwt.Summarize(raw, credentials.distinctiveSecrets()...)
 		claims.liftNested(c.config.RequireClaims)
 	}
 	if len(limits) == 0 {
 		return Token{}, c.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")
 	}
 	// Timestamps are cut to the second, so up to one is already gone.
-	token.ExpiresAt = reply.sent.Add(slices.Min(limits) - time.Second)
+	token.ExpiresAt = reply.Sent.Add(slices.Min(limits) - time.Second)
 	if remaining := token.Remaining(); remaining <= 0 {
 		// After a slow reply, or a sleep in the middle of one, the next attempt may do better.
 		if waited := token.Lifetime() - remaining; waited > 2*time.Second {
-			return Token{}, reply.fail(IssuerUnavailable, "the token expired on its way from "+c.name(), "try again")
+			return Token{}, reply.Fail(IssuerUnavailable, "the token expired on its way from "+c.name(), "try again")
 		}
 		return Token{}, c.invalid("had expired when it arrived", "check the issuer's clock and its token lifetime")
 	}
@@ -93,12 +89,12 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, cr
 }
 
 func (c *Client) verifySignature(ctx context.Context, d *discovery, raw, algorithm string) (*oidc.IDToken, *Error) {
-	if !slices.Contains(algorithms, algorithm) {
+	if !slices.Contains(jwt.Algorithms, jose.SignatureAlgorithm(algorithm)) {
 		return nil, c.invalid(fmt.Sprintf("is not signed with a public key (alg %.10q)", algorithm), checkIssuerHint)
 	}
 	// Verify flattens its errors and trusts the local clock, so it checks the
 	// signature alone and checkRegisteredClaims does the rest.
-	config := &oidc.Config{SupportedSigningAlgs: algorithms, SkipClientIDCheck: true, SkipIssuerCheck: true, SkipExpiryCheck: true}
+	config := &oidc.Config{SupportedSigningAlgs: []string{algorithm}, SkipClientIDCheck: true, SkipIssuerCheck: true, SkipExpiryCheck: true}
 	for fetched := false; ; fetched = true {
 		if keys := c.keys.Load(); keys != nil {
 			verified, err := oidc.NewVerifier(d.Issuer, &oidc.StaticKeySet{PublicKeys: *keys}, config).Verify(ctx, raw)
@@ -117,7 +113,7 @@ func (c *Client) verifySignature(ctx context.Context, d *discovery, raw, algorit
 }
 
 // checkRegisteredClaims returns the upper bounds that the claims put on the token's life.
-func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *response) ([]time.Duration, *Error) {
+func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *transport.Reply) ([]time.Duration, *Error) {
 	if token.Issuer != d.Issuer {
 		return nil, c.invalid(fmt.Sprintf("comes from issuer %.200q, not %q", token.Issuer, d.Issuer), checkIssuerHint)
 	}
@@ -129,13 +125,11 @@ func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *res
 	}
 	// Either our clock or the one behind the Date header may be wrong. A token is
 	// refused only when it is out of date on both.
-	earlier, later := r.issuerNow(), r.received
+	earlier, later := r.ServerTime(), r.Received
 	if later.Before(earlier) {
 		earlier, later = later, earlier
 	}
-	var validity struct {
-		NotBefore *jwt.NumericDate `json:"nbf"`
-	}
+	var validity josejwt.Claims
 	if token.Claims(&validity) == nil && validity.NotBefore.Time().After(later.Add(time.Minute)) {
 		return nil, c.invalid("is not valid yet", "check the issuer's clock")
 	}

@@ -21,6 +21,7 @@ func init() {
 		Rivals:          argocdRivals,
 		CheckBlock:      argocdCheckBlock,
 		Programs:        []string{"argocd"},
+		ReadsTokenOnce:  true,
 		SystemRootsOnly: true,
 		Key:             argocdKey,
 		Authorize:       argocdAuthorize,

@@ -15,6 +15,7 @@ func init() {
 		Rivals:          forgejoRivals,
 		CheckBlock:      forgejoCheckBlock,
 		Programs:        []string{"git"},
+		ReadsTokenOnce:  true,
 		SystemRootsOnly: true,
 		Git:             true,
 		APIPath:         "/api/v1",

@@ -26,6 +26,8 @@ type Provider struct {
 	CheckBlock func(Access, Call, Block) []Conflict
 	// Programs are the service's own commands, which use no other provider's target.
 	Programs []string
+	// ReadsTokenOnce means that the service's tools never ask for a new token, so that they need the proxy.
+	ReadsTokenOnce bool
 	// SystemRootsOnly means that no variable of the service's OpenTofu provider names a CA.
 	SystemRootsOnly bool
 	// Kubeconfig gives each target a kubeconfig context. See HasContext.
@@ -103,16 +105,16 @@ func Lookup(name string) (Provider, bool) {
 // Names lists the providers in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 
-// Infer returns the provider with a name, or else the generic one.
-func Infer(name string) Provider { return registry[cmp.Or(registry[name].Name, "generic")] }
+// Get returns the provider with a name, or else the generic one.
+func Get(name string) Provider { return registry[cmp.Or(registry[name].Name, "generic")] }
 
 // ForTarget is the provider of a target that names none. The list never grows,
 // because an existing target may have the name of a later provider.
 func ForTarget(name string) Provider {
 	if slices.Contains([]string{"kubernetes", "argocd", "forgejo", "vault"}, name) {
-		return Infer(name)
+		return Get(name)
 	}
-	return Infer("")
+	return Get("")
 }
 
 // HasContext reports whether a target at url belongs in a kubeconfig.
@@ -129,11 +131,11 @@ func (p Provider) WhenShared(target string) Provider {
 	if target == p.Name || p.Kubeconfig {
 		return p
 	}
-	return Infer("")
+	return Get("")
 }
 
 // MeantForKubectl reports whether a target with this audience seems to be a
 // cluster, whether or not its settings give it a context.
 func (p Provider) MeantForKubectl(audience string) bool {
-	return p.Kubeconfig || p.Name == "generic" && Infer(audience).Kubeconfig
+	return p.Kubeconfig || p.Name == "generic" && Get(audience).Kubeconfig
 }

@@ -1,5 +1,4 @@
-// Package client talks to a running tokenbroker over its socket. It needs only
-// the standard library.
+// Package client talks to a running tokenbroker over its socket.
 package client
 
 import (

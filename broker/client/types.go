@@ -13,33 +13,20 @@ type Token struct {
 
 // A Target says how tools reach one service.
 type Target struct {
-	Name     string `json:"name"`
-	Provider string `json:"provider"`
-	// URL is where tools connect: the service, or its proxy. It may be empty.
-	URL string `json:"url,omitempty"`
-	// Upstream is the service behind the proxy, and empty without one.
+	Name string `json:"name"`
+	// In Service, URL and the way there are what goes with Token: the service's, or else its proxy's.
+	Service
+	// Upstream is the service, if URL is its proxy.
 	Upstream string `json:"upstream,omitempty"`
-	// CAFile holds the roots that URL needs, if it needs any.
-	CAFile string `json:"ca_file,omitempty"`
-	// Fingerprint is a digest of the settings that decide whose token this is.
+	// Unlisted means that the broker has the target only because a hub grants it.
+	Unlisted bool `json:"unlisted,omitempty"`
+	// Fingerprint is a digest of the target's settings.
 	Fingerprint string `json:"fingerprint"`
 	// FingerprintWithoutSecrets is the Fingerprint that a caller computes who has the
 	// broker's settings, but none of the secrets that the broker took from variables.
 	FingerprintWithoutSecrets string `json:"fingerprint_without_secrets,omitempty"`
-
 	// TokenFile is where a running broker keeps the token, or the proxy's key.
 	TokenFile string `json:"token_file,omitempty"`
-	// Variables is the setting of that name, as lines of NAME=template.
-	Variables string `json:"variables,omitempty"`
-	// Namespace is the default namespace of a Kubernetes target's context.
-	Namespace string `json:"namespace,omitempty"`
-	// VaultRole, if set, means that the token is a Vault token from a login with this role.
-	VaultRole string `json:"vault_role,omitempty"`
-	// These say how to reach URL. They are empty for a proxied target, whose proxy uses them.
-	TLSServerName  string `json:"tls_server_name,omitempty"`
-	HTTPSProxy     string `json:"https_proxy,omitempty"`
-	ClientCertFile string `json:"client_cert_file,omitempty"`
-	ClientKeyFile  string `json:"client_key_file,omitempty"`
 }
 
 // Status is what a broker holds. It has no token in it.
@@ -78,6 +65,14 @@ type Report struct {
 	OK     bool    `json:"ok"`
 	Checks []Check `json:"checks"`
 }
+
+// The results of a Check.
+const (
+	Pass = "pass"
+	Warn = "warn"
+	Fail = "fail"
+	Skip = "skip"
+)
 
 // A Check is one link in the chain from the settings to the service.
 type Check struct {

@@ -15,7 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
-	"github.com/tokenbroker/tokenbroker/internal/doctor"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // Short enough to watch a renewal.
@@ -65,7 +65,7 @@ func setUpDemo(issuer *devissuer.Issuer) []string {
 
 // demoSettings takes variables without their prefix, and ignores the user's own settings.
 func demoSettings(issuerCA []byte, variables ...string) (*config.Config, error) {
-	sources := config.Sources{DirFlag: os.TempDir()} // The private sidecar replaces the folder.
+	sources := config.Sources{DirFlag: os.TempDir(), IssuerCA: string(issuerCA)} // The private sidecar replaces the folder.
 	for _, variable := range variables {
 		sources.Environ = append(sources.Environ, config.Prefix+variable)
 	}
@@ -73,11 +73,7 @@ func demoSettings(issuerCA []byte, variables ...string) (*config.Config, error) 
 	if err != nil {
 		return nil, err
 	}
-	own, err := settings.Check()
-	if err == nil {
-		own.Issuer.CA = issuerCA
-	}
-	return own, err
+	return settings.Check()
 }
 
 // playDemo runs the command in args with a private sidecar, or else show.
@@ -118,7 +114,7 @@ func showTokens(status client.Status) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "  TARGET\tIDENTITY\tTIME LEFT\tGROUPS")
 	for _, t := range status.Targets {
-		groups := strings.ReplaceAll(doctor.Groups(t.Groups), "@"+devissuer.Domain, "")
+		groups := strings.ReplaceAll(text.Groups(t.Groups), "@"+devissuer.Domain, "")
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", t.Name, t.Identity, timeLeft(t), groups)
 	}
 	_ = table.Flush()

@@ -38,7 +38,7 @@ func newDoctorCommand(g *connect.Flags) *cobra.Command {
 			err = result(reportText(report))
 		}
 		for _, check := range report.Checks {
-			if check.Result == doctor.Fail {
+			if check.Result == client.Fail {
 				return process.Exit{Status: fault.ExitCode(check.Code)}
 			}
 		}
@@ -71,7 +71,7 @@ func checkOtherBroker(ctx context.Context, c connect.Connection) []client.Check 
 		return nil
 	}
 	return []client.Check{{
-		Name: "broker", Result: doctor.Warn,
+		Name: "broker", Result: client.Warn,
 		Message: text.Safe("the broker that runs in " + c.Dir + " has other settings than these, and it serves the wrapper, the kubeconfig and the token files there"),
 		Hint:    "restart it with these settings, or examine it with `tokenbroker doctor --socket-only`",
 	}}
@@ -83,13 +83,13 @@ func checkTools(ctx context.Context, c connect.Connection, names []string) []cli
 	findings, err := tools.Check(ctx, c.Request(names, 0))
 	if err != nil {
 		failure := fault.From(err)
-		return []client.Check{{Name: name, Result: doctor.Fail, Message: failure.Message, Hint: failure.Hint, Code: failure.Code}}
+		return []client.Check{{Name: name, Result: client.Fail, Message: failure.Message, Hint: failure.Hint, Code: failure.Code}}
 	}
 	var checks []client.Check
 	for _, finding := range findings {
-		check := client.Check{Target: finding.Target, Name: name, Result: doctor.Warn, Message: finding.Message, Hint: finding.Hint}
+		check := client.Check{Target: finding.Target, Name: name, Result: client.Warn, Message: finding.Message, Hint: finding.Hint}
 		if finding.Severity == providers.Stop {
-			check.Result, check.Code = doctor.Fail, client.BadRequest
+			check.Result, check.Code = client.Fail, client.BadRequest
 		}
 		checks = append(checks, check)
 	}
@@ -97,7 +97,7 @@ func checkTools(ctx context.Context, c connect.Connection, names []string) []cli
 }
 
 func reportText(report client.Report) string {
-	colours := map[string]string{doctor.Pass: green, doctor.Warn: yellow, doctor.Fail: red, doctor.Skip: faint}
+	colours := map[string]string{client.Pass: green, client.Warn: yellow, client.Fail: red, client.Skip: faint}
 	var out strings.Builder
 	target := ""
 	for _, check := range report.Checks {

@@ -61,7 +61,7 @@ func chooseClusters(all []client.Target, names []string) ([]client.Target, error
 	}
 	for _, target := range targets {
 		switch {
-		case target.URL == "" && providers.Infer(target.Provider).HasContext(target.Upstream):
+		case target.URL == "" && providers.Get(target.Provider).HasContext(target.Upstream):
 			return nil, fault.NeedsProxy(target.Name)
 		case len(names) > 0 && !tools.HasContext(target):
 			return nil, fault.Usage("target "+target.Name+" has no context", "give it provider kubernetes and a url, or leave it out")

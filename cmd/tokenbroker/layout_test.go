@@ -15,9 +15,9 @@ import (
 
 // layers is the order of the packages. Each may import only those before it.
 var layers = strings.Fields(`
-	budget text files transport process apitoken selfsigned
+	budget text fault files transport process jwt selfsigned cluster
 	exchange renewal broker broker/client providers
-	fault hubwire hub/grants config source
+	hubwire target hub/grants config source
 	doctor engine
 	listen proxy tools
 	sidecar hub
@@ -54,7 +54,7 @@ func TestImportsGoOneWay(t *testing.T) {
 
 func TestOnlyProvidersKnowsAProvider(t *testing.T) {
 	names := strings.Join(providers.Names(), "|")
-	knowledge := regexp.MustCompile(`(?i)provider(\.Name|\)\.Name)?\s*([!=]?=|:)\s*"(` + names + `)"|providers\.(Lookup|Infer)\("|provider(\([^()]*\))?\.(Git|Kubeconfig)\b|Infer\([^()]*\)\.(Git|Kubeconfig)\b`)
+	knowledge := regexp.MustCompile(`(?i)provider(\.Name|\)\.Name)?\s*([!=]?=|:)\s*"(` + names + `)"|providers\.(Lookup|Get)\("|provider(\([^()]*\))?\.(Git|Kubeconfig)\b|Get\([^()]*\)\.(Git|Kubeconfig)\b`)
 	for _, root := range []string{"../../cmd", "../../internal", "../../broker", "../../exchange"} {
 		testkit.Check(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {

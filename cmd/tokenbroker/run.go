@@ -12,7 +12,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func newRunCommand(g *connect.Flags) *cobra.Command {
@@ -71,11 +73,11 @@ func hostAndRun(ctx context.Context, alone connect.Connection, targets []string,
 // warnOfStrayKubectl is for a target that looks meant for kubectl but gets no context.
 func warnOfStrayKubectl(own *config.Config, names []string) {
 	targets, _ := own.Select(names)
-	if slices.ContainsFunc(targets, func(t config.Target) bool { return t.Provider.HasContext(t.URL) }) {
+	if slices.ContainsFunc(targets, func(t target.Spec) bool { return providers.Get(t.Provider).HasContext(t.URL) }) {
 		return
 	}
 	for _, t := range targets {
-		if t.Provider.MeantForKubectl(t.Exchange.Audience) {
+		if providers.Get(t.Provider).MeantForKubectl(t.Credential.Exchange.Audience) {
 			warn("target " + t.Name + " needs a url and provider kubernetes to get a context; until then kubectl uses your own kubeconfig")
 		}
 	}

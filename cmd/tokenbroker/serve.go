@@ -59,7 +59,7 @@ func startSidecar(ctx context.Context, g *connect.Flags, stayUp bool) (running *
 		return running, err
 	}
 	// A sidecar that exits keeps its runner from starting, and tofu-controller waits for that runner for ever.
-	salvaged, dirErr := settings.Salvage()
+	salvaged, dirErr := settings.WithoutTargets()
 	if dirErr != nil {
 		return nil, err
 	}

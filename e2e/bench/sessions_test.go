@@ -17,7 +17,7 @@ func BenchmarkKanidmSessions(b *testing.B) {
 	kanidm := harness.StartKanidm(b, harness.OptionalTool(b, "KANIDMD"))
 	secrets := exchange.Credentials{SubjectToken: exchange.NewSecret(kanidm.Grant(harness.Writer, "kubernetes"))}
 	client := testkit.Must(exchange.New(exchange.Config{
-		IssuerURL: kanidm.Site.URL, Audience: "kubernetes", Scopes: []string{"openid", "groups"}, Transport: transport.New(transport.Roots(kanidm.Site.CA)),
+		IssuerURL: kanidm.Site.URL, Audience: "kubernetes", Scopes: []string{"openid", "groups"}, Transport: transport.NewPool(transport.Route{CA: string(kanidm.Site.CA)}, nil),
 	}))
 	times := make([]float64, sessions)
 	for i := range times {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
@@ -101,9 +102,9 @@ func testServiceAccount(t *testing.T, cluster *harness.Cluster) {
 		binding       []string
 		result, words string
 	}{
-		"own":        {[]string{"rolebinding", "--namespace=default"}, doctor.Pass, "cannot read"},
-		"other":      {[]string{"rolebinding", "--namespace=kube-system"}, doctor.Warn, "in namespace kube-system"},
-		"everywhere": {[]string{"clusterrolebinding"}, doctor.Warn, "in every namespace"},
+		"own":        {[]string{"rolebinding", "--namespace=default"}, client.Pass, "cannot read"},
+		"other":      {[]string{"rolebinding", "--namespace=kube-system"}, client.Warn, "in namespace kube-system"},
+		"everywhere": {[]string{"clusterrolebinding"}, client.Warn, "in every namespace"},
 	} {
 		pod := doctor.Pod{APIServer: cluster.URL, AccountDir: harness.TempDir(t)}
 		harness.WriteFile(t, pod.AccountDir, "token", cluster.ServiceAccountToken(t, "default", name))

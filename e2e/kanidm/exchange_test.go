@@ -9,8 +9,8 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -39,7 +39,7 @@ func TestExchange(t *testing.T) {
 
 func (s suite) client(t *testing.T, config exchange.Config) *exchange.Client {
 	t.Helper()
-	config.IssuerURL, config.Transport = s.URL, transport.New(transport.Roots(s.CA))
+	config.IssuerURL, config.Transport = s.URL, transport.NewPool(transport.Route{CA: string(s.CA)}, nil)
 	config.Audience = cmp.Or(config.Audience, "kubernetes")
 	if config.Scopes == nil {
 		config.Scopes = []string{"openid", "groups"}
@@ -74,11 +74,11 @@ func (s suite) testAPITokens(t *testing.T) {
 		if token.Claims.Username != "tofu-k8s" || token.Lifetime() != 899*time.Second || token.Claims.Algorithm != "ES256" || token.Claims.ID == "" {
 			t.Errorf("%s: got %+v", options.Label, token)
 		}
-		want := apitoken.Info{AccountID: token.Claims.Subject, Label: options.Label, Expiry: options.Expiry, ReadWrite: options.ReadWrite}
+		want := jwt.APIToken{AccountID: token.Claims.Subject, Label: options.Label, Expiry: options.Expiry, ReadWrite: options.ReadWrite}
 		if options.Compact {
-			want = apitoken.Info{Compact: true}
+			want = jwt.APIToken{Compact: true}
 		}
-		if info, ok := apitoken.Parse(apiToken); !ok || info != want {
+		if info, ok := jwt.ParseAPIToken(apiToken); !ok || info != want {
 			t.Errorf("%s: the API token reads as %+v, want %+v", options.Label, info, want)
 		}
 	}

@@ -13,10 +13,11 @@ import (
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-func wantRefusal(t *testing.T, err error, code exchange.Code, words string) {
+func wantRefusal(t *testing.T, err error, code fault.Code, words string) {
 	t.Helper()
 	failure, ok := errors.AsType[*exchange.Error](err)
 	if !ok || failure.Code != code || !strings.Contains(failure.Message, words) || failure.Hint == "" || failure.OperationID == "" {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -62,7 +62,10 @@ func (r realm) followGuide(t *testing.T) {
 	harness.WantIn(t, claimsOf(output[strings.LastIndex(output, "\neyJ"):]), `"aud":"my-api"`)
 }
 
-func claimsOf(token string) string { return string(apitoken.Payload(strings.TrimSpace(token))) }
+func claimsOf(token string) string {
+	_, payload, _ := jwt.Split(strings.TrimSpace(token))
+	return string(payload)
+}
 
 // tokenbroker has the guide's settings, changed by variables that are written without their prefix.
 func (r realm) tokenbroker(t *testing.T, changes ...string) harness.Command {
@@ -142,7 +145,8 @@ func (r realm) testExpiredSubjectToken(t *testing.T) {
 	token := r.logIn(t, "brief")
 	harness.Eventually(t, "the token to expire", func() error {
 		// Keycloak counts in whole seconds, and accepts a token during its last one.
-		if time.Since(apitoken.JWTExpiry(token)) < 2*time.Second {
+		_, expiry := jwt.Times(token)
+		if time.Since(expiry) < 2*time.Second {
 			return errors.New("it is still good")
 		}
 		return nil

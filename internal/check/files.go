@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -18,13 +19,13 @@ type namedFile struct {
 }
 
 func namedFiles(settings *config.Config) []namedFile {
-	named, targets := routeFiles("issuer_", settings.Issuer), settings.Targets
+	named, targets := routeFiles("issuer_", settings.Shared.Issuer), settings.Targets
 	if settings.FromHub {
-		targets = append(slices.Clone(targets), settings.Shared) // The hub may be what lists them.
+		targets = append(slices.Clone(targets), target.Spec{Credential: settings.Shared}) // The hub may be what lists them.
 	}
 	for _, t := range targets {
-		named = append(named, namedFile{t.Credential.Setting, t.Credential.File, true}, namedFile{t.ClientSecret.Setting, t.ClientSecret.File, true})
-		named = append(named, routeFiles("", t.Route)...)
+		named = append(named, namedFile{t.Credential.Secret.Setting, t.Credential.Secret.File, true}, namedFile{t.Credential.ClientSecret.Setting, t.Credential.ClientSecret.File, true})
+		named = append(named, routeFiles("", t.Route())...)
 	}
 	if hub := settings.Hub; hub != nil {
 		named = append(named, namedFile{"tls_cert_file", hub.CertFile, false}, namedFile{"tls_key_file", hub.KeyFile, true})
@@ -52,7 +53,7 @@ func routeFiles(prefix string, route transport.Route) []namedFile {
 // checkAudience checks the pod's own token, which the hub takes only if it is made out to the hub.
 func (p *pod) checkAudience(b *broker) {
 	hub := b.settings.Shared.Exchange.IssuerURL
-	m, file, _ := b.mountOf(b.settings.Shared.Credential.File)
+	m, file, _ := b.mountOf(b.settings.Shared.Secret.File)
 	v, _ := p.volume(m.Name.text)
 	if !b.settings.FromHub || v.Projected == nil || hub == "" || strings.Contains(hub, standIn) {
 		return

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // checkSidecar checks how `serve` and the containers that use it fit together.
@@ -92,7 +93,7 @@ func (b *broker) overriddenBy(variable string) (target string, found bool) {
 		return "", false
 	}
 	for _, t := range b.settings.Targets {
-		if slices.Contains(t.Provider.Overrides, variable) {
+		if slices.Contains(providers.Get(t.Provider).Overrides, variable) {
 			return t.Name, true
 		}
 	}

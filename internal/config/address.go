@@ -14,8 +14,10 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // url returns nil for an empty or bad value. It never quotes the value, which
@@ -80,18 +82,16 @@ func (c *checker) issuerURL(v value, kind exchange.Kind) string {
 	return u.String()
 }
 
-func (c *checker) serviceURL(v value, t Target, allowHTTP bool) string {
+func (c *checker) serviceURL(v value, provider providers.Provider, allowHTTP bool) string {
 	u := c.url(v)
 	switch {
 	case u == nil:
 		return ""
 	case u.Scheme == "https":
-	case t.Provider.NeedsTLS && t.ProxyAddr == "":
-		c.fail(v.wrong("is http://, to which Kubernetes clients send no credential", "use https://"))
 	case !allowHTTP && !transport.IsLoopback(u.Hostname()):
 		c.fail(v.wrong("is http://, so the token would cross the network in the clear", "use https://, or set allow_http to true on the target"))
 	}
-	u.Path = strings.TrimSuffix(u.Path, t.Provider.APIPath)
+	u.Path = strings.TrimSuffix(u.Path, provider.APIPath)
 	return u.String()
 }
 
@@ -111,6 +111,9 @@ func (c *checker) address(v value) string {
 }
 
 func (c *checker) proxyAddress(v value) string {
+	if strings.EqualFold(v.text, target.None) {
+		return target.None
+	}
 	address := c.address(v)
 	if host, _, _ := net.SplitHostPort(address); address != "" && !transport.IsLoopback(host) {
 		c.fail(v.wrong("is not a loopback address", "write it like 127.0.0.1:8702: the proxy must not be reachable from other machines"))
@@ -121,7 +124,7 @@ func (c *checker) proxyAddress(v value) string {
 func (c *checker) distinctListeners(config *Config) {
 	owners := map[string]string{config.MetricsAddr: "metrics_addr"}
 	for _, t := range config.Targets {
-		if t.ProxyAddr == "" || strings.HasSuffix(t.ProxyAddr, ":0") {
+		if t.ProxyAddr == "" || t.ProxyAddr == target.None || strings.HasSuffix(t.ProxyAddr, ":0") {
 			continue
 		}
 		owner := "proxy_addr of target " + t.Name
@@ -154,19 +157,6 @@ func (c *checker) route(ca, certificate, key value) transport.Route {
 	return route
 }
 
-// serviceRoute is how the proxy, doctor and the tools reach a target at url.
-func (c *checker) serviceRoute(s *targetKeys, url string) transport.Route {
-	route := c.route(s.CAFile, s.ClientCertFile, s.ClientKeyFile)
-	if route.ServerName = s.TLSServerName.text; route.ServerName != "" && !isHost(route.ServerName) {
-		c.fail(s.TLSServerName.wrong("is not a host name", "write the name in the server's certificate, without a scheme or a port"))
-	}
-	route.Proxy = c.tunnel(s.HTTPSProxy)
-	if strings.HasPrefix(url, "http:") {
-		c.unset("has no effect on an http:// url", "use https://, or remove it", s.TLSServerName, s.HTTPSProxy, s.ClientCertFile)
-	}
-	return route
-}
-
 // tunnel reads the URL of a proxy. As in HTTPS_PROXY, the scheme defaults to http.
 func (c *checker) tunnel(v value) string {
 	if v.text == "" {
@@ -186,4 +176,20 @@ func (c *checker) tunnel(v value) string {
 		return u.Scheme + "://" + u.Host
 	}
 	return ""
+}
+
+func (c *checker) serverName(v value) string {
+	if v.text != "" && !isHost(v.text) {
+		c.fail(v.wrong("is not a host name", "write the name in the server's certificate, without a scheme or a port"))
+	}
+	return v.text
+}
+
+// vaultMount takes the path as `vault auth list` shows it, or as the API spells it.
+func (c *checker) vaultMount(v value) string {
+	mount := strings.TrimPrefix(strings.Trim(c.word(v), "/"), "auth/")
+	if v.text != "" && (path.Clean("/"+mount) != "/"+mount || mount == "" || strings.ContainsAny(mount, `?#%\`)) {
+		c.fail(v.wrong("is not the path of an auth method", "use a path from `vault auth list`, such as jwt"))
+	}
+	return mount
 }

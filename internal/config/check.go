@@ -1,10 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"os/user"
 	"slices"
 	"strconv"
@@ -13,8 +11,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // A checker converts values and collects the errors, so that the settings can be
@@ -25,10 +23,8 @@ type checker struct {
 	offline bool
 	// withoutSecrets passes over the variables that hold secrets, and does not miss them.
 	withoutSecrets bool
-	// adopting means that a hub has filled in the keys of its targets.
-	adopting bool
-	// atHub means that a target may lack a token of its own, since a grant can name an account.
-	atHub bool
+	// isHub means that a grant may name an account, so that a target need not have a secret.
+	isHub bool
 }
 
 // Check validates every setting and fills in the defaults. It reads CA files,
@@ -57,8 +53,8 @@ func (s *Settings) WithoutSecrets() *Config {
 	return nil
 }
 
-// Salvage is what can be made of wrong settings: a broker without targets, which tells its callers why.
-func (s *Settings) Salvage() (config *Config, err error) {
+// WithoutTargets is what can be made of wrong settings: a broker without targets, which tells its callers why.
+func (s *Settings) WithoutTargets() (config *Config, err error) {
 	config = s.check(&checker{})
 	config.Targets, config.FromHub, config.Install, config.SocketGID, config.MetricsAddr = nil, false, true, -1, ""
 	if config.Dir, err = s.Dir(); err != nil {
@@ -89,65 +85,32 @@ func (s *Settings) check(c *checker) *Config {
 		c.fail(fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
 			"list them under targets in the file that --config names, or in "+targetsVariable))
 	}
-	config.Issuer = c.route(s.top.IssuerCAFile, s.top.IssuerClientCertFile, s.top.IssuerClientKeyFile)
 	config.Install = c.boolean(s.top.Install)
 	config.SocketGID = c.group(s.top.SocketGroup)
 	config.MetricsAddr = c.address(s.top.MetricsAddr)
 	config.LogLevel = c.logLevel(s.top.LogLevel)
 	config.LogFormat = c.oneOf(s.top.LogFormat, "text", "json")
-	c.atHub = s.hub != nil
-	config.Shared = c.shared(&s.top)
-	if issuer, err := url.Parse(config.Shared.Exchange.IssuerURL); err == nil && s.top.IssuerAddress.text != "" {
-		config.Issuer.Host, config.Issuer.Address = transport.HostPort(issuer), c.address(s.top.IssuerAddress)
-	}
+	config.Shared, c.isHub = c.shared(s), s.hub != nil
 	if config.FromHub {
-		config.Issuer.Replicated, config.Shared.unlisted = true, s.takesAll
 		c.requireIssuer("the hub", config.Shared)
 	}
 	for _, name := range s.names {
-		config.Targets = append(config.Targets, c.target(name, s.targets[name], config.Shared))
+		t := c.target(name, s.targets[name], config.Shared, nil)
+		t.Unlisted = s.takesAll
+		t.Written.Whole = t.Fingerprint()
+		config.Targets = append(config.Targets, t)
 	}
 	c.distinctListeners(config)
 	config.Hub = c.hub(s.hub, config)
 	if s.secretsGiven && !c.withoutSecrets && !c.offline {
 		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
 			// A caller with a token file of its own means that account, and not the variable's.
-			if t := &config.Targets[i]; bare.Credential.File == "" || bare.Credential.File == t.Credential.File {
-				t.fingerprintWithoutSecrets = bare.Fingerprint
+			if t, file := &config.Targets[i], bare.Credential.Secret.File; file == "" || file == t.Credential.Secret.File {
+				t.Written.WithoutSecrets = bare.Written.Whole
 			}
 		}
 	}
 	return config
-}
-
-// shared is the Target that each exchanging one starts from.
-func (c *checker) shared(top *topKeys) Target {
-	kind := exchange.Kind(cmp.Or(c.oneOf(top.IssuerKind, "kanidm", "generic", string(HubKind)), "kanidm"))
-	if kind != exchange.Generic {
-		c.unset("is only for a generic issuer", "remove it, or set issuer_kind to generic",
-			top.ClientID, top.ClientSecretFile, top.ClientSecret, top.ClientAuth, top.SubjectTokenType)
-	}
-	shared := Target{
-		Credential:   c.credential("subject_token_file", top.SubjectTokenFile, top.SubjectToken),
-		ClientSecret: c.credential("client_secret_file", top.ClientSecretFile, top.ClientSecret),
-		Exchange: exchange.Config{
-			ClientAuth:       exchange.ClientAuth(c.oneOf(top.ClientAuth, "basic", "post")),
-			Kind:             kind,
-			IssuerURL:        c.issuerURL(top.IssuerURL, kind),
-			ClientID:         c.word(top.ClientID),
-			SubjectTokenType: c.tokenType(top.SubjectTokenType),
-		},
-	}
-	if shared.Exchange.ClientID == "" {
-		c.unset("is set without client_id", "set client_id", top.ClientSecretFile, top.ClientSecret, top.ClientAuth)
-	}
-	if c.oneOf(top.SubjectTokenFrom, "actions") != "" {
-		c.unset("has no effect with subject_token_from", "remove one of the two", top.SubjectTokenFile, top.SubjectToken)
-		if shared.Credential = (Credential{Setting: "subject_token_from", FromActions: true}); kind == exchange.Kanidm {
-			c.fail(top.SubjectTokenFrom.wrong("cannot work with Kanidm, which exchanges only its own API tokens", "run a hub, and set issuer_kind to hub"))
-		}
-	}
-	return shared
 }
 
 func (c *checker) unset(problem, cure string, values ...value) {
@@ -232,10 +195,10 @@ func (c *checker) path(v value) string {
 	return path
 }
 
-// credential prefers the variable that holds a secret to the file.
-func (c *checker) credential(key string, file, variable value) Credential {
+// secret prefers the variable that holds a secret to the file.
+func (c *checker) secret(key string, file, variable value) target.Secret {
 	if variable.text != "" && (!c.withoutSecrets || c.offline) {
-		return Credential{Setting: variable.where, Value: exchange.NewSecret(variable.text)}
+		return target.Secret{Setting: variable.where, Value: exchange.NewSecret(variable.text)}
 	}
-	return Credential{Setting: key, File: c.path(file)}
+	return target.Secret{Setting: key, File: c.path(file)}
 }

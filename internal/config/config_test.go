@@ -66,13 +66,13 @@ func mustLoad(t *testing.T, yaml string, variables ...string) *Config {
 func TestDefaults(t *testing.T) {
 	config := mustLoad(t, example)
 	kubernetes, git := config.Targets[0], config.Targets[2]
-	got := fmt.Sprint(config.Names(), kubernetes.Provider.Name, kubernetes.Exchange.Audience, kubernetes.Exchange.Scopes,
-		kubernetes.Exchange.Token, kubernetes.Credential.File, git.Provider.Name, git.Static, config.Install, config.SocketGID)
+	got := fmt.Sprint(config.Names(), kubernetes.Provider, kubernetes.Credential.Exchange.Audience, kubernetes.Credential.Exchange.Scopes,
+		kubernetes.Credential.Exchange.Token, kubernetes.Credential.Secret.File, git.Provider, git.OnlyKey(), config.Install, config.SocketGID)
 	if want := "[kubernetes argocd my-git]kuberneteskubernetes[openid groups]id/secrets/tokenforgejotrue false -1"; got != want {
 		t.Fatalf("got %s", got)
 	}
 	generic := mustLoad(t, head+"issuer_kind: generic\nsubject_token_type: jwt\ntargets:\n  api:\n    audience: none\n    resource: urn:api\n    scopes: []").Targets[0]
-	if e := generic.Exchange; generic.Provider.Name != "generic" || e.Token != "access" || e.Audience != "" || len(e.Scopes) != 0 ||
+	if e := generic.Credential.Exchange; generic.Provider != "generic" || e.Token != "access" || e.Audience != "" || len(e.Scopes) != 0 ||
 		e.SubjectTokenType != "urn:ietf:params:oauth:token-type:jwt" {
 		t.Fatalf("got %+v", e)
 	}
@@ -131,8 +131,8 @@ func TestInputAsPeopleSaveIt(t *testing.T) {
 func TestEnvironmentWins(t *testing.T) {
 	config := mustLoad(t, example, "TARGETS=argocd", "TARGET_ARGOCD_AUDIENCE=other", "SUBJECT_TOKEN="+secret, "TARGET_KUBERNETES_URL=x")
 	target := config.Targets[0]
-	if len(config.Targets) != 1 || target.Exchange.Audience != "other" || target.URL != "https://argocd.example.com" ||
-		target.Credential.Value.Reveal() != secret || target.Credential.File != "" {
+	if len(config.Targets) != 1 || target.Credential.Exchange.Audience != "other" || target.URL != "https://argocd.example.com" ||
+		target.Credential.Secret.Value.Reveal() != secret || target.Credential.Secret.File != "" {
 		t.Fatalf("got %+v", config.Targets)
 	}
 }
@@ -143,11 +143,11 @@ func TestPathsAndCAFiles(t *testing.T) {
 	_ = os.WriteFile(ca, []byte("\ufeff"+strings.ReplaceAll(string(key)+string(certificate), "\n", "\r\n")), 0o600)
 	t.Setenv("HOME", "/home/x")
 	config := mustLoad(t, head+"targets:\n  a: {static_token_file: token}\n  b: {static_token_file: ~/token}", "ISSUER_CA_FILE="+ca)
-	if config.Targets[0].Credential.File != filepath.Join(filepath.Dir(config.File), "token") || config.Targets[1].Credential.File != "/home/x/token" {
+	if config.Targets[0].Credential.Secret.File != filepath.Join(filepath.Dir(config.File), "token") || config.Targets[1].Credential.Secret.File != "/home/x/token" {
 		t.Errorf("got %+v", config.Targets)
 	}
-	if string(config.Issuer.Roots()) != string(certificate) {
-		t.Errorf("kept more or less than the certificate: %s", config.Issuer.Roots())
+	if string(config.Shared.Issuer.Roots()) != string(certificate) {
+		t.Errorf("kept more or less than the certificate: %s", config.Shared.Issuer.Roots())
 	}
 }
 
@@ -241,7 +241,7 @@ func FuzzSettings(f *testing.F) {
 		}
 		for _, target := range config.Targets {
 			if !filepath.IsLocal(target.Name) || filepath.Base(target.Name) != target.Name || target.URL != "" && !text.IsToken(target.URL) ||
-				!target.Static && !strings.HasPrefix(target.Exchange.IssuerURL, "https://") {
+				target.Credential.Kind != "static" && !strings.HasPrefix(target.Credential.Exchange.IssuerURL, "https://") {
 				t.Fatalf("accepted %+v", target)
 			}
 		}

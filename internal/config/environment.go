@@ -11,6 +11,7 @@ import (
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -21,12 +22,10 @@ const (
 	configVariable  = Prefix + "CONFIG"
 	targetsVariable = Prefix + "TARGETS"
 	targetPrefix    = Prefix + "TARGET_"
-	// SubjectTokenVariable holds the API token where there is no file for it.
-	SubjectTokenVariable = Prefix + "SUBJECT_TOKEN"
 )
 
 // ExtraVariables are those that match no key with a single value.
-var ExtraVariables = []string{configVariable, targetsVariable, SubjectTokenVariable, Prefix + "CLIENT_SECRET"}
+var ExtraVariables = []string{configVariable, targetsVariable, target.SubjectTokenVariable, Prefix + "CLIENT_SECRET"}
 
 // ownVariables leaves out empty ones, which templates and CI systems make of unset values.
 func ownVariables(environ []string) map[string]string {
@@ -84,8 +83,8 @@ func (s *Settings) readVariables(variables map[string]string) {
 	if list := s.top.Targets; list.text != "" {
 		s.fail(s.setTargets(list.where, list.list()))
 	}
-	for name, target := range s.targets {
-		fill(e, targetPrefix+variablePart(name)+"_", target)
+	for name, keys := range s.targets {
+		fill(e, targetPrefix+variablePart(name)+"_", keys)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		switch i := slices.Index(e.known, name); {

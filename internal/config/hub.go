@@ -9,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // Hub is the checked `hub:` section.
@@ -89,10 +90,10 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 		needsState = "the keeper's token"
 	}
 	for _, t := range config.Targets {
-		if t.Static && t.VaultRole != "" {
+		if isStatic(t) && t.VaultRole != "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
 				"and a static token never leaves the hub", "remove static_token_file, so that the hub exchanges for the JWT"))
-		} else if t.Static && t.URL == "" {
+		} else if isStatic(t) && t.URL == "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has no url, so no caller of the hub could use it",
 				"a static token never leaves the hub: set url to the service that the hub passes calls on to"))
 		}
@@ -196,3 +197,4 @@ func (c *checker) caller(keys namedCaller) Caller {
 	}
 	return caller
 }
+func isStatic(t target.Spec) bool { return t.Credential.Kind == target.Static }

@@ -6,19 +6,20 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // addGrants fills in Policy and BadGrants.
-func (h *Hub) addGrants(s *hubSettings, targets []Target) {
+func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 	h.Policy = &grants.Policy{Callers: map[string]grants.Caller{}, IsStatic: map[string]bool{}}
 	for i, caller := range h.Callers {
 		h.Policy.Callers[caller.Name] = grants.Caller{
 			Kind: caller.Kind, IssuerURL: caller.IssuerURL, OwnerClaims: s.callers[i].OwnerClaims.list(),
 		}
 	}
-	byName := map[string]*Target{}
+	byName := map[string]*target.Spec{}
 	for i, t := range targets {
-		byName[t.Name], h.Policy.IsStatic[t.Name] = &targets[i], t.Static
+		byName[t.Name], h.Policy.IsStatic[t.Name] = &targets[i], isStatic(t)
 	}
 	var bad problems
 	isTaken := map[string]bool{}
@@ -43,11 +44,11 @@ func (h *Hub) addGrants(s *hubSettings, targets []Target) {
 }
 
 // checkAccount wants a credential for each target of the grant.
-func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*Target) error {
+func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec) error {
 	for _, name := range grant.Targets {
 		switch t := targets[name]; {
-		case t == nil || t.Static:
-		case grant.Account == "" && !t.Credential.IsSet():
+		case t == nil || isStatic(*t):
+		case grant.Account == "" && !t.Credential.Secret.IsSet():
 			return fault.Usage("has no account, and target "+name+" has no subject_token_file",
 				"set account to the service account that its callers act as")
 		case grant.Account == "":

@@ -41,37 +41,6 @@ type topKeys struct {
 	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
 
-// targetKeys are the settings of one target.
-type targetKeys struct {
-	Provider           value `yaml:"provider"`
-	URL                value `yaml:"url"`
-	CAFile             value `yaml:"ca_file" split_words:"true"`
-	Audience           value `yaml:"audience"`
-	Scopes             value `yaml:"scopes" form:"list"`
-	Token              value `yaml:"token"`
-	RequireClaims      value `yaml:"require_claims" form:"pairs" split_words:"true"`
-	Resource           value `yaml:"resource"`
-	RequestedTokenType value `yaml:"requested_token_type" split_words:"true"`
-	SubjectTokenFile   value `yaml:"subject_token_file" split_words:"true"`
-	StaticTokenFile    value `yaml:"static_token_file" split_words:"true"`
-	ProxyAddr          value `yaml:"proxy_addr" split_words:"true"`
-	AllowHTTP          value `yaml:"allow_http" split_words:"true"`
-	Variables          value `yaml:"variables" form:"pairs" split_words:"true"`
-	Parameters         value `yaml:"parameters" form:"pairs" split_words:"true"`
-	VaultRole          value `yaml:"vault_role" split_words:"true"`
-	VaultMount         value `yaml:"vault_mount" split_words:"true"`
-	Namespace          value `yaml:"namespace" split_words:"true"`
-	TLSServerName      value `yaml:"tls_server_name" split_words:"true"`
-	HTTPSProxy         value `yaml:"https_proxy" split_words:"true"`
-	ClientCertFile     value `yaml:"client_cert_file" split_words:"true"`
-	ClientKeyFile      value `yaml:"client_key_file" split_words:"true"`
-
-	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
-	StaticToken  value `yaml:"-" variable:"static_token" split_words:"true"`
-
-	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
-}
-
 // A keySet is any of the structs that a mapping of the file fills.
 type keySet interface {
 	topKeys | targetKeys | hubKeys | stateKeys | keeperKeys | accountKeys | callerKeys | grantKeys

@@ -35,8 +35,11 @@ func (c *checker) singlePairs(v value) map[string]string {
 	return single
 }
 
-func (c *checker) variables(v value) map[string]string {
-	variables := c.singlePairs(v)
+// variables puts a target's own on top of those that a hub has for it.
+func (c *checker) variables(v value, fromHub map[string]string) map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, fromHub)
+	maps.Copy(variables, c.singlePairs(v))
 	placeholders := strings.NewReplacer("{token}", "", "{token_file}", "", "{url}", "", "{ca_file}", "")
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		// Braces around anything but a word may be meant as they stand, as in JSON.
@@ -46,6 +49,8 @@ func (c *checker) variables(v value) map[string]string {
 			c.fail(v.wrong("has "+text.Quoted(name)+", which cannot be the name of a variable", "use letters, digits and _"))
 		case strings.HasPrefix(name, Prefix):
 			c.fail(v.wrong("has "+text.Quoted(name)+", which would be a setting of tokenbroker itself", "choose another name"))
+		case strings.ContainsFunc(variables[name], unicode.IsControl):
+			c.fail(v.wrong("needs one value, on one line, for "+text.Quoted(name), "remove the line break"))
 		case unknown != "":
 			c.fail(v.wrong("has the unknown placeholder "+text.Quoted(unknown), "use {token}, {token_file}, {url} or {ca_file}"))
 		}

@@ -25,6 +25,8 @@ type Sources struct {
 	Environ []string
 	// Content, if set, stands for the file that FileFlag or the variable names.
 	Content []byte
+	// IssuerCA, in PEM, stands for issuer_ca_file.
+	IssuerCA string
 	// SecretsComeLater tells CheckOffline that variables which it cannot see may bring the secrets.
 	SecretsComeLater bool
 }

@@ -2,159 +2,169 @@ package config
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// none turns off a parameter that has a default.
-const none = "none"
+// targetKeys are the settings of one target.
+type targetKeys struct {
+	// These fill the target's Service.
+	Provider       value `yaml:"provider"`
+	URL            value `yaml:"url"`
+	AllowHTTP      value `yaml:"allow_http" split_words:"true"`
+	ProxyAddr      value `yaml:"proxy_addr" split_words:"true"`
+	CAFile         value `yaml:"ca_file" split_words:"true"`
+	TLSServerName  value `yaml:"tls_server_name" split_words:"true"`
+	HTTPSProxy     value `yaml:"https_proxy" split_words:"true"`
+	ClientCertFile value `yaml:"client_cert_file" split_words:"true"`
+	ClientKeyFile  value `yaml:"client_key_file" split_words:"true"`
+	Namespace      value `yaml:"namespace"`
+	VaultRole      value `yaml:"vault_role" split_words:"true"`
+	VaultMount     value `yaml:"vault_mount" split_words:"true"`
+	VaultNamespace value `yaml:"vault_namespace" split_words:"true"`
+	Variables      value `yaml:"variables" form:"pairs"`
 
-func (c *checker) target(name string, s *targetKeys, shared Target) Target {
-	var t Target
-	if static := c.credential("static_token_file", s.StaticTokenFile, s.StaticToken); static.IsSet() {
-		c.unset("has no effect with "+static.Setting+", which makes no exchange", "remove one of the two",
-			s.Audience, s.Scopes, s.Token, s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken)
-		t = Target{Static: true, Credential: static}
+	// These fill its Credential.
+	StaticTokenFile    value `yaml:"static_token_file" split_words:"true"`
+	StaticToken        value `yaml:"-" variable:"static_token" split_words:"true"`
+	Signed             value `yaml:"signed"`
+	Audience           value `yaml:"audience"`
+	Scopes             value `yaml:"scopes" form:"list"`
+	Token              value `yaml:"token"`
+	RequireClaims      value `yaml:"require_claims" form:"pairs" split_words:"true"`
+	Resource           value `yaml:"resource"`
+	RequestedTokenType value `yaml:"requested_token_type" split_words:"true"`
+	Parameters         value `yaml:"parameters" form:"pairs"`
+	SubjectTokenFile   value `yaml:"subject_token_file" split_words:"true"`
+	SubjectToken       value `yaml:"-" variable:"subject_token" split_words:"true"`
+
+	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
+}
+
+// target is the one validation of a target. For one of a hub's, granted is what the hub says of it, once that is known.
+func (c *checker) target(name string, s *targetKeys, shared target.Credential, granted *hubwire.Target) target.Spec {
+	t := target.Spec{Name: name, Credential: c.credential(name, s, shared)}
+	if granted == nil {
+		t.Service = c.service(name, s, target.Service{})
 	} else {
-		t = c.exchangingTarget(name, s, shared)
+		s = s.namedAtHub(granted.Name)
+		if t.Service = c.service(name, s, granted.Service); granted.Static {
+			t.Credential.Kind = target.Relayed
+		}
 	}
-	t.Name = name
-	t.Provider = providers.Infer(cmp.Or(c.oneOf(s.Provider, providers.Names()...), providers.ForTarget(name).Name))
-	t.ProxyAddr = c.proxyAddress(s.ProxyAddr)
-	t.URL = c.serviceURL(s.URL, t, c.boolean(s.AllowHTTP))
-	t.Route = c.serviceRoute(s, t.URL)
-	t.Variables = c.variables(s.Variables)
-	t.Namespace, t.VaultRole, t.VaultMount = c.word(s.Namespace), c.word(s.VaultRole), c.vaultMount(s.VaultMount)
-	if t.Exchange.Kind == HubKind && !c.adopting {
-		return t // The rest can be judged only once the hub has filled in what is missing here.
+	// Whether the settings fit together can be judged only once the hub has filled in what is missing.
+	if granted != nil || t.Credential.Kind != target.FromHub {
+		c.checkTogether(s, t)
 	}
-	if !t.Provider.HasContext(t.URL) {
+	return t
+}
+
+// namedAtHub is a copy in which each key that is not set gives the hub as its place.
+func (s targetKeys) namedAtHub(name string) *targetKeys {
+	for _, f := range fieldsOf(&s) {
+		if f.text == "" && f.pairs == nil {
+			f.where = f.key + " of target " + name + " at the hub"
+		}
+	}
+	return &s
+}
+
+// or fills in a value that is not set.
+func (v value) or(text string) value {
+	v.text = cmp.Or(v.text, text)
+	return v
+}
+
+// service takes from the hub's Service whatever the keys leave open.
+func (c *checker) service(name string, s *targetKeys, hub target.Service) target.Service {
+	provider := providers.Get(cmp.Or(c.oneOf(s.Provider.or(hub.Provider), providers.Names()...), providers.ForTarget(name).Name))
+	route := c.route(s.CAFile, s.ClientCertFile, s.ClientKeyFile)
+	if route.CAFile == "" {
+		route.CA = transport.Certificates([]byte(hub.CA))
+	}
+	allowHTTP := c.boolean(s.AllowHTTP) || s.URL.text == "" // The hub has judged its own url.
+	return target.Service{
+		Provider:       provider.Name,
+		URL:            c.serviceURL(s.URL.or(hub.URL), provider, allowHTTP),
+		ProxyAddr:      c.proxyAddress(s.ProxyAddr.or(hub.ProxyAddr)),
+		CAFile:         route.CAFile,
+		CA:             route.CA,
+		ClientCertFile: route.ClientCertFile,
+		ClientKeyFile:  route.ClientKeyFile,
+		TLSServerName:  c.serverName(s.TLSServerName.or(hub.TLSServerName)),
+		HTTPSProxy:     c.tunnel(s.HTTPSProxy.or(hub.HTTPSProxy)),
+		Namespace:      c.word(s.Namespace.or(hub.Namespace)),
+		VaultRole:      c.word(s.VaultRole.or(hub.VaultRole)),
+		VaultMount:     c.vaultMount(s.VaultMount.or(hub.VaultMount)),
+		VaultNamespace: c.word(s.VaultNamespace.or(hub.VaultNamespace)),
+		Variables:      c.variables(s.Variables, hub.Variables),
+	}
+}
+
+// credential picks the kind of credential from the keys.
+func (c *checker) credential(name string, s *targetKeys, shared target.Credential) target.Credential {
+	forExchange := []value{
+		s.Scopes, s.Token, s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken,
+	}
+	switch static, isSigned := c.secret("static_token_file", s.StaticTokenFile, s.StaticToken), c.boolean(s.Signed); {
+	case isSigned:
+		c.unset("has no effect with signed, which makes no exchange", "remove one of the two",
+			append(forExchange, s.StaticTokenFile, s.StaticToken)...)
+		if !c.isHub {
+			c.fail(s.Signed.wrong("is only for a hub's own targets", "remove it here, and set it at the hub"))
+		} else if s.Audience.text == "" {
+			c.fail(s.Signed.wrong("is set without audience", "set audience to the one that the service has generated"))
+		}
+		return target.Credential{Kind: target.Signed, Exchange: exchange.Config{Audience: c.word(s.Audience)}}
+	case static.IsSet():
+		c.unset("has no effect with "+static.Setting+", which makes no exchange", "remove one of the two",
+			append(forExchange, s.Audience)...)
+		return target.Credential{Kind: target.Static, Secret: static}
+	case shared.Kind == target.FromHub:
+		c.unset("has no effect with a hub, whose own settings decide what the token is",
+			"remove it here, and set it at the hub", forExchange...)
+		shared.Exchange.Audience = cmp.Or(c.word(s.Audience), name)
+		return shared
+	}
+	return c.exchanged(name, s, shared)
+}
+
+// checkTogether finds the settings that are good by themselves, and do not fit each other.
+func (c *checker) checkTogether(s *targetKeys, t target.Spec) {
+	provider := providers.Get(t.Provider)
+	if !provider.HasContext(t.URL) {
 		c.unset("is only for a target with provider kubernetes and a url", "remove it", s.Namespace)
 	}
-	c.checkLogin(s, t)
+	if strings.HasPrefix(t.URL, "http:") {
+		c.unset("has no effect on an http:// url", "use https://, or remove it", s.TLSServerName, s.HTTPSProxy, s.ClientCertFile)
+		if provider.NeedsTLS && !t.OnlyKey() {
+			c.fail(s.URL.wrong("is http://, to which Kubernetes clients send no credential", "use https://"))
+		}
+	}
 	switch {
-	case t.ProxyAddr != "" && t.Provider.NeedsLogin && t.VaultRole == "":
-		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" sends its JWT in the body of a login", "set vault_role, or remove proxy_addr"))
-	case t.ProxyAddr != "" && t.Provider.Key == nil:
-		c.fail(s.ProxyAddr.wrong("cannot work: provider "+t.Provider.Name+" does not send its token in a header", "remove proxy_addr"))
-	case t.ProxyAddr != "" && t.URL == "":
+	case !provider.NeedsLogin:
+		c.unset("has no effect with provider "+provider.Name+", which has no login", "set provider to vault, or remove it",
+			s.VaultRole, s.VaultMount, s.VaultNamespace)
+	case t.VaultRole == "":
+		c.unset("is set without vault_role", "set vault_role, or remove it", s.VaultMount)
+	case t.URL == "":
+		c.fail(s.VaultRole.wrong("is set without url", "set url to Vault's address"))
+	}
+	switch {
+	case !t.NeedsBroker():
+	case t.ProxyAddr == target.None:
+		c.fail(s.ProxyAddr.wrong("cannot be none: the target is static, and its token never leaves the hub", "remove proxy_addr"))
+	case provider.NeedsLogin && t.VaultRole == "":
+		c.fail(s.ProxyAddr.wrong("cannot work: provider "+provider.Name+" sends its JWT in the body of a login",
+			"set vault_role, or remove proxy_addr"))
+	case t.URL == "":
 		c.fail(s.ProxyAddr.wrong("is set without url", "set url to the service that the proxy leads to"))
 	}
-	return t
-}
-
-func (c *checker) exchangingTarget(name string, s *targetKeys, t Target) Target {
-	if own := c.credential("subject_token_file", s.SubjectTokenFile, s.SubjectToken); own.IsSet() {
-		t.Credential = own
-	}
-	e := &t.Exchange
-	e.Audience = cmp.Or(c.word(s.Audience), name)
-	if e.Kind == HubKind {
-		c.unset("has no effect with a hub, whose own settings decide what the token is", "remove it here, and set it at the hub", s.Scopes, s.Token,
-			s.RequireClaims, s.Resource, s.RequestedTokenType, s.Parameters, s.SubjectTokenFile, s.SubjectToken)
-		return t
-	}
-	e.Parameters = c.parameters(s.Parameters)
-	e.Scopes = c.scopes(s.Scopes)
-	e.Token = exchange.TokenKind(c.oneOf(s.Token, "id", "access"))
-	e.RequireClaims = c.claims(s.RequireClaims)
-	e.Resource = c.word(s.Resource)
-	e.RequestedTokenType = c.tokenType(s.RequestedTokenType)
-
-	if e.Kind == exchange.Kanidm {
-		e.Token = cmp.Or(e.Token, exchange.IDToken)
-		c.checkForKanidm(name, s, e)
-		c.unset("is only for a generic issuer", "remove it", s.Parameters)
-	} else if e.Token = cmp.Or(e.Token, exchange.AccessToken); e.Audience == none {
-		if e.Audience = ""; e.Resource == "" && e.ClientID == "" {
-			c.fail(s.Audience.wrong("is none, so nothing says whom the token must be for", "set resource or client_id"))
-		}
-	}
-	c.requireIssuer("target "+name, t)
-	return t
-}
-
-// requireIssuer wants all that an exchange needs. who is in need of it.
-func (c *checker) requireIssuer(who string, t Target) {
-	switch missing := !t.Credential.IsSet() && !c.withoutSecrets && !c.atHub; {
-	case t.Exchange.IssuerURL == "" && t.Exchange.Kind == HubKind:
-		c.fail(fault.Usage("issuer_url is not set", "set it to the hub's url"))
-	case t.Exchange.IssuerURL == "" && (t.Credential.IsSet() || !c.withoutSecrets || c.offline):
-		c.fail(fault.Usage("issuer_url is not set, and "+who+" needs an exchange",
-			"set issuer_url, such as https://idm.example.com, or give the target a static_token_file"))
-	case missing && t.Exchange.Kind == HubKind:
-		c.fail(fault.Usage("subject_token_file is not set, and the hub needs the caller's own token",
-			"set subject_token_file to a projected ServiceAccount token, subject_token_from to actions, or put the token in "+SubjectTokenVariable))
-	case missing:
-		c.fail(fault.Usage("subject_token_file is not set, and "+who+" needs an API token to exchange",
-			"set subject_token_file, or put the token in "+SubjectTokenVariable+"; an empty variable counts as unset"))
-	}
-}
-
-func (c *checker) checkForKanidm(name string, s *targetKeys, e *exchange.Config) {
-	// Kanidm finds a client by any case, then compares the audience with its lower-case name.
-	e.Audience = strings.ToLower(e.Audience)
-	const letters = "abcdefghijklmnopqrstuvwxyz"
-	switch {
-	case strings.IndexAny(e.Audience, letters) != 0 || strings.Trim(e.Audience, letters+"0123456789-_.") != "" || len(e.Audience) > 64:
-		c.fail(fault.Usage(cmp.Or(s.Audience.where, "the audience of target "+name)+" cannot be the name of a Kanidm client",
-			"set audience to a name from `kanidm system oauth2 list`"))
-	case len(e.Scopes) == 0:
-		c.fail(s.Scopes.wrong("is empty, and Kanidm needs a scope", "remove it to get `openid groups`"))
-	case e.Token == exchange.IDToken && !slices.Contains(e.Scopes, "openid"):
-		c.fail(s.Scopes.wrong("lacks openid, without which Kanidm issues no ID token", "add openid, or set token to access"))
-	case e.RequestedTokenType != "" && !strings.HasSuffix(e.RequestedTokenType, ":access_token"):
-		c.fail(s.RequestedTokenType.wrong("is refused by Kanidm", "remove it; token picks the ID or the access token"))
-	}
-}
-
-// parameters may add to the exchange's form, and may replace nothing in it.
-func (c *checker) parameters(v value) map[string]string {
-	parameters := c.singlePairs(v)
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		if exchange.IsProtocolField(name) {
-			c.fail(v.wrong("cannot hold "+text.Quoted(name)+", a field of the protocol itself", "remove it, and use that field's own setting if it has one"))
-		}
-	}
-	return parameters
-}
-
-func (c *checker) scopes(v value) []string {
-	if v.text == "" {
-		return []string{"openid", "groups"}
-	}
-	scopes := v.list()
-	if slices.Equal(scopes, []string{none}) {
-		return nil
-	}
-	for _, scope := range scopes {
-		c.word(value{where: "each scope in " + v.where, text: scope})
-	}
-	return scopes
-}
-
-// claims takes a YAML mapping, or the `a=x,b=y` that fits a variable.
-func (c *checker) claims(v value) map[string][]string {
-	const cure = "write `require_claims: {name: value}`, or name=value,name=value in a variable"
-	claims := v.pairs
-	if v.text != "" {
-		claims = map[string][]string{}
-		v.text = strings.NewReplacer(" = ", "=", ": ", "=", "{", "", "}", "").Replace(v.text)
-		for _, pair := range v.list() {
-			name, want, _ := strings.Cut(pair, "=")
-			claims[name] = append(claims[name], want)
-		}
-	}
-	for name, wanted := range claims {
-		if name == "" || len(wanted) == 0 || slices.Contains(wanted, "") {
-			c.fail(v.wrong("has a claim without a name or a value: "+text.Quoted(name), cure))
-		}
-	}
-	return claims
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
@@ -107,7 +108,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 		return Connection{}, err
 	}
 	local, err := engine.OnDisk(own)
-	return Connection{Broker: alone{local, f.Warn}, Dir: dir, Config: own}, err
+	return Connection{Broker: inProcess{local, f.Warn}, Dir: dir, Config: own}, err
 }
 
 // running returns the broker at socket if that serves exactly the caller's targets, and otherwise nil.
@@ -129,7 +130,7 @@ func running(ctx context.Context, socket client.Client, own *config.Config) Brok
 	switch {
 	case !slices.EqualFunc(ordered, own.Targets, own.Matches):
 		return nil
-	case slices.Equal(ordered, served):
+	case slices.EqualFunc(ordered, served, func(a, b client.Target) bool { return a.Name == b.Name }):
 		return socket
 	}
 	return reordered{socket, ordered}
@@ -168,15 +169,16 @@ func (c Connection) Request(targets []string, minTTL time.Duration) tools.Reques
 
 // Secrets lists the long-lived secrets that this process can read.
 func (c Connection) Secrets() []string {
-	var credentials []config.Credential
+	var credentials []target.Secret
 	for name, content := range tools.Parse(os.Environ()) {
 		if config.IsSecretVariable(name) {
-			credentials = append(credentials, config.Credential{Value: exchange.NewSecret(content)})
+			credentials = append(credentials, target.Secret{Value: exchange.NewSecret(content)})
 		}
 	}
 	if c.Config != nil {
-		for _, target := range append(slices.Clip(c.Config.Targets), c.Config.Shared) {
-			credentials = append(credentials, target.Credential, target.ClientSecret)
+		credentials = append(credentials, c.Config.Shared.Secret, c.Config.Shared.ClientSecret)
+		for _, t := range c.Config.Targets {
+			credentials = append(credentials, t.Credential.Secret)
 		}
 	}
 	return source.Reveal(credentials)

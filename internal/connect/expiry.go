@@ -6,18 +6,18 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // warnOfExpiry says once a day that the target's API token is about to expire,
 // as a daemon does in its log. A file in the cache remembers when it last did.
-func (a alone) warnOfExpiry(target config.Target) {
-	secret, _ := source.Read(target.Credential) // The call that needed it has reported any error.
-	info, _ := apitoken.Parse(secret.Reveal())
+func (a inProcess) warnOfExpiry(t target.Spec) {
+	secret, _ := source.Read(t.Credential.Secret) // The call that needed it has reported any error.
+	info, _ := jwt.ParseAPIToken(secret.Reveal())
 	if !info.ExpiresSoon() || a.warn == nil {
 		return
 	}
@@ -30,5 +30,5 @@ func (a alone) warnOfExpiry(target config.Target) {
 	if files.MakePrivateDir(cache) == nil {
 		_ = files.Write(stamp, []byte(time.Now().Format(time.RFC3339Nano)))
 	}
-	a.warn(text.Safe(fmt.Sprintf("the API token %q expires within 14 days, at %s; %s", info.Label, info.Expiry.Format(time.RFC3339), apitoken.ReplaceHint)))
+	a.warn(text.Safe(fmt.Sprintf("the API token %q expires within 14 days, at %s; %s", info.Label, info.Expiry.Format(time.RFC3339), jwt.ReplaceHint)))
 }

@@ -3,79 +3,79 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
-)
-
-// The results of a check.
-const (
-	Pass = "pass"
-	Warn = "warn"
-	Fail = "fail"
-	Skip = "skip"
 )
 
 // A Target is one target to examine.
 type Target struct {
-	Settings config.Target
-	Source   source.Source
-	// Fetch gets a token with a new exchange.
-	Fetch func(context.Context) (exchange.Token, error)
+	target.Spec
+	Source source.Source
+	// Renew gets a token with a new attempt.
+	Renew func(context.Context) (exchange.Token, error)
 }
+
+// An examination adds the checks of the service to those of the source.
+type examination struct{ source.Diagnosis }
 
 // BadSettings is the report when there is no chain to walk.
 func BadSettings(err error) client.Report {
-	e := &examination{}
-	if code := fault.From(err).Code; slices.Contains([]client.Code{client.IssuerUnavailable, client.CredentialRejected, client.AccessDenied}, code) {
-		e.fail("hub", err) // Only a hub is asked before the targets are known.
-	} else {
-		e.fail("settings", err)
+	var d source.Diagnosis
+	switch fault.From(err).Code {
+	case fault.IssuerUnavailable, fault.CredentialRejected, fault.AccessDenied:
+		d.Fail("hub", err) // Only a hub is asked before the targets are known.
+	default:
+		d.Fail("settings", err)
 	}
-	return client.Report{Checks: e.checks}
+	return client.Report{Checks: d.Checks}
 }
 
 // Examine checks the targets side by side, and reports them in order.
 func Examine(ctx context.Context, settings *config.Config, targets []Target) client.Report {
-	const atOnce = 32
-	examinations := make([]*examination, len(targets))
-	turns := make(chan struct{}, atOnce)
-	var running sync.WaitGroup
-	for i, target := range targets {
-		examinations[i] = &examination{Target: target, target: target.Settings}
-		turns <- struct{}{}
-		running.Go(func() {
-			defer func() { <-turns }()
-			examinations[i].run(ctx)
+	examinations := make([]examination, len(targets))
+	var running errgroup.Group
+	running.SetLimit(32)
+	for i, t := range targets {
+		running.Go(func() error {
+			d := &examinations[i]
+			d.Target, d.Renew = t.Spec, t.Renew
+			t.Source.Diagnose(ctx, &d.Diagnosis)
+			d.checkService(ctx)
+			return nil
 		})
 	}
-	running.Wait()
+	_ = running.Wait()
 
-	overall := &examination{}
-	origin := "the environment"
-	if settings.File != "" {
-		origin = settings.File
-	}
-	overall.pass("settings", fmt.Sprintf("valid, from %s; targets: %s", origin, brief(settings.Names())))
+	var overall source.Diagnosis
+	overall.Pass("settings", "valid, from "+cmp.Or(settings.File, "the environment")+"; targets: "+text.Brief(settings.Names()))
 	if settings.HubCaller != "" {
-		overall.pass("hub", settings.Shared.Exchange.IssuerURL+" knows the caller as "+settings.HubCaller)
+		overall.Pass("hub", settings.Shared.Exchange.IssuerURL+" knows the caller as "+settings.HubCaller)
 	}
-	nameAccounts(examinations)
-	checks := overall.checks
-	for _, e := range examinations {
-		checks = append(checks, e.checks...)
+	// A target that works knows the name of its account, which the message of one that fails has only as a UUID.
+	var names []string
+	for _, d := range examinations {
+		overall.Checks = append(overall.Checks, d.Checks...)
+		if id := d.APIToken.AccountID; d.AccountName != "" {
+			names = append(names, "account "+id, "account "+d.AccountName+" ("+id+")")
+		}
 	}
-	return newReport(checks)
+	named := strings.NewReplacer(names...)
+	for i, check := range overall.Checks {
+		overall.Checks[i].Message = named.Replace(check.Message)
+	}
+	return newReport(overall.Checks)
 }
 
 // Extend puts each further check after those of its target. They are the checks
@@ -84,7 +84,9 @@ func Extend(report client.Report, further ...client.Check) client.Report {
 	known, checks := report.Checks, slices.Clone(report.Checks)
 	for _, check := range further {
 		// The broker may have found the same fault from its side.
-		isKnown := func(c client.Check) bool { return c.Result == Fail && c.Name == check.Name && c.Target == check.Target }
+		isKnown := func(c client.Check) bool {
+			return c.Result == client.Fail && c.Name == check.Name && c.Target == check.Target
+		}
 		if slices.ContainsFunc(known, isKnown) {
 			continue
 		}
@@ -100,75 +102,5 @@ func Extend(report client.Report, further ...client.Check) client.Report {
 }
 
 func newReport(checks []client.Check) client.Report {
-	return client.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c client.Check) bool { return c.Result == Fail })}
-}
-
-type examination struct {
-	Target
-	target  config.Target
-	secrets []string
-	checks  []client.Check
-	// apiToken is zero unless the secret is a Kanidm API token.
-	apiToken apitoken.Info
-	// accountName is empty until a token or a service has told it.
-	accountName string
-}
-
-// run goes on past a failure wherever later links can still be judged.
-func (e *examination) run(ctx context.Context) {
-	usable := e.checkSecret()
-	issuer, remote := e.Source.(source.Remote)
-	if remote {
-		e.checkWriteAccess(false)
-	}
-	if remote && !e.checkIssuer(ctx, issuer) {
-		usable = false
-	}
-	var token exchange.Token
-	if usable {
-		token, usable = e.checkToken(ctx)
-	} else if remote {
-		e.add("exchange", Skip, "needs the links above", "")
-	}
-	e.checkService(ctx, token, usable)
-}
-
-func (e *examination) add(name, result, message, hint string) {
-	e.checks = append(e.checks, client.Check{
-		Target: e.target.Name, Name: name, Result: result,
-		Message: text.Safe(message, e.secrets...), Hint: text.Safe(hint, e.secrets...),
-	})
-}
-
-func (e *examination) pass(name, message string) { e.add(name, Pass, message, "") }
-
-func (e *examination) fail(name string, err error) {
-	failure := fault.From(err)
-	e.add(name, Fail, fault.WithOperationID(failure), failure.Hint)
-	e.checks[len(e.checks)-1].Code = failure.Code
-}
-
-// brief keeps a line readable when there are hundreds of groups.
-func brief(names []string) string {
-	const shown = 8
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
-// Groups words a list of groups, leaving out the UUID that Kanidm sends with each name.
-func Groups(groups []string) string {
-	named := slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
-		const uuidLength = 36
-		tail := group[max(0, len(group)-uuidLength):]
-		return len(tail) == uuidLength && strings.Count(tail, "-") == 4 && strings.Trim(tail, "0123456789abcdef-") == ""
-	})
-	switch {
-	case len(named) > 0:
-		return brief(named)
-	case len(groups) > 0:
-		return brief(groups)
-	}
-	return "none"
+	return client.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c client.Check) bool { return c.Result == client.Fail })}
 }

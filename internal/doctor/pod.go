@@ -42,21 +42,20 @@ var guardedNamespaces = []string{"flux-system", "tokenbroker", "kube-system"}
 // ExaminePod warns if a root's code, which runs as the pod's ServiceAccount,
 // could read the API tokens of other roots or of the hub.
 func ExaminePod(ctx context.Context, pod Pod) []client.Check {
-	e := &examination{}
+	d := &examination{}
 	if pod != (Pod{}) {
-		e.checkServiceAccount(ctx, pod)
+		d.checkServiceAccount(ctx, pod)
 	}
-	return e.checks
+	return d.Checks
 }
 
-func (e *examination) checkServiceAccount(ctx context.Context, pod Pod) {
+func (d *examination) checkServiceAccount(ctx context.Context, pod Pod) {
 	const name = "service-account"
 	token, err := files.ReadLimited(filepath.Join(pod.AccountDir, "token"), 1<<20)
 	if os.IsNotExist(err) {
 		return // The pod has no account to misuse.
 	}
 	own, _ := os.ReadFile(filepath.Join(pod.AccountDir, "namespace"))
-	e.secrets = append(e.secrets, string(token))
 
 	connections := transport.NewPool(transport.Route{CAFile: filepath.Join(pod.AccountDir, "ca.crt")}, nil)
 	defer connections.CloseIdleConnections()
@@ -71,12 +70,12 @@ func (e *examination) checkServiceAccount(ctx context.Context, pod Pod) {
 	switch {
 	case err != nil:
 		cause, _ := transport.Explain(err, "")
-		e.add(name, Skip, "cannot ask the pod's API server what its ServiceAccount may read: "+cause, "")
+		d.Add(name, client.Skip, "cannot ask the pod's API server what its ServiceAccount may read: "+cause, "")
 	case where != "":
-		e.add(name, Warn, "the pod's ServiceAccount can read Secrets in "+where+", and so can any code that the pod runs: other roots' API tokens, and the hub's",
+		d.Add(name, client.Warn, "the pod's ServiceAccount can read Secrets in "+where+", and so can any code that the pod runs: other roots' API tokens, and the hub's",
 			"install tofu-controller with rbac.create=false, and give each runner's account a Role in its own namespace only")
 	default:
-		e.pass(name, "it cannot read Secrets across the cluster, or in "+strings.Join(others, ", "))
+		d.Pass(name, "it cannot read Secrets across the cluster, or in "+strings.Join(others, ", "))
 	}
 }
 

@@ -43,11 +43,11 @@ func TestTheServiceIsReachedByTheTargetsRoute(t *testing.T) {
 	settings := w.Config("TARGETS=forgejo", target+"URL=https://forge.invalid", target+"STATIC_TOKEN_FILE="+testkit.Write(t, w.TokenFile, "static"),
 		target+"HTTPS_PROXY="+tunnelTo(t, forge.Listener.Addr().String()), target+"TLS_SERVER_NAME=localhost",
 		target+"CA_FILE="+pem, target+"CLIENT_CERT_FILE="+pem, target+"CLIENT_KEY_FILE="+pem)
-	from, err := source.New(settings.Targets[0], nil)
+	from, err := new(source.Factory).New(settings.Targets[0])
 	testkit.Check(t, err)
 	report := doctor.Examine(t.Context(), settings, []doctor.Target{{
-		Settings: settings.Targets[0], Source: from,
-		Fetch: func(context.Context) (exchange.Token, error) {
+		Spec: settings.Targets[0], Source: from,
+		Renew: func(context.Context) (exchange.Token, error) {
 			return exchange.Token{Value: exchange.NewSecret("static")}, nil
 		},
 	}})

@@ -13,10 +13,10 @@ import (
 // ExamineWrapper fails if the broker has installed a wrapper that cannot be run.
 // A search of PATH passes over such a file without a word.
 func ExamineWrapper(dir files.Dir) []client.Check {
-	e := &examination{}
+	d := &examination{}
 	if errors.Is(unix.Access(dir.Binary(), unix.X_OK), unix.EACCES) {
-		e.fail("wrapper", fault.Usage(dir.Binary()+" cannot be run, so PATH passes over the wrapper and OpenTofu gets no token",
+		d.Fail("wrapper", fault.Usage(dir.Binary()+" cannot be run, so PATH passes over the wrapper and OpenTofu gets no token",
 			"put the broker's folder on a volume that is not mounted noexec, and run the tools as the broker's user"))
 	}
-	return e.checks
+	return d.Checks
 }

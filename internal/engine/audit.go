@@ -16,8 +16,14 @@ type Caller struct {
 
 // Audit logs the first time that each caller gets each token of a target.
 func (e *Engine) Audit(name string, token exchange.Token, caller Caller) {
-	t := e.targets[name]
+	t, err := e.find(name)
+	if err != nil {
+		return
+	}
 	t.mu.Lock()
+	if t.served == nil {
+		t.served = map[Caller][2]exchange.Secret{}
+	}
 	// The token before the latest is remembered too, for callers that a renewal overtook.
 	last := t.served[caller]
 	first := token.Value.Reveal() != last[0].Reveal() && token.Value.Reveal() != last[1].Reveal()

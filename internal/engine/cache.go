@@ -2,12 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
@@ -27,33 +29,19 @@ import (
 // With no daemon a person is at the keyboard, mending the cause and trying again.
 const longestPause = 5 * time.Second
 
-// A disk is the keeper when there is no daemon. It serves one call at a time for each target.
-type disk map[string]*target
-
-func (d disk) Token(ctx context.Context, name string, minTTL time.Duration) (exchange.Token, error) {
-	c, err := d[name].openCache()
-	if err != nil {
-		return exchange.Token{}, err
-	}
-	return renewal.Token(ctx, c, minTTL)
-}
-
-func (d disk) Renew(ctx context.Context, name string) error {
-	c, err := d[name].openCache()
-	if err != nil {
+// renewOnDisk makes an attempt whatever the back-off, and returns its error.
+func (t *entry) renewOnDisk(ctx context.Context) error {
+	if err := t.openCache(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, budget.Wait)
 	defer cancel()
-	seen := c.State()
+	seen := t.cache.State()
 	seen.Earliest = time.Time{}
-	if err := c.Attempt(ctx, seen, false); err != nil {
-		return err
-	}
-	return c.state.Err
+	return cmp.Or(t.cache.Attempt(ctx, seen, false), t.cache.state.Err)
 }
 
-// A cache keeps a target's state in one file: a MAC, a line break and an entry in
+// A cache keeps a target's state in one file: a MAC, a line break and a record in
 // JSON. The MAC's key comes from the settings and the secrets, so damage, other
 // settings and another account all read as an empty cache.
 type cache struct {
@@ -65,8 +53,8 @@ type cache struct {
 	state renewal.State
 }
 
-// An entry is a renewal.State in a form that survives JSON.
-type entry struct {
+// A record is a renewal.State in a form that survives JSON.
+type record struct {
 	Token               string
 	IssuedAt, ExpiresAt time.Time
 	Claims              exchange.Claims
@@ -74,23 +62,24 @@ type entry struct {
 	renewal.Schedule
 }
 
-// format changes whenever entry does. An older file then reads as empty, at the cost of one exchange.
-const format = "2"
+// format changes whenever record does. An older file then reads as empty, at the cost of one exchange.
+const format = "3"
 
-func (t *target) openCache() (*cache, error) {
+// openCache reads the secrets, which decide what the cache is good for. It serves one call at a time.
+func (t *entry) openCache() error {
 	secrets, err := t.source.Secrets()
-	fingerprint, digest := t.Fingerprint(), source.Digest(secrets, nil)
-	t.cache.key = bytes.Join([][]byte{[]byte(format), []byte(fingerprint), digest[:], t.engine.Config.Issuer.Roots()}, []byte{0})
-	t.cache.fetch = func(ctx context.Context) (exchange.Token, error) {
-		if t.login != nil {
-			t.login.Resume(t.cache.state.Token, secrets)
+	c := cmp.Or(t.cache, &cache{})
+	t.cache, c.key = c, fmt.Append(nil, format, t.fingerprint, source.Digest(secrets, nil), t.Credential.Issuer.Roots())
+	c.fetch = func(ctx context.Context) (exchange.Token, error) {
+		if resumable, ok := t.source.(source.Resumable); ok {
+			resumable.Resume(c.state.Token, secrets)
 		}
-		return t.credentialSource().Fetch(ctx, secrets)
+		return t.source.Fetch(ctx, secrets)
 	}
-	if t.remote {
-		t.cache.path = filepath.Join(files.Dir(t.engine.Config.Dir).Cache(), t.Name+"-"+fingerprint)
+	if t.source.IsIssued() {
+		c.path = filepath.Join(files.Dir(t.engine.Config.Dir).Cache(), t.Name+"-"+t.fingerprint)
 	}
-	return &t.cache, err
+	return err
 }
 
 // State implements renewal.Keeper.
@@ -118,7 +107,7 @@ func (c *cache) Attempt(ctx context.Context, seen renewal.State, optional bool) 
 	}
 	token, err := c.fetch(ctx)
 	c.state.Record(token, err, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	if soon := time.Now().Add(longestPause); renewal.RetryAfter(err) == 0 && c.state.Earliest.After(soon) {
+	if soon := time.Now().Add(longestPause); c.state.Earliest.After(soon) && (err == nil || fault.From(err).RetryAfter == 0) {
 		c.state.Earliest = soon
 	}
 	// Any other error of the lock means that there is no place for a cache, which costs only exchanges.
@@ -144,10 +133,9 @@ func (c *cache) mac(content []byte) []byte {
 }
 
 func (c *cache) encode(s renewal.State) []byte {
-	e := entry{Token: s.Token.Value.Reveal(), IssuedAt: s.Token.IssuedAt, ExpiresAt: s.Token.ExpiresAt, Claims: s.Token.Claims, Schedule: s.Schedule}
+	e := record{Token: s.Token.Value.Reveal(), IssuedAt: s.Token.IssuedAt, ExpiresAt: s.Token.ExpiresAt, Claims: s.Token.Claims, Schedule: s.Schedule}
 	if s.Err != nil {
-		f := fault.From(s.Err)
-		e.Failure = &exchange.Error{Code: exchange.Code(f.Code), Message: f.Message, Hint: f.Hint, OperationID: f.OperationID}
+		e.Failure = fault.From(s.Err)
 	}
 	content, _ := json.Marshal(e)
 	return slices.Concat(c.mac(content), []byte("\n"), content)
@@ -155,8 +143,8 @@ func (c *cache) encode(s renewal.State) []byte {
 
 func (c *cache) decode(file []byte) (s renewal.State) {
 	mac, content, _ := bytes.Cut(file, []byte("\n"))
-	var e entry
-	// An entry from the future means that the clock was set back, so its age is unknown.
+	var e record
+	// A record from the future means that the clock was set back, so its age is unknown.
 	if !hmac.Equal(mac, c.mac(content)) || json.Unmarshal(content, &e) != nil || time.Now().Before(e.LastAttempt) {
 		return s
 	}

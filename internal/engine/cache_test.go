@@ -32,7 +32,9 @@ func get(t *testing.T, c *config.Config, minTTL time.Duration) (string, error) {
 }
 
 func cacheOf(c *config.Config) *cache {
-	return testkit.Must(testkit.Must(OnDisk(c)).targets["kubernetes"].openCache())
+	t := testkit.Must(OnDisk(c)).byID["kubernetes"]
+	err := t.openCache()
+	return testkit.Must(t.cache, err)
 }
 
 // age makes the cached state as it will be after d.
@@ -217,11 +219,12 @@ func TestStoppedLockHolderIsNamed(t *testing.T) {
 }
 
 func TestDoctorInALoopExchangesOnceASecond(t *testing.T) {
-	e := testkit.Must(OnDisk(testkit.NewWorld(t).Config("TARGET_KUBERNETES_STATIC_TOKEN_FILE=" + testkit.Write(t, t.TempDir()+"/token", "x"))))
+	c := testkit.NewWorld(t).Config("TARGET_KUBERNETES_STATIC_TOKEN_FILE=" + testkit.Write(t, t.TempDir()+"/token", "x"))
 	synctest.Test(t, func(t *testing.T) {
+		e := testkit.Must(OnDisk(c))
 		began := time.Now()
 		for range 5 {
-			_, err := e.targets["kubernetes"].fetchForDoctor(t.Context())
+			_, err := e.Doctor(t.Context())
 			testkit.Check(t, err)
 		}
 		if time.Since(began) != 4*time.Second {
@@ -238,7 +241,7 @@ func FuzzCacheFile(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		file := slices.Concat(own.mac(content), []byte("\n"), content)
-		var e entry
+		var e record
 		state, valid := own.decode(file), json.Unmarshal(content, &e) == nil && !time.Now().Before(e.LastAttempt)
 		if valid && (state.Token.Value.Reveal() != e.Token || (state.Err == nil) != (e.Failure == nil)) {
 			t.Fatalf("read %q as %+v", content, state)

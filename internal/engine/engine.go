@@ -1,21 +1,21 @@
-// Package engine owns the targets: their sources, tokens, status, audit lines and
-// metrics. It knows no listener. With no daemon it is the same engine on a cache on disk.
+// Package engine owns the targets: their tokens, status, audit lines and metrics. It knows no
+// listener and no kind of source. With no daemon it is the same engine on a cache on disk.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // maxConcurrent spares the issuer when hundreds of targets start together.
@@ -23,9 +23,12 @@ const maxConcurrent = 16
 
 // Options set up an Engine.
 type Options struct {
+	// Config has the first targets. Apply replaces them.
 	Config  *config.Config
 	Log     *slog.Logger
 	Version string
+	// Sources, if set, makes the targets' sources.
+	Sources *source.Factory
 	// OnToken, if set, hears of each new token, and of the zero Token when one is withdrawn.
 	OnToken func(target string, token exchange.Token)
 	// OnDemand makes an attempt only for a caller, so that an idle engine costs the issuer nothing.
@@ -34,119 +37,126 @@ type Options struct {
 	QuietStart bool
 }
 
-// A keeper holds the tokens: a broker.Broker in a daemon, and otherwise the cache on disk.
-type keeper interface {
-	Token(ctx context.Context, target string, minTTL time.Duration) (exchange.Token, error)
-	Renew(ctx context.Context, target string) error
-}
-
-// An Engine gets and keeps the credentials of a fixed set of targets.
+// An Engine gets and keeps the credentials of its targets. Its methods name a target by the ID of its Spec.
 type Engine struct {
 	Options
 	Metrics *Metrics
-	// daemon is the keeper too, unless the Engine came from OnDisk.
-	daemon    *broker.Broker
-	keeper    keeper
-	issuer    *transport.Pool
-	targets   map[string]*target
-	doctoring chan struct{}
+	daemon  *broker.Broker
+	// onDisk means that the daemon does not run, and that callers make the attempts.
+	onDisk bool
+	// doctoring holds the time of doctor's last run, and is empty during one.
+	doctoring chan time.Time
+
+	mu      sync.RWMutex
+	entries []*entry
+	byID    map[string]*entry
 }
 
 // New returns an Engine that does nothing until Run.
 func New(options Options) (*Engine, error) {
+	options.Sources = cmp.Or(options.Sources, new(source.Factory))
 	e := &Engine{
-		Options: options, Metrics: newMetrics(options.Version), issuer: transport.NewPool(options.Config.Issuer, nil),
-		targets: map[string]*target{}, doctoring: make(chan struct{}, 1),
+		Options: options, Metrics: newMetrics(options.Version), doctoring: make(chan time.Time, 1),
+		daemon: broker.New(broker.Config{MaxConcurrent: maxConcurrent, OnDemand: options.OnDemand}),
 	}
-	sources := map[string]broker.Source{}
-	for _, settings := range e.Config.Targets {
-		from, err := source.New(settings, e.issuer)
-		if err != nil {
-			return nil, err
-		}
-		t := &target{Target: settings, engine: e, source: from, log: e.Log.With("target", settings.Name), served: map[Caller][2]exchange.Secret{}}
-		_, t.remote = from.(source.Remote)
-		if settings.VaultRole != "" {
-			t.login, t.remote = source.NewVaultLogin(settings, from), true
-		}
-		e.targets[t.Name], sources[t.Name] = t, t.fetch
-		e.Metrics.TokenExpiry.WithLabelValues(t.Name).Set(0)
-	}
-	e.daemon = broker.New(broker.Config{
-		Sources: sources, MaxConcurrent: maxConcurrent, OnDemand: e.OnDemand,
-		OnChange: func(status broker.Status) { e.targets[status.Target].changed(status) },
-	})
-	e.keeper = e.daemon
-	return e, nil
+	e.doctoring <- time.Time{}
+	return e, e.Apply(options.Config.Targets)
 }
 
 // OnDisk returns an Engine for a command with no daemon. Its callers make the
 // attempts, and share the results with other processes. Only Token and Doctor apply.
 func OnDisk(c *config.Config) (*Engine, error) {
-	e, err := New(Options{Config: c, Log: slog.New(slog.DiscardHandler)})
-	if err == nil {
-		e.keeper = disk(e.targets)
-	}
+	e, err := New(Options{Config: c, Log: slog.New(slog.DiscardHandler), OnDemand: true})
+	e.onDisk = true
 	return e, err
+}
+
+// Apply makes these the targets, whole or not at all. A target whose Spec is unchanged keeps its token.
+func (e *Engine) Apply(specs []target.Spec) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	entries, byID := make([]*entry, len(specs)), map[string]*entry{}
+	for i, spec := range specs {
+		t, fingerprint := e.byID[spec.ID()], spec.Fingerprint()
+		if t == nil || t.fingerprint != fingerprint {
+			from, err := e.Sources.New(spec)
+			if err != nil {
+				return err
+			}
+			t = &entry{Spec: spec, fingerprint: fingerprint, engine: e, source: from, log: e.Log.With("target", spec.ID())}
+		}
+		entries[i], byID[spec.ID()] = t, t
+	}
+	for id, old := range e.byID {
+		if byID[id] != old {
+			old.remove()
+			e.Metrics.TokenExpiry.DeleteLabelValues(id)
+			e.Metrics.APITokenExpiry.DeleteLabelValues(id)
+		}
+	}
+	for id, t := range byID {
+		if t.remove == nil {
+			e.Metrics.TokenExpiry.WithLabelValues(id).Set(0)
+			t.remove = e.daemon.Add(t.fingerprint, t.fetch, t.changed)
+		}
+	}
+	e.entries, e.byID = entries, byID
+	return nil
+}
+
+// all lists the targets in order. The result never changes.
+func (e *Engine) all() []*entry {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.entries
+}
+
+func (e *Engine) find(id string) (*entry, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if t := e.byID[id]; t != nil {
+		return t, nil
+	}
+	var known []string
+	for _, t := range e.entries {
+		known = append(known, t.ID())
+	}
+	return nil, fault.NoSuchTarget(id, known)
 }
 
 // Attempted is closed once every target has been tried, well or not.
 func (e *Engine) Attempted() <-chan struct{} { return e.daemon.Ready() }
 
 // Token returns a target's credential with at least minTTL left, or the cause, within 10 s.
-func (e *Engine) Token(ctx context.Context, name string, minTTL time.Duration) (exchange.Token, error) {
-	if e.targets[name] == nil {
-		return exchange.Token{}, fault.UnknownTarget(name, e.Config.Names())
-	}
-	token, err := e.keeper.Token(ctx, name, minTTL)
+func (e *Engine) Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error) {
+	t, err := e.find(id)
 	if err != nil {
-		err = fmt.Errorf("target %s: %w", name, err)
+		return exchange.Token{}, err
 	}
-	return token, err
+	token, err := t.token(ctx, minTTL)
+	if err == nil {
+		return token, nil
+	}
+	if successor, _ := e.find(id); successor != t { // An edit has replaced the target meanwhile.
+		return e.Token(ctx, id, minTTL)
+	}
+	return token, fmt.Errorf("target %s: %w", id, err)
 }
 
 // Rejected reports that a service refused a token, which may bring its renewal forward.
-func (e *Engine) Rejected(name string, token exchange.Token) { e.daemon.Rejected(name, token) }
+func (e *Engine) Rejected(id string, token exchange.Token) {
+	if t, err := e.find(id); err == nil {
+		e.daemon.Rejected(t.fingerprint, token)
+	}
+}
 
 // Replacement is Rejected for a caller who waits for the next token, to try again with it.
-func (e *Engine) Replacement(ctx context.Context, name string, refused exchange.Token) (exchange.Token, error) {
-	return e.daemon.Replacement(ctx, name, refused)
-}
-
-// Doctor checks the named targets, or all. Runs take turns.
-func (e *Engine) Doctor(ctx context.Context, names ...string) (client.Report, error) {
-	selected, err := e.Config.Select(names)
+func (e *Engine) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
+	t, err := e.find(id)
 	if err != nil {
-		return client.Report{}, err
-	}
-	select {
-	case e.doctoring <- struct{}{}:
-		defer func() { <-e.doctoring }()
-	case <-ctx.Done():
-		return client.Report{}, fault.New(client.Internal, "other doctor runs kept the broker busy", "try again")
-	}
-	var targets []doctor.Target
-	for _, settings := range selected {
-		t := e.targets[settings.Name]
-		targets = append(targets, doctor.Target{Settings: settings.Reached(), Source: t.source, Fetch: t.fetchForDoctor})
-	}
-	return doctor.Examine(ctx, e.Config, targets), nil
-}
-
-// fetchForDoctor makes a real exchange, since a cached token hides a revoked API
-// token. A caller in a loop gets one a second at most.
-func (t *target) fetchForDoctor(ctx context.Context) (exchange.Token, error) {
-	if err := sleepUntil(ctx, t.lastDoctored.Add(time.Second)); err != nil {
 		return exchange.Token{}, err
 	}
-	t.lastDoctored = time.Now()
-	if t.login != nil {
-		return t.jwtForDoctor(ctx)
-	}
-	if err := t.engine.keeper.Renew(ctx, t.Name); err != nil {
-		return exchange.Token{}, err
-	}
-	return t.engine.keeper.Token(ctx, t.Name, 0)
+	return e.daemon.Replacement(ctx, t.fingerprint, refused)
 }
 
 func sleepUntil(ctx context.Context, moment time.Time) error {

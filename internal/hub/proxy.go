@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 type visitKey struct{}
@@ -40,7 +41,7 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, target string) 
 		// The proxy has refused the request for its form. The audit line still says whose it was.
 		ctx, cancel := context.WithTimeout(ctx, answerLimit)
 		defer cancel()
-		_ = v.authorize(ctx, v.targets.byName[target].Provider.Key(r), target)
+		_ = v.authorize(ctx, providers.Get(v.targets.byName[target].Provider).Key(r), target)
 		v.recordRefusal(malformed("invalid_request", "the proxy does not pass on the request's method, path or impersonation"))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -80,7 +81,7 @@ func newVerifier(settings *config.Hub) (*callers.Verifier, error) {
 			c.URL, caller.CAFile = "https://"+net.JoinHostPort(host, cmp.Or(port, "443")), cmp.Or(caller.CAFile, podAccount+"ca.crt")
 		}
 		if caller.Kind == grants.Kubernetes {
-			own := config.Credential{Setting: "token_file of caller " + caller.Name, File: cmp.Or(caller.TokenFile, podAccount+"token")}
+			own := target.Secret{Setting: "token_file of caller " + caller.Name, File: cmp.Or(caller.TokenFile, podAccount+"token")}
 			c.Token = func() (exchange.Secret, error) { return source.Read(own) }
 		}
 		c.Transport = transport.NewPool(transport.Route{CAFile: caller.CAFile}, func(t *http.Transport) {

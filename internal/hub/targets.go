@@ -14,12 +14,14 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
+	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // targets are a running engine, and the proxy of each static target.
 type targets struct {
 	engine  *engine.Engine
-	byName  map[string]config.Target
+	byName  map[string]target.Spec
 	proxies map[string]*proxy.Proxy
 	// digest stands for the settings from which they were made.
 	digest [sha256.Size]byte
@@ -28,15 +30,15 @@ type targets struct {
 
 func digestOfTargets(c *config.Config) [sha256.Size]byte {
 	digest := sha256.New()
-	fmt.Fprintf(digest, "%#v %#v", c.Hub.URL, c.Issuer)
+	fmt.Fprintf(digest, "%#v", c.Hub.URL)
 	for _, target := range c.Targets {
-		fmt.Fprintf(digest, "%#v %#v", target.Fingerprint(), target.Route)
+		fmt.Fprintf(digest, "%#v", target.Fingerprint())
 	}
 	return [sha256.Size]byte(digest.Sum(nil))
 }
 
 func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
-	t := &targets{byName: map[string]config.Target{}, proxies: map[string]*proxy.Proxy{}, digest: digestOfTargets(c)}
+	t := &targets{byName: map[string]target.Spec{}, proxies: map[string]*proxy.Proxy{}, digest: digestOfTargets(c)}
 	// Each caller's own broker logs in to Vault, so that its end revokes no other's token.
 	own := *c
 	own.Targets = nil
@@ -49,7 +51,7 @@ func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
 		return nil, err
 	}
 	for _, target := range own.Targets {
-		if target.Static {
+		if isStatic(target) {
 			if t.proxies[target.Name], err = h.newProxy(t, target, c.Hub.URL); err != nil {
 				return nil, err
 			}
@@ -66,14 +68,16 @@ func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
 	return t, nil
 }
 
-func (h *Hub) newProxy(t *targets, target config.Target, hubURL string) (*proxy.Proxy, error) {
+func (h *Hub) newProxy(t *targets, target target.Spec, hubURL string) (*proxy.Proxy, error) {
 	name := target.Name
 	return proxy.New(proxy.Config{
 		Target: target, URL: hubURL + hubwire.ProxyPath + name, Limit: h.proxied, Log: h.Log,
-		Authenticate: func(r *http.Request) *proxy.Refusal { return authenticate(r, name, target.Provider.Key(r)) },
-		Credential:   func(ctx context.Context) (exchange.Token, error) { return t.token(ctx, name) },
-		Rejected:     func(token exchange.Token) { t.engine.Rejected(name, token) },
-		Count:        func(status int) { t.engine.Metrics.CountProxied(name, status) },
+		Authenticate: func(r *http.Request) *proxy.Refusal {
+			return authenticate(r, name, providers.Get(target.Provider).Key(r))
+		},
+		Credential: func(ctx context.Context) (exchange.Token, error) { return t.token(ctx, name) },
+		Rejected:   func(token exchange.Token) { t.engine.Rejected(name, token) },
+		Count:      func(status int) { t.engine.Metrics.CountProxied(name, status) },
 		Replacement: func(ctx context.Context, refused exchange.Token) (exchange.Token, error) {
 			return t.engine.Replacement(ctx, name, refused)
 		},
@@ -90,17 +94,15 @@ func (t *targets) token(ctx context.Context, name string) (exchange.Token, error
 }
 
 // describe is the target as a caller's broker sees it, with no path of the hub's in it.
-func (t *targets) describe(ctx context.Context, target config.Target) hubwire.Target {
-	described := hubwire.Target{
-		Name: target.Name, Provider: target.Provider.Name, URL: target.URL, CA: string(target.Route.Roots()),
-		ProxyAddr: target.ProxyAddr, Static: target.Static, Namespace: target.Namespace,
-		TLSServerName: target.Route.ServerName, HTTPSProxy: target.Route.Proxy,
-		VaultRole: target.VaultRole, VaultMount: target.VaultMount, Variables: target.Variables,
-	}
-	if target.Static {
+func (t *targets) describe(ctx context.Context, target target.Spec) hubwire.Target {
+	described := hubwire.Target{Name: target.Name, Service: target.Service, Static: isStatic(target)}
+	described.CA, described.CAFile, described.ClientCertFile, described.ClientKeyFile = target.Route().Roots(), "", "", ""
+	if isStatic(target) {
 		if _, err := t.token(ctx, target.Name); err != nil {
 			described.Failure = fault.From(err)
 		}
 	}
 	return described
 }
+
+func isStatic(t target.Spec) bool { return t.Credential.Kind == target.Static }

@@ -54,7 +54,7 @@ func (v *visit) exchange() (reply hubwire.Token, refused *refusal) {
 	}
 	v.keepConnection()
 	target := v.targets.byName[v.target]
-	if target.Static {
+	if isStatic(target) {
 		return reply, deny("the target is static, so its credential never leaves the hub")
 	}
 	token, err := v.targets.token(ctx, v.target)
@@ -65,7 +65,7 @@ func (v *visit) exchange() (reply hubwire.Token, refused *refusal) {
 		return reply, refused
 	}
 	issued := cmp.Or(form.Get("requested_token_type"), accessTokenType)
-	if issued == idTokenType && target.Exchange.Token != exchange.IDToken || issued == jwtType && token.Claims.Algorithm == "" {
+	if issued == idTokenType && target.Credential.Exchange.Token != exchange.IDToken || issued == jwtType && token.Claims.Algorithm == "" {
 		return reply, malformed("invalid_request", "the target's token is not of the requested_token_type")
 	}
 	v.jti = token.Claims.ID

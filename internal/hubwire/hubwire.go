@@ -21,20 +21,11 @@ type Targets struct {
 
 // A Target is all that a caller's broker needs to serve one of the hub's targets.
 type Target struct {
-	Name     string `json:"name"`
-	Provider string `json:"provider"`
-	URL      string `json:"url,omitempty"`
-	// CA holds the service's roots in PEM.
-	CA        string `json:"ca,omitempty"`
-	ProxyAddr string `json:"proxy_addr,omitempty"`
+	Name string `json:"name"`
+	// Service names no file of the hub's.
+	client.Service
 	// Static means that the credential never leaves the hub, so that requests go through ProxyPath.
-	Static        bool              `json:"static,omitempty"`
-	Namespace     string            `json:"namespace,omitempty"`
-	TLSServerName string            `json:"tls_server_name,omitempty"`
-	HTTPSProxy    string            `json:"https_proxy,omitempty"`
-	VaultRole     string            `json:"vault_role,omitempty"`
-	VaultMount    string            `json:"vault_mount,omitempty"`
-	Variables     map[string]string `json:"variables,omitempty"`
+	Static bool `json:"static,omitempty"`
 	// Failure is set while the hub is known to have no credential for a static target.
 	Failure *client.Error `json:"failure,omitempty"`
 }

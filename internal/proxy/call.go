@@ -48,7 +48,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 	if _, host, _ := strings.Cut(header.Get("Origin"), "://"); host != "" && host == r.In.Host {
 		header.Set("Origin", c.upstream.Scheme+"://"+c.upstream.Host)
 	}
-	c.config.Target.Provider.Authorize(r.Out, c.token.Value.Reveal())
+	c.config.Target.Authorize(r.Out, c.token.Value.Reveal())
 }
 
 // escapeSegments mends a path that holds a bare character such as |. net/url
@@ -75,7 +75,7 @@ func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
 	_ = reply.Body.Close()
 	c.token, c.secrets = token, slices.Concat(c.secrets, c.secretsFor(token))
 	r = r.Clone(r.Context())
-	c.config.Target.Provider.Authorize(r, token.Value.Reveal())
+	c.config.Target.Authorize(r, token.Value.Reveal())
 	return c.transport.RoundTrip(r)
 }
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -49,7 +49,7 @@ func TestReplyMayStartBeforeTheUploadEnds(t *testing.T) {
 // Whatever became of an upload, the next request on its connection must work.
 func TestUnreadUploadsDoNotBreakTheConnection(t *testing.T) {
 	r := newRig(t, "generic", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusConflict) })
-	untrusting := newRig(t, "generic", ok, func(target *config.Target) { target.Route.CA = nil })
+	untrusting := newRig(t, "generic", ok, func(target *target.Spec) { target.CA = "" })
 	client := &http.Client{Timeout: 30 * time.Second}
 	defer client.CloseIdleConnections()
 	for range 50 {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -46,7 +46,7 @@ func TestDeadGRPCConnectionIsNoticedAndAQuietOneIsNotPinged(t *testing.T) {
 
 		provider, _ := providers.Lookup("generic")
 		p := testkit.Must(New(Config{
-			Target: config.Target{Name: "a", Provider: provider, URL: "http://127.0.0.1:1"}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
+			Target: target.Spec{Name: "a", Service: target.Service{Provider: provider.Name, URL: "http://127.0.0.1:1"}}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
 			Authenticate: func(*http.Request) *Refusal { return nil },
 			Credential: func(context.Context) (exchange.Token, error) {
 				return exchange.Token{Value: exchange.NewSecret(secret)}, nil

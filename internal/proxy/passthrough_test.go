@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -79,7 +79,7 @@ func TestLFSThroughTwoProxies(t *testing.T) {
 	defer mounted.Close()
 	hub.Config.Handler = http.StripPrefix("/proxy/forgejo", mounted)
 	hub.Start()
-	r := newRig(t, "forgejo", ok, func(target *config.Target) { target.URL = c.URL })
+	r := newRig(t, "forgejo", ok, func(target *target.Spec) { target.URL = c.URL })
 
 	_, reply, _ := r.open("POST /a/b.git/info/lfs/objects/batch\n{}", "Authorization: "+basic("git", key))
 	defer reply.Body.Close()

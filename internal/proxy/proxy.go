@@ -15,14 +15,14 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // Config sets up the proxy of one target.
 type Config struct {
-	Target config.Target
+	Target target.Spec
 	// URL is where callers reach the proxy. It may have a path, which the host strips
 	// from requests. Redirects, links and LFS transfers are rewritten to lead there.
 	URL string
@@ -62,7 +62,7 @@ func New(c Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{config: c, upstream: upstream, http1: transport.NewPool(c.Target.Route, forHTTP1), http2: transport.NewPool(c.Target.Route, forGRPC)}
+	p := &Proxy{config: c, upstream: upstream, http1: transport.NewPool(c.Target.Route(), forHTTP1), http2: transport.NewPool(c.Target.Route(), forGRPC)}
 	p.heartbeat.transport, p.heartbeat.upstream = p.http2, upstream
 	return p, nil
 }

@@ -23,9 +23,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -44,14 +44,14 @@ type rig struct {
 	next atomic.Pointer[string]
 }
 
-func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, changes ...func(*config.Target)) *rig {
+func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, changes ...func(*target.Spec)) *rig {
 	r := &rig{t: t}
 	server, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.calls.Add(1)
 		upstream(w, request)
 	}))
 	provider, _ := providers.Lookup(providerName)
-	target := config.Target{Name: providerName, Provider: provider, URL: server.URL + "/base", Route: transport.Route{CA: ca}, ProxyAddr: "127.0.0.1:0"}
+	target := target.Spec{Name: providerName, Service: target.Service{Provider: provider.Name, URL: server.URL + "/base", CA: string(ca), ProxyAddr: "127.0.0.1:0"}}
 	for _, change := range changes {
 		change(&target)
 	}
@@ -183,8 +183,8 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 	elsewhere := newRig(t, "generic", ok)
 	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.FormValue("to"), http.StatusTemporaryRedirect)
-	}, func(target *config.Target) {
-		target.Route.CA = append(target.Route.CA, elsewhere.config.Target.Route.CA...)
+	}, func(target *target.Spec) {
+		target.CA += elsewhere.config.Target.CA
 	})
 	for to, want := range map[string]string{
 		elsewhere.upstream.String(): elsewhere.upstream.String(),
@@ -244,7 +244,7 @@ func TestFailuresComeInTheCallersProtocol(t *testing.T) {
 	const line = "no luck (hint: mend it)"
 	for _, c := range []struct {
 		provider, request, contentType string
-		code                           exchange.Code
+		code                           fault.Code
 		want                           []string
 	}{
 		{"generic", "GET /", "", exchange.IssuerUnavailable, []string{"503", `"error":"issuer_unavailable"`, line}},
@@ -260,7 +260,7 @@ func TestFailuresComeInTheCallersProtocol(t *testing.T) {
 }
 
 func TestUpstreamCertificateIsVerified(t *testing.T) {
-	r := newRig(t, "generic", ok, func(target *config.Target) { target.Route.CA = nil })
+	r := newRig(t, "generic", ok, func(target *target.Spec) { target.CA = "" })
 	testkit.WantIn(t, r.send("GET /"), "502", "not trusted", "ca_file")
 	if r.calls.Load() != 0 {
 		t.Error("the credential went to an untrusted server")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // gRPC status codes, as they appear in a header.
@@ -85,7 +86,7 @@ func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *Refusal)
 
 	var own http.Header
 	var body []byte
-	provider := p.config.Target.Provider
+	provider := providers.Get(p.config.Target.Provider)
 	if provider.Failure != nil {
 		own, body = provider.Failure(r, refusal.status, line)
 	}

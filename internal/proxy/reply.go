@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // inspect sees each final reply before the client does.
@@ -14,7 +16,7 @@ func (c *call) inspect(reply *http.Response) error {
 	reply.Header.Del("Set-Cookie")
 	c.inspectMetadata(reply.Header)
 	c.localizeHeader(reply.Header, reply.Request.URL)
-	if reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden && c.config.Target.Provider.Forbids {
+	if reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden && providers.Get(c.config.Target.Provider).Forbids {
 		c.config.Rejected(c.token)
 	}
 	if upstream, ok := reply.Body.(halfCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {

@@ -12,10 +12,12 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 // ErrTTLTooLong means that no token of this target will ever last as long as a caller needs.
-var ErrTTLTooLong = errors.New("tokens do not last as long as was asked")
+var ErrTTLTooLong error = fault.Usage("tokens do not last as long as was asked",
+	"ask for less with --min-ttl; for work that outlasts a token, go through the proxy")
 
 // ErrLate is the cause for a caller who has waited in vain, when no other is known.
 var ErrLate error = &exchange.Error{
@@ -57,7 +59,7 @@ func (s *State) decide(minTTL, waited time.Duration, attempts int) (token exchan
 			s.Token.Lifetime().Round(time.Second), min(longest, minTTL-1).Truncate(time.Second))
 	case s.Err == nil, s.UnderWay && attempts == 0:
 		return token, attempts == 0, cmp.Or(s.Err, ErrLate)
-	case !isOutage(s.Err):
+	case !fault.IsOutage(s.Err):
 		return token, attempts == 0 && Until(s.Earliest) <= 0, s.Err
 	}
 	// One passing fault is no cause, so a caller sits through the first failure of an outage.

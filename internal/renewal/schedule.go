@@ -2,12 +2,12 @@ package renewal
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 const (
@@ -29,6 +29,8 @@ type Schedule struct {
 	FailingSince, LastAttempt time.Time
 	// NextAttempt is when one is due. A waiting caller may bring it forward to Earliest.
 	NextAttempt, Earliest time.Time
+	// LastChance is shortly before the last token ends. A source that renews a lease can still save it then.
+	LastChance time.Time
 }
 
 // Record takes in what a source returned, and schedules the next attempt. Its
@@ -46,6 +48,7 @@ func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
 	if err == nil {
 		s.Token, s.Failures, s.Earliest, s.NextAttempt = token, 0, now.Add(leastGap), now.Add(endlessRecheck)
 		if !token.ExpiresAt.IsZero() {
+			s.LastChance = token.ExpiresAt.Add(-min(3*time.Second, token.Lifetime()/10))
 			s.NextAttempt = token.IssuedAt.Add(min(jitter(token.Lifetime(), 0.40, 0.55), cmp.Or(jitter(token.RenewWithin, 0.85, 0.95), math.MaxInt64)))
 		}
 		// A source may hand out a token that is due already, and would hand it out again.
@@ -61,11 +64,13 @@ func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
 	doubled := time.Second << min(s.Failures-1, 10)
 	pause := jitter(min(doubled, 30*time.Second), 0.5, 1.5)
 	hurried := min(pause, jitter(min(time.Duration(s.Failures)*time.Second, CallerGap), 1, 1.25))
-	if !isOutage(err) { // A refusal takes a person to mend.
+	if !fault.IsOutage(err) { // A refusal takes a person to mend.
 		pause = jitter(min(20*doubled, 2*time.Minute), 0.5, 1.5)
 		hurried = pause
+	} else if left := s.LastChance.Sub(now); left > leastGap {
+		pause, hurried = min(pause, left), min(hurried, left)
 	}
-	asked := min(jitter(RetryAfter(err), 1, 1.25), longestRetryAfter)
+	asked := min(jitter(fault.From(err).RetryAfter, 1, 1.25), longestRetryAfter)
 	s.NextAttempt, s.Earliest = now.Add(max(pause, asked)), now.Add(max(hurried, asked))
 }
 
@@ -77,20 +82,6 @@ func checkArrival(token exchange.Token) error {
 		return &exchange.Error{Code: exchange.IssuerUnavailable, Message: "the token took most of its life to arrive", Hint: "try again"}
 	}
 	return &exchange.Error{Code: exchange.TokenInvalid, Message: "the token was empty or had expired when it arrived", Hint: "check the issuer's token lifetime"}
-}
-
-// RetryAfter is how long the issuer asked to be left alone, or zero.
-func RetryAfter(err error) time.Duration {
-	if failure, ok := errors.AsType[*exchange.Error](err); ok {
-		return failure.RetryAfter
-	}
-	return 0
-}
-
-// isOutage reports whether a failure may pass by itself.
-func isOutage(err error) bool {
-	failure, known := errors.AsType[*exchange.Error](err)
-	return !known || failure.Code == exchange.IssuerUnavailable
 }
 
 // Until believes the wall clock when that is further on, as it is after a sleep.

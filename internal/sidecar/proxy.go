@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"crypto/tls"
@@ -11,28 +12,29 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // A loopbackProxy serves one target's proxy to local tools that show its key.
 type loopbackProxy struct {
 	proxyIdentity
-	target   config.Target
+	target   target.Spec
 	listener net.Listener
 	url      url.URL
 	handler  *proxy.Proxy
 }
 
 // listenForProxy binds the target's proxy_addr.
-func (s *Sidecar) listenForProxy(target config.Target, limit *proxy.Limit) (*loopbackProxy, error) {
+func (s *Sidecar) listenForProxy(target target.Spec, limit *proxy.Limit) (*loopbackProxy, error) {
 	identity, err := loadIdentity(s.owner.Dir, target)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", target.ProxyAddr)
+	listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", cmp.Or(target.ProxyAddr, "127.0.0.1:0"))
 	if err != nil {
 		return nil, cannotListen("proxy_addr of target "+target.Name, err)
 	}
@@ -82,7 +84,7 @@ func (p *loopbackProxy) authenticate(r *http.Request) *proxy.Refusal {
 		return proxy.Forbidden("the request names another host", "connect to "+p.url.String())
 	case hasForeignOrigin(r), r.Header["Sec-Fetch-Site"] != nil:
 		return proxy.Forbidden("the proxy does not serve browsers", "open the service's own address")
-	case subtle.ConstantTimeCompare([]byte(p.target.Provider.Key(r)), []byte(p.Key)) != 1:
+	case subtle.ConstantTimeCompare([]byte(providers.Get(p.target.Provider).Key(r)), []byte(p.Key)) != 1:
 		return proxy.Unauthenticated("the proxy's key is missing or wrong", "send the output of `tokenbroker token "+p.target.Name+"` as the token")
 	}
 	return nil

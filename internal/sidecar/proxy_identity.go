@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/pem"
@@ -8,10 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 const (
@@ -32,18 +34,18 @@ type proxyIdentity struct {
 
 // loadIdentity returns what an earlier broker left in dir, and makes anew
 // whatever is missing or damaged.
-func loadIdentity(dir files.Dir, target config.Target) (proxyIdentity, error) {
+func loadIdentity(dir files.Dir, target target.Spec) (proxyIdentity, error) {
 	keyPath, tlsPath := dir.Proxy(target.Name, ".key"), dir.Proxy(target.Name, ".pem")
 	key := string(files.ReadPrivate(keyPath))
 	if !strings.HasPrefix(key, keyPrefix) || len(key) < minKeyLength || !text.IsToken(key) {
 		key = keyPrefix + rand.Text()
 	}
 	identity := proxyIdentity{Key: key, Files: map[string][]byte{keyPath: []byte(key)}}
-	if !target.Provider.NeedsTLS {
+	if !providers.Get(target.Provider).NeedsTLS {
 		return identity, nil
 	}
 
-	host, _, _ := net.SplitHostPort(target.ProxyAddr)
+	host, _, _ := net.SplitHostPort(cmp.Or(target.ProxyAddr, "127.0.0.1:0"))
 	bundle := files.ReadPrivate(tlsPath)
 	pair, err := tls.X509KeyPair(bundle, bundle)
 	const spareLife = 30 * 24 * time.Hour

@@ -5,15 +5,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func TestIdentitySurvivesAndMends(t *testing.T) {
 	provider, _ := providers.Lookup("kubernetes")
-	dir, target := files.Dir(testkit.Dir(t)), config.Target{Name: "a", Provider: provider, ProxyAddr: "127.0.0.1:1"}
+	dir, target := files.Dir(testkit.Dir(t)), target.Spec{Name: "a", Service: target.Service{Provider: provider.Name, ProxyAddr: "127.0.0.1:1"}}
 	load := func(damage int) proxyIdentity {
 		identity, err := loadIdentity(dir, target)
 		testkit.Check(t, err)

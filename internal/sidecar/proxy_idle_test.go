@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -24,7 +24,7 @@ func TestIdleConnectionStaysOpen(t *testing.T) {
 		pipes, served, log := testkit.NewPipeListener(), make(chan error), slog.New(slog.DiscardHandler)
 		p := &loopbackProxy{
 			proxyIdentity: proxyIdentity{Key: "key"}, url: url.URL{Scheme: "http", Host: pipes.Addr().String()},
-			target: config.Target{Name: "argocd", Provider: provider, URL: "https://argocd.example.com"},
+			target: target.Spec{Name: "argocd", Service: target.Service{Provider: provider.Name, URL: "https://argocd.example.com"}},
 		}
 		// Without a credential the answer is 503, and nothing is sent upstream.
 		p.handler = testkit.Must(proxy.New(proxy.Config{

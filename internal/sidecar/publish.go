@@ -13,10 +13,9 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
 
@@ -97,19 +96,19 @@ type setUp struct {
 }
 
 // publishSetUp writes the kubeconfig and the CA files for targets, unless they are current, and returns what they say.
-func (s *Sidecar) publishSetUp(targets []config.Target) *setUp {
+func (s *Sidecar) publishSetUp(targets []target.Spec) *setUp {
 	s.settingUp.Lock()
 	defer s.settingUp.Unlock()
 	next, contents := &setUp{}, map[string][]byte{}
 	for _, t := range targets {
-		next.roots = append(next.roots, t.Route.Roots())
+		next.roots = append(next.roots, []byte(t.Route().Roots()))
 	}
 	if s.setUp != nil && slices.EqualFunc(s.setUp.roots, next.roots, bytes.Equal) {
 		return s.setUp
 	}
 	var all []client.Target
 	for i, t := range targets {
-		described, ca := t.Describe(), next.roots[i]
+		described, ca := t.Describe(t.OnlyKey()), next.roots[i]
 		described.TokenFile = s.owner.Token(t.Name)
 		if p := s.proxies[t.Name]; p != nil {
 			s.publishFile(described.TokenFile, []byte(p.Key), s.owner.WriteSecret)
@@ -157,7 +156,7 @@ func (s *Sidecar) cannotRunWrapper() *client.Check {
 		return nil
 	}
 	return &client.Check{
-		Name: "wrapper", Result: doctor.Fail, Code: client.BadRequest,
+		Name: "wrapper", Result: client.Fail, Code: client.BadRequest,
 		Message: s.owner.Binary() + " cannot be run, because its volume is mounted noexec; PATH passes over the wrapper, so tofu gets no token",
 		Hint:    "mount the volume without noexec; an emptyDir with medium Memory usually is",
 	}

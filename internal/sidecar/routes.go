@@ -80,7 +80,7 @@ func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) error {
 	if name := r.URL.Query().Get("target"); name != "" {
 		i := slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == name })
 		if i < 0 {
-			return fault.UnknownTarget(name, s.engine.Config.Names())
+			return fault.NoSuchTarget(name, s.engine.Config.Names())
 		}
 		targets = targets[i : i+1]
 	}

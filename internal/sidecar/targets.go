@@ -10,9 +10,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // serveTargetsOf starts the engine and the proxies. If it fails, it leaves nothing behind.
@@ -24,7 +22,7 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 	}
 	proxies, shared := map[string]*loopbackProxy{}, newProxyBudget()
 	for _, target := range c.Targets {
-		if target.ProxyAddr == "" {
+		if !target.OnlyKey() {
 			continue
 		}
 		p, err := s.listenForProxy(target.Reached(), shared.requests)
@@ -69,16 +67,16 @@ func (s *Sidecar) askHubForTargets() {
 		s.serveNoTargets()
 		failure := fault.From(err)
 		s.Log.Warn("cannot get the targets from the hub", "error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint)
-		return exchange.Token{}, &exchange.Error{Code: exchange.Code(failure.Code), Message: failure.Message, Hint: failure.Hint, RetryAfter: renewal.RetryAfter(err)}
+		return exchange.Token{}, failure
 	}
 	s.listing = broker.New(broker.Config{Sources: map[string]broker.Source{"": ask}})
 	s.background(s.listing.Run)
 }
 
 func (s *Sidecar) adopt(ctx context.Context) error {
-	web := transport.NewPool(s.Config.Issuer, nil)
-	defer web.CloseIdleConnections()
-	granted, err := source.NewHub(s.Config.Shared, web).Targets(ctx)
+	var sources source.Factory
+	defer sources.Close()
+	granted, err := sources.Hub(s.Config.Shared).Targets(ctx)
 	if err != nil {
 		return err
 	}

@@ -3,16 +3,24 @@ package source
 import (
 	"cmp"
 	"context"
+	"net/http"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // An exchanger trades the subject token at the issuer.
 type exchanger struct {
+	issued
 	*exchange.Client
 	subject      subject
-	clientSecret config.Credential
+	clientSecret target.Secret
+}
+
+func newExchanger(c target.Credential, web http.RoundTripper) (exchanger, error) {
+	c.Exchange.Transport = web
+	client, err := exchange.New(c.Exchange)
+	return exchanger{Client: client, subject: subject{c.Secret, c.Exchange.IssuerURL, web}, clientSecret: c.ClientSecret}, err
 }
 
 func (e exchanger) Secrets() (exchange.Credentials, error) {
@@ -28,4 +36,8 @@ func (e exchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (exc
 	}
 	secrets.SubjectToken = presented.Value
 	return e.Exchange(ctx, secrets)
+}
+
+func (e exchanger) Diagnose(ctx context.Context, d *Diagnosis) {
+	d.checkExchange(ctx, d.checkSecret(e), e.Discover)
 }

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -12,28 +11,17 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 const maxFileSize = 120 << 10
 
-// A file is the credential itself.
-type file struct{ config.Credential }
-
-func (f file) Secrets() (exchange.Credentials, error) {
-	token, err := Read(f.Credential)
-	return exchange.Credentials{SubjectToken: token}, err
-}
-
-func (file) Fetch(_ context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	return exchange.Token{Value: secrets.SubjectToken}, nil
-}
-
-// Read returns the token that c names, read anew. Errors are *exchange.Error.
-func Read(c config.Credential) (exchange.Secret, error) {
+// Read returns the token that c names, read anew.
+func Read(c target.Secret) (exchange.Secret, error) {
 	content, err := readText(c)
 	token := clean(content)
 	switch {
@@ -49,7 +37,7 @@ func Read(c config.Credential) (exchange.Secret, error) {
 }
 
 // readClientSecret only trims: unlike a token, a password may hold any character.
-func readClientSecret(c config.Credential) (exchange.Secret, error) {
+func readClientSecret(c target.Secret) (exchange.Secret, error) {
 	if !c.IsSet() {
 		return exchange.Secret{}, nil
 	}
@@ -60,13 +48,13 @@ func readClientSecret(c config.Credential) (exchange.Secret, error) {
 	return exchange.NewSecret(content), err
 }
 
-func readText(c config.Credential) (string, error) {
+func readText(c target.Secret) (string, error) {
 	if c.File == "" {
 		return strings.TrimSpace(text.Decode([]byte(c.Value.Reveal()))), nil
 	}
 	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
 		return "", rejected(c, "is not a regular file",
-			"name the file that holds the token; to pass on a program's output, use "+config.SubjectTokenVariable)
+			"name the file that holds the token; to pass on a program's output, use "+target.SubjectTokenVariable)
 	}
 	content, err := files.ReadLimited(c.File, maxFileSize)
 	switch {
@@ -82,9 +70,9 @@ func readText(c config.Credential) (string, error) {
 	return strings.TrimSpace(text.Decode(content)), nil
 }
 
-func rejected(c config.Credential, problem, cure string) error {
+func rejected(c target.Secret, problem, cure string) error {
 	subject := strings.TrimSpace(c.Setting + " " + c.File)
-	return &exchange.Error{Code: exchange.CredentialRejected, Message: text.Safe(subject + " " + problem), Hint: cure}
+	return fault.New(fault.CredentialRejected, text.Safe(subject+" "+problem), cure)
 }
 
 // clean undoes what copying and templating do to a token.
@@ -116,14 +104,14 @@ func unwrap(s string) string {
 
 func isRecognisable(token string) bool {
 	const forgejoTokenSize = 20
-	_, isJWS := apitoken.JWSAlgorithm(token)
+	_, _, isJWS := jwt.Split(token)
 	raw, err := hex.DecodeString(token)
 	return isJWS || err == nil && len(raw) == forgejoTokenSize
 }
 
 // Reveal lists each secret as it was saved and as it is sent, so that both can be
 // kept from a child process. It leaves out those that cannot be read.
-func Reveal(credentials []config.Credential) []string {
+func Reveal(credentials []target.Secret) []string {
 	var secrets []string
 	for _, c := range credentials {
 		if content, err := readText(c); err == nil {

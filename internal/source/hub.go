@@ -10,25 +10,26 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/budget"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // A Hub is a tokenbroker hub as one caller sees it. As a Source it yields one target's token.
 type Hub struct {
+	issued
 	url, target string
 	subject     subject
 }
 
-// NewHub does no I/O.
-func NewHub(target config.Target, web http.RoundTripper) Hub {
-	address := target.Exchange.IssuerURL
-	return Hub{address, target.Exchange.Audience, subject{target.Credential, address, web}}
+// Hub does no I/O.
+func (f *Factory) Hub(c target.Credential) Hub {
+	address := c.Exchange.IssuerURL
+	return Hub{url: address, target: c.Exchange.Audience, subject: subject{c.Secret, address, f.Pool(c.Issuer)}}
 }
 
 // Secrets implements Source.
@@ -54,33 +55,37 @@ func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.
 	if !text.IsToken(granted.AccessToken) || len(granted.AccessToken) > maxFileSize || granted.ExpiresIn <= 0 || granted.AccessToken == own.Value.Reveal() {
 		return exchange.Token{}, &exchange.Error{Code: exchange.TokenInvalid, Message: "the hub's reply holds no usable token", Hint: "check that issuer_url names a tokenbroker hub"}
 	}
-	claims, _ := unverifiedClaims(granted.AccessToken)
 	return exchange.Token{
-		Value: exchange.NewSecret(granted.AccessToken), Claims: claims,
+		Value: exchange.NewSecret(granted.AccessToken), Claims: jwt.Summarize(granted.AccessToken),
 		IssuedAt: sent, ExpiresAt: sent.Add(time.Duration(min(granted.ExpiresIn, 1<<31)) * time.Second),
 	}, nil
 }
 
-// Discover implements Remote.
-func (h Hub) Discover(ctx context.Context) (exchange.IssuerInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
-	defer cancel()
-	r, err := call(ctx, h.subject.web, h.url+"/.well-known/oauth-authorization-server", exchange.Secret{}, nil)
+// Diagnose implements Source.
+func (h Hub) Diagnose(ctx context.Context, d *Diagnosis) {
+	d.checkExchange(ctx, d.checkSecret(h), h.discover)
+}
+
+func (h Hub) discover(ctx context.Context) (exchange.IssuerInfo, error) {
+	r, err := transport.Send(ctx, h.subject.web, h.newRequest("/.well-known/oauth-authorization-server"))
 	if err != nil {
-		return exchange.IssuerInfo{}, unreachable("the hub at "+h.url, err, exchange.Secret{})
+		return exchange.IssuerInfo{}, err
 	}
-	info := exchange.IssuerInfo{Answered: true, URL: h.url}
-	if date, err := http.ParseTime(r.header.Get("Date")); err == nil {
-		info.ClockSkew = time.Until(date).Truncate(time.Second)
-	}
+	info := exchange.IssuerInfo{Answered: true, URL: h.url, ClockSkew: r.ClockSkew()}
 	var metadata struct{ Issuer string }
-	if json.Unmarshal(r.body, &metadata) != nil || metadata.Issuer == "" {
-		return info, r.unexpected("the hub at " + h.url)
+	if !r.Decode(&metadata) || metadata.Issuer == "" {
+		return info, r.Unexpected()
 	} else if metadata.Issuer != h.url {
 		return info, fault.Usage(fmt.Sprintf("the hub at %s calls itself %.200q", h.url, metadata.Issuer),
 			"set issuer_url to that; to dial another address, set issuer_address")
 	}
 	return info, nil
+}
+
+func (h Hub) newRequest(path string) transport.Request {
+	return transport.Request{
+		Server: "the hub at " + h.url, CASetting: "issuer_ca_file", URL: h.url + path, MaxReply: 8 << 20, Paced: true,
+	}
 }
 
 // Targets asks which targets the caller is granted.
@@ -100,73 +105,70 @@ func (h Hub) targets(ctx context.Context, secrets exchange.Credentials) (own exc
 	return own, granted, err
 }
 
-func askHub[T hubwire.Token | hubwire.Targets](ctx context.Context, h Hub, path string, own exchange.Secret, form url.Values) (answer T, err error) {
-	r, err := call(ctx, h.subject.web, h.url+path, own, form)
-	if err != nil {
-		return answer, unreachable("the hub at "+h.url, err, own)
+func askHub[T hubwire.Token | hubwire.Targets](
+	ctx context.Context, h Hub, path string, own exchange.Secret, form url.Values,
+) (answer T, err error) {
+	request := h.newRequest(path)
+	if request.Form = form; form == nil {
+		request.Bearer = own.Reveal()
 	}
-	if r.status == http.StatusOK && json.Unmarshal(r.body, &answer) == nil {
-		return answer, nil
+	r, err := transport.Send(ctx, h.subject.web, request)
+	if err != nil || r.Decode(&answer) {
+		return answer, err
 	}
-	return answer, withoutSecret(h.refusal(r), own)
+	return answer, h.refusal(r).Without(own.Reveal())
 }
 
-func (h Hub) refusal(r reply) *exchange.Error {
+func (h Hub) refusal(r *transport.Reply) *fault.Error {
 	var refusal hubwire.Refusal
-	_ = json.Unmarshal(r.body, &refusal)
+	_ = json.Unmarshal(r.Body, &refusal)
 	request := fmt.Sprintf(" (request %.40s)", refusal.RequestID)
 	const look = "the hub's log has the reason under that request's ID; "
 	switch {
 	case refusal.Cause != nil:
-		return hubsFailure(refusal.Cause)
+		return hubsFailure(*refusal.Cause)
 	case refusal.RequestID == "":
-		return r.unexpected("the hub at " + h.url)
-	case r.isOutage():
-		failure := r.unexpected("")
-		failure.Message, failure.Hint = "the hub cannot check its callers just now"+request, look+"tokenbroker keeps retrying"
-		return failure
-	case refusal.Error == "invalid_target", r.status == http.StatusForbidden:
-		return &exchange.Error{
-			Code: exchange.AccessDenied, Message: "the hub does not grant " + cmp.Or(h.target, "any target") + " to this caller" + request,
-			Hint: look + "add a grant that matches the caller",
-		}
+		return r.Unexpected()
+	case r.IsOutage():
+		return r.Fail(fault.IssuerUnavailable, "the hub cannot check its callers just now"+request, look+"tokenbroker keeps retrying")
+	case refusal.Error == "invalid_target", r.Status == http.StatusForbidden:
+		return fault.New(fault.AccessDenied, "the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request,
+			look+"add a grant that matches the caller")
 	}
-	return &exchange.Error{
-		Code: exchange.CredentialRejected, Message: "the hub refused this caller's token" + request,
-		Hint: look + "the token must be current, come from one of the hub's callers, and have the audience " + h.url,
-	}
+	return fault.New(fault.CredentialRejected, "the hub refused this caller's token"+request,
+		look+"the token must be current, come from one of the hub's callers, and have the audience "+h.url)
 }
 
 // hubsFailure is why the hub itself has no credential. It keeps its kind, and so its exit code.
-func hubsFailure(cause *client.Error) *exchange.Error {
-	return &exchange.Error{Code: exchange.Code(cause.Code), Message: "at the hub: " + cause.Message, Hint: "at the hub, " + cause.Hint, OperationID: cause.OperationID}
-}
-
-func withoutSecret(failure *exchange.Error, secret exchange.Secret) error {
-	for _, field := range []*string{&failure.Message, &failure.Hint, &failure.OperationID} {
-		*field = fmt.Sprintf("%.2000s", text.Safe(*field, secret.Reveal()))
-	}
-	return failure
+func hubsFailure(cause fault.Error) *fault.Error {
+	cause.Message, cause.Hint = fmt.Sprintf("at the hub: %.2000s", cause.Message), fmt.Sprintf("at the hub, %.2000s", cause.Hint)
+	return &cause
 }
 
 // A relay is a static target of a hub. Its credential here is the caller's own
-// token, which the hub's proxy replaces. It is no Remote, because that token must
-// not be cached on disk.
-type relay struct{ hub Hub }
+// token, which the hub's proxy replaces.
+type relay struct{ Hub }
 
-func (r relay) Secrets() (exchange.Credentials, error) { return r.hub.Secrets() }
+// IsIssued keeps the caller's own token out of the cache on disk.
+func (relay) IsIssued() bool { return false }
+
+func (r relay) Diagnose(ctx context.Context, d *Diagnosis) {
+	if d.checkSecret(r) {
+		d.checkToken(ctx)
+	}
+}
 
 // Fetch asks the hub first, so that a caller learns of a refusal before it starts its work.
 func (r relay) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	own, granted, err := r.hub.targets(ctx, secrets)
+	own, granted, err := r.targets(ctx, secrets)
 	if err != nil {
 		return exchange.Token{}, err
 	}
-	switch i := slices.IndexFunc(granted.Targets, func(t hubwire.Target) bool { return t.Name == r.hub.target }); {
+	switch i := slices.IndexFunc(granted.Targets, func(t hubwire.Target) bool { return t.Name == r.target }); {
 	case i < 0:
 		return exchange.Token{}, &exchange.Error{Code: exchange.AccessDenied, Message: "the hub no longer grants it to this caller", Hint: "look at the hub's grants"}
 	case granted.Targets[i].Failure != nil:
-		return exchange.Token{}, withoutSecret(hubsFailure(granted.Targets[i].Failure), own.Value)
+		return exchange.Token{}, hubsFailure(*granted.Targets[i].Failure).Without(own.Value.Reveal())
 	}
 	return own, nil
 }

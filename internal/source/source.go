@@ -1,23 +1,18 @@
-// Package source knows where a target's credential comes from. Each kind of source has a file.
+// Package source is the only place that knows the kinds of credential. Each kind has a
+// file, which says how the credential is fetched, how it is diagnosed, and how it ends.
 package source
 
 import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/http"
+	"sync"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
-)
-
-// What both the log and doctor warn of.
-const (
-	NotableSkew   = 30 * time.Second
-	HandedOut     = "static_token_file holds a Kanidm API token, which is being handed out to every caller"
-	HandedOutHint = "set proxy_addr on the target, so that tools get a key instead"
+	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // A Source yields the credentials of one target.
@@ -26,43 +21,80 @@ type Source interface {
 	Secrets() (exchange.Credentials, error)
 	// Fetch gets a credential with secrets that the caller has read.
 	Fetch(context.Context, exchange.Credentials) (exchange.Token, error)
+	// IsIssued reports whether a server issues each credential. Only such attempts are counted and cached on disk.
+	IsIssued() bool
+	// Diagnose checks each link up to the credential, and sets the Diagnosis's Token if there is one.
+	Diagnose(context.Context, *Diagnosis)
+	// Close ends the credentials that would otherwise outlast the broker.
+	Close(context.Context) error
 }
 
-// A Remote is a Source that asks an issuer, so that its attempts are worth counting and caching.
-type Remote interface {
-	Source
-	Discover(context.Context) (exchange.IssuerInfo, error)
+// A Resumable is a Source that renews a token where others would replace it.
+type Resumable interface {
+	// Resume takes over a token that another process got with the same secrets.
+	Resume(exchange.Token, exchange.Credentials)
+}
+
+// issued is embedded by a Source whose credentials a server issues, and which simply expire.
+type issued struct{}
+
+func (issued) IsIssued() bool              { return true }
+func (issued) Close(context.Context) error { return nil }
+
+// A Factory makes Sources, which share their connections to an issuer. The zero Factory is ready for use.
+type Factory struct {
+	mu    sync.Mutex
+	pools map[transport.Route]*transport.Pool
 }
 
 // New picks the target's kind of source. It does no I/O.
-func New(target config.Target, issuer http.RoundTripper) (Source, error) {
-	switch {
+func (f *Factory) New(t target.Spec) (from Source, err error) {
+	switch c := t.Credential; c.Kind {
 	case target.Static:
-		return file{target.Credential}, nil
-	case target.Relay != "":
-		return relay{NewHub(target, issuer)}, nil
-	case target.Exchange.Kind == config.HubKind:
-		return NewHub(target, issuer), nil
+		from = file{secret: c.Secret, staysInProxy: t.OnlyKey()}
+	case target.FromHub:
+		from = f.Hub(c)
+	case target.Relayed:
+		from = relay{f.Hub(c)}
+	default:
+		from, err = newExchanger(c, f.Pool(c.Issuer))
 	}
-	target.Exchange.Transport = issuer
-	client, err := exchange.New(target.Exchange)
-	return exchanger{client, subject{target.Credential, target.Exchange.IssuerURL, issuer}, target.ClientSecret}, err
+	if t.VaultRole != "" {
+		from = newVaultLogin(t, from)
+	}
+	return from, err
+}
+
+// Pool returns the connections of a route.
+func (f *Factory) Pool(route transport.Route) *transport.Pool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pools == nil {
+		f.pools = map[transport.Route]*transport.Pool{}
+	}
+	if f.pools[route] == nil {
+		f.pools[route] = transport.NewPool(route, nil)
+	}
+	return f.pools[route]
+}
+
+// Close drops the idle connections.
+func (f *Factory) Close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, pool := range f.pools {
+		pool.CloseIdleConnections()
+	}
 }
 
 // Deliver is a token as callers get it.
 func Deliver(token exchange.Token) client.Token {
-	at, in := Expiry(token)
-	return client.Token{Token: token.Value.Reveal(), ExpiresAt: at, ExpiresIn: in}
-}
-
-// Expiry is when a token ends by the wall clock and the whole seconds until
-// then. Both are zero for a token that never expires.
-func Expiry(token exchange.Token) (time.Time, int64) {
-	if token.ExpiresAt.IsZero() {
-		return time.Time{}, 0
+	delivered := client.Token{Token: token.Value.Reveal()}
+	if remaining := token.Remaining(); !token.ExpiresAt.IsZero() {
+		delivered.ExpiresAt = time.Now().Add(remaining).UTC().Truncate(time.Millisecond)
+		delivered.ExpiresIn = max(int64(remaining/time.Second), 1)
 	}
-	remaining := token.Remaining()
-	return time.Now().Add(remaining).UTC().Truncate(time.Millisecond), max(int64(remaining/time.Second), 1)
+	return delivered
 }
 
 // Digest identifies the result of Secrets without revealing it.

@@ -16,13 +16,13 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // A vaultStory is a login between a stand-in issuer and a stand-in Vault, which record their calls.
 // The tests in e2e/vault have the real one.
 type vaultStory struct {
-	*VaultLogin
+	*vaultLogin
 	t *testing.T
 	// secret is the account's name, a slash, and a version.
 	secret    string
@@ -39,7 +39,7 @@ func newVaultStory(t *testing.T) *vaultStory {
 	s := &vaultStory{t: t, secret: "alice/1", replies: map[string]http.HandlerFunc{}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
-	s.VaultLogin = NewVaultLogin(config.Target{URL: server.URL, VaultRole: "deploy"}, storyIssuer{story: s})
+	s.vaultLogin = newVaultLogin(target.Spec{Service: target.Service{URL: server.URL, VaultRole: "deploy"}}, storyIssuer{story: s})
 	return s
 }
 
@@ -123,7 +123,8 @@ func (s *vaultStory) wantRevoked(calls ...string) {
 }
 
 func (s *vaultStory) age(d time.Duration) {
-	s.current.IssuedAt, s.current.ExpiresAt = s.current.IssuedAt.Add(-d), s.current.ExpiresAt.Add(-d)
+	current := s.leases[len(s.leases)-1]
+	current.IssuedAt, current.ExpiresAt = current.IssuedAt.Add(-d), current.ExpiresAt.Add(-d)
 }
 
 func TestVaultTokenIsRenewedUntilItCannotBe(t *testing.T) {
@@ -131,7 +132,7 @@ func TestVaultTokenIsRenewedUntilItCannotBe(t *testing.T) {
 	s.want("t1", "exchange", "login")
 	s.age(5 * time.Minute)
 	s.want("t1", "renew-self t1")
-	if left := s.current.Remaining(); left < 6*time.Minute {
+	if left := s.leases[0].Remaining(); left < 6*time.Minute {
 		t.Errorf("%s are left after a renewal", left)
 	}
 	s.answer("renew-self", vaultGrants("t1", 599))

@@ -3,6 +3,8 @@ package text
 import (
 	"slices"
 	"strings"
+
+	"github.com/agext/levenshtein"
 )
 
 // Closest returns the candidate that word is most likely a mistyping of, or "".
@@ -14,7 +16,7 @@ func Closest(word string, candidates []string) string {
 	word = strings.ToLower(word)
 	best, bestDistance := "", min(len(word)/3, 3)+1
 	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
-		if d := editDistance(word, strings.ToLower(candidate)); d < bestDistance {
+		if d := levenshtein.Distance(word, strings.ToLower(candidate), nil); d < bestDistance {
 			best, bestDistance = candidate, d
 		}
 	}
@@ -27,22 +29,4 @@ func Closest(word string, candidates []string) string {
 		}
 	}
 	return ""
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

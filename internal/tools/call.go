@@ -35,7 +35,7 @@ func readCall(command []string, folder string, environment Environment) call {
 		program = filepath.Base(command[0])
 	}
 	for _, name := range providers.Names() {
-		if slices.Contains(providers.Infer(name).Programs, program) {
+		if slices.Contains(providers.Get(name).Programs, program) {
 			c.owner = name
 			return c
 		}

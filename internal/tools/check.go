@@ -62,7 +62,7 @@ func (b asUnderRun) Targets(ctx context.Context) ([]client.Target, error) {
 		if t.URL != "" || t.Upstream == "" {
 			continue
 		}
-		if targets[i].URL = "http://127.0.0.1:0"; providers.Infer(t.Provider).NeedsTLS {
+		if targets[i].URL = "http://127.0.0.1:0"; providers.Get(t.Provider).NeedsTLS {
 			targets[i].URL, targets[i].CAFile = "https://127.0.0.1:0", os.DevNull
 		}
 	}
@@ -113,7 +113,7 @@ func (p plan) findings() []Finding {
 	}
 	if p.call.mayRunGit && (!p.bestEffort || p.call.tofu.fetchesModules()) {
 		for _, target := range gitTargets(p.chosen) {
-			if p.call.mayUse(providers.Infer(target.Provider)) {
+			if p.call.mayUse(providers.Get(target.Provider)) {
 				findings = append(findings, gitRivals(target, p.Inherited, p.git)...)
 			}
 		}

@@ -40,7 +40,7 @@ func request(t *testing.T, archive, variables string, targets ...client.Target) 
 }
 
 func target(provider, url string) client.Target {
-	return client.Target{Name: provider, Provider: provider, URL: url}
+	return client.Target{Name: provider, Service: client.Service{Provider: provider, URL: url}}
 }
 
 func changed(t client.Target, change func(*client.Target)) client.Target {
@@ -109,7 +109,7 @@ var machineCases = []checkCase{
 	{vault, "", "-- .vault --\ntoken_helper = \"/bin/helper\"", "", "stop: names a token helper"},
 	{vault, "VAULT_CONFIG_PATH=/dev/null", "-- .vault --\ntoken_helper = \"/bin/helper\"", "", ""},
 	{vault, "", "-- .vault --\n# token_helper = \"/bin/helper\"\n-- .vault-token --\n", "", ""},
-	{changed(vault, func(t *client.Target) { t.Variables = "VAULT_TOKEN={token}" }), "VAULT_TOKEN=mine", "-- .vault-token --\nmine", "", ""},
+	{changed(vault, func(t *client.Target) { t.Variables = Parse([]string{"VAULT_TOKEN={token}"}) }), "VAULT_TOKEN=mine", "-- .vault-token --\nmine", "", ""},
 	{vaultLogin, "VAULT_TOKEN=mine", "-- .vault-token --\nmine", "", ""},
 	{vault, "VAULT_AGENT_ADDR=x", "", "", "stop: VAULT_AGENT_ADDR"},
 	{vault, "VAULT_SKIP_VERIFY=1", "", "", "stop: VAULT_SKIP_VERIFY"},
@@ -130,7 +130,7 @@ var machineCases = []checkCase{
 	{forge, "GIT_CONFIG_COUNT=many", "", "", "stop: GIT_CONFIG_COUNT"},
 	{changed(forge, func(t *client.Target) { t.TLSServerName = "a" }), "", "", "", "note: has tls_server_name"},
 
-	{changed(vault, func(t *client.Target) { t.Variables = "A={ca_file}" }), "", "", "", "stop: set ca_file"},
+	{changed(vault, func(t *client.Target) { t.Variables = Parse([]string{"A={ca_file}"}) }), "", "", "", "stop: set ca_file"},
 }
 
 var rootCases = []checkCase{
@@ -147,7 +147,7 @@ var rootCases = []checkCase{
 	{changed(cluster, func(t *client.Target) { t.HTTPSProxy = "http://bastion" }), "",
 		mainTF(`provider "kubernetes" {;host = var.a;token = var.b;cluster_ca_certificate = var.c;}`), "", "stop: would take the https_proxy"},
 	{cluster, "", mainTF(`provider "kubernetes" { config_path = "" }`), "", ""},
-	{changed(cluster, func(t *client.Target) { t.Variables = "KUBE_CONFIG_PATH=none" }), inPod, mainTF(`resource "helm_release" "a" {}`), "", "stop: pod's ServiceAccount"},
+	{changed(cluster, func(t *client.Target) { t.Variables = Parse([]string{"KUBE_CONFIG_PATH=none"}) }), inPod, mainTF(`resource "helm_release" "a" {}`), "", "stop: pod's ServiceAccount"},
 
 	{cluster, "", stateBlock(""), "", ""},
 	{cluster, inPod, stateBlock(`config_context = "kubernetes"`), "", ""},
@@ -204,7 +204,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestEachBlockIsCheckedAgainstItsOwnContext(t *testing.T) {
-	staging := client.Target{Name: "staging", Provider: "kubernetes", URL: "https://staging.example.com"}
+	staging := client.Target{Name: "staging", Service: client.Service{Provider: "kubernetes", URL: "https://staging.example.com"}}
 	for arguments, want := range map[string]int{
 		`config_context = "staging";host = "https://staging.example.com"`: 0,
 		`config_context = "staging";host = "https://kube.example.com"`:    1,
@@ -230,7 +230,7 @@ func TestStateMayNameOurKubeconfig(t *testing.T) {
 
 // With no broker a proxied target has no address yet, but run would give it one.
 func TestCheckWithoutARunningBroker(t *testing.T) {
-	r := request(t, mainTF(`provider "argocd" {}`), "", changed(argocdProxied, func(t *client.Target) { t.URL, t.Variables = "", "A={token_file}" }))
+	r := request(t, mainTF(`provider "argocd" {}`), "", changed(argocdProxied, func(t *client.Target) { t.URL, t.Variables = "", Parse([]string{"A={token_file}"}) }))
 	r.Running = false
 	if findings, err := Check(t.Context(), r); err != nil || len(findings) != 1 || !strings.Contains(findings[0].Hint, "plain_text") {
 		t.Errorf("got %v, %v", findings, err)
@@ -238,8 +238,8 @@ func TestCheckWithoutARunningBroker(t *testing.T) {
 }
 
 func TestOwnVariables(t *testing.T) {
-	s3 := client.Target{Name: "s3", Provider: "generic", URL: "https://s3", TokenFile: "/run/{url}", Variables: "FILE={token_file}\nBOTH=Bearer {token} at {url}\nS3_TOKEN=none"}
-	second := client.Target{Name: "second", Provider: "kubernetes", URL: "https://second", Variables: "KUBE_CONFIG_PATH=none"}
+	s3 := client.Target{Name: "s3", Service: client.Service{Provider: "generic", URL: "https://s3", Variables: Parse(strings.Split("FILE={token_file}\nBOTH=Bearer {token} at {url}\nS3_TOKEN=none", "\n"))}, TokenFile: "/run/{url}"}
+	second := client.Target{Name: "second", Service: client.Service{Provider: "kubernetes", URL: "https://second", Variables: Parse(strings.Split("KUBE_CONFIG_PATH=none", "\n"))}}
 	r := request(t, "", "", s3, cluster, second)
 	setUp, err := Build(t.Context(), r)
 	want := []string{"BOTH=Bearer secret-of-s3 at https://s3", "FILE=/run/{url}", "KUBECONFIG=" + r.Dir.Kubeconfig(), "S3_URL=https://s3"}

@@ -46,7 +46,7 @@ func applyVariables(variables Environment, target client.Target, token string) (
 	return dropped, lacking
 }
 
-func templates(target client.Target) Environment { return Parse(strings.Split(target.Variables, "\n")) }
+func templates(target client.Target) Environment { return target.Variables }
 
 // feedsBackend reports whether one of a target's own variables gives the root's backend its credential.
 func (p plan) feedsBackend(target client.Target) bool {

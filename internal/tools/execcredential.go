@@ -76,8 +76,8 @@ func (r ExecRequest) Answer(ctx context.Context, broker Broker, own *config.Conf
 // describeTarget asks the broker only what the settings cannot say.
 func describeTarget(ctx context.Context, broker Broker, own *config.Config, name string) (client.Target, error) {
 	if own != nil {
-		if chosen, err := own.Select([]string{name}); err == nil && chosen[0].ProxyAddr == "" {
-			return chosen[0].Describe(), nil
+		if chosen, err := own.Select([]string{name}); err == nil && !chosen[0].HasProxy() {
+			return chosen[0].Describe(false), nil
 		}
 	}
 	if socket, running := broker.(client.Client); running {

@@ -28,7 +28,7 @@ func gitVariables(targets []client.Target, tokens []string, plugin Plugin, inher
 			if target.Upstream != "" {
 				key := ""
 				if tokens != nil {
-					key = tokens[slices.Index(targets, target)]
+					key = tokens[slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == target.Name })]
 				}
 				wanted = append(wanted, gitProxySettings(target, key, existing)...)
 			}
@@ -63,7 +63,7 @@ func gitTargets(targets []client.Target) []client.Target {
 	var first, rest []client.Target
 	for _, target := range targets {
 		switch {
-		case !providers.Infer(target.Provider).ServesGit(target.URL):
+		case !providers.Get(target.Provider).ServesGit(target.URL):
 		case target.Name == target.Provider:
 			first = append(first, target)
 		default:

@@ -56,7 +56,7 @@ func TestGitActsAsTheTargetOrStops(t *testing.T) {
 		`[lfs];url = https://0123456789012345678901234567890123456789@HOST/org/a.git`: "lfs.url holds a password",
 	} {
 		r := request(t, "-- .gitconfig --\n"+fill("[http];extraHeader = X-Gateway: kept;"+settings), "GIT_TERMINAL_PROMPT=0",
-			client.Target{Name: "forgejo", Provider: "forgejo", URL: server.URL, CAFile: caFile})
+			client.Target{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: server.URL, CAFile: caFile}})
 		r.Plugin.Command = helper
 		setUp, err := Build(t.Context(), r)
 		if wantStop != "" || err != nil {

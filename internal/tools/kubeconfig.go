@@ -14,7 +14,7 @@ import (
 
 // HasContext reports whether a target belongs in a kubeconfig.
 func HasContext(target client.Target) bool {
-	return providers.Infer(target.Provider).HasContext(target.URL)
+	return providers.Get(target.Provider).HasContext(target.URL)
 }
 
 // A Plugin is the command line of tokenbroker, without its subcommand.
@@ -33,7 +33,7 @@ func SocketPlugin(command, dir string) Plugin {
 // deadEnd is the context of a broker without a Kubernetes target. Given no
 // context, the OpenTofu providers silently act as the pod's ServiceAccount.
 // Given this one, the plugin fails with "unknown target" before any request.
-var deadEnd = client.Target{Name: "no-kubernetes-target", Provider: providers.ForClusters().Name, URL: "https://no-kubernetes-target.invalid"}
+var deadEnd = client.Target{Name: "no-kubernetes-target", Service: client.Service{Provider: providers.ForClusters().Name, URL: "https://no-kubernetes-target.invalid"}}
 
 type kubeconfig struct {
 	APIVersion     string      `yaml:"apiVersion"`

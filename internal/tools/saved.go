@@ -61,7 +61,7 @@ func ReferToCAFiles(targets []client.Target, own *config.Config) func(path strin
 		}
 		original := ""
 		if chosen, err := own.Select([]string{target.Name}); err == nil {
-			original = chosen[0].Route.CAFile
+			original = chosen[0].CAFile
 		}
 		if content, _ := os.ReadFile(original); x509.NewCertPool().AppendCertsFromPEM(content) {
 			targets[i].CAFile = original

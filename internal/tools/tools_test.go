@@ -9,7 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
-var forgejo = []client.Target{{Name: "forgejo", Provider: "forgejo", URL: "https://git.kitchen.example.com"}}
+var forgejo = []client.Target{{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: "https://git.kitchen.example.com"}}}
 
 var gitRequests = map[string]bool{
 	"protocol=https\nhost=git.kitchen.example.com\npath=a/b.git\n\n":              true,

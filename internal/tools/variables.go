@@ -162,7 +162,7 @@ func (p plan) variables(tokens []string) (Environment, []Finding) {
 
 // providerOf is the provider whose variables a target gets among the chosen ones.
 func providerOf(target client.Target, chosen []client.Target) providers.Provider {
-	provider := providers.Infer(target.Provider)
+	provider := providers.Get(target.Provider)
 	if slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Provider == target.Provider && t.Name != target.Name }) {
 		return provider.WhenShared(target.Name)
 	}

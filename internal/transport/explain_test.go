@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"net/http"
 	"net/http/httptest"
@@ -15,7 +16,7 @@ func TestACertificateForAnotherNameGetsTheCureForATunnel(t *testing.T) {
 	defer server.Close()
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	misnamed := transport.New(roots)
+	misnamed := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 	misnamed.TLSClientConfig.ServerName = "tunnel.invalid"
 	reply, err := (&http.Client{Transport: misnamed}).Get(server.URL)
 	if err == nil {

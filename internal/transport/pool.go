@@ -1,19 +1,21 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
+
+// deadAfter is how many seconds a server may leave data or keep-alives unacknowledged. The kernel's own
+// limit is many minutes, for which a call would hang once a server has lost power.
+const deadAfter = 15
 
 // A Pool is the connections of one Route. It loads the roots on first use, and
 // starts afresh when they change.
@@ -24,11 +26,9 @@ type Pool struct {
 	lastGood atomic.Pointer[tls.Certificate]
 
 	mu        sync.Mutex
-	roots     []byte
+	roots     string
 	checked   time.Time
 	transport *http.Transport
-	// withSystemRoots is false while the route's own roots have been enough.
-	withSystemRoots bool
 }
 
 // NewPool does no I/O. If adjust is not nil, it may change each transport before its first use.
@@ -36,25 +36,8 @@ func NewPool(route Route, adjust func(*http.Transport)) *Pool {
 	return &Pool{route: route, adjust: adjust}
 }
 
-// RoundTrip implements http.RoundTripper. A route with roots of its own tries those
-// alone at first, because parsing the system's takes half of a broker's start and
-// a third of its heap. Nothing has been sent when a certificate is refused.
-func (p *Pool) RoundTrip(r *http.Request) (*http.Response, error) {
-	repeatable := r.Body == nil || r.GetBody != nil
-	t, withSystemRoots := p.current(!repeatable)
-	reply, err := t.RoundTrip(r)
-	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); !refused || withSystemRoots {
-		return reply, err
-	}
-	again := r.Clone(r.Context())
-	if r.Body != nil {
-		if again.Body, err = r.GetBody(); err != nil {
-			return nil, err
-		}
-	}
-	t, _ = p.current(true)
-	return t.RoundTrip(again)
-}
+// RoundTrip implements http.RoundTripper.
+func (p *Pool) RoundTrip(r *http.Request) (*http.Response, error) { return p.current().RoundTrip(r) }
 
 // CloseIdleConnections leaves the Pool usable.
 func (p *Pool) CloseIdleConnections() {
@@ -65,59 +48,78 @@ func (p *Pool) CloseIdleConnections() {
 	}
 }
 
-func (p *Pool) current(needSystemRoots bool) (t *http.Transport, withSystemRoots bool) {
+func (p *Pool) current() *http.Transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stale := p.transport == nil || needSystemRoots && !p.withSystemRoots
 	// Looking at the CA file for every request would slow a busy proxy.
-	if !stale && time.Since(p.checked) < time.Millisecond {
-		return p.transport, p.withSystemRoots
+	if p.transport != nil && time.Since(p.checked) < time.Millisecond {
+		return p.transport
 	}
 	p.checked = time.Now()
-	if roots := p.route.Roots(); stale || !bytes.Equal(roots, p.roots) {
+	if roots := p.route.Roots(); p.transport == nil || roots != p.roots {
 		if p.transport != nil {
 			p.transport.CloseIdleConnections()
 		}
-		p.roots, p.withSystemRoots = roots, p.withSystemRoots || needSystemRoots || len(roots) == 0
-		p.transport = p.newTransport(certPool(roots, p.withSystemRoots))
+		p.roots, p.transport = roots, p.newTransport(roots)
 	}
-	return p.transport, p.withSystemRoots
+	return p.transport
 }
 
-func (p *Pool) newTransport(roots *x509.CertPool) *http.Transport {
-	t, route := New(roots), p.route
-	t.TLSClientConfig.ServerName = route.ServerName
-	if route.ClientCertFile != "" {
+// newTransport speaks HTTP/1.1, where a request that times out takes its
+// connection with it. One hung connection then never holds up another request.
+func (p *Pool) newTransport(roots string) *http.Transport {
+	t := &http.Transport{
+		Proxy:                  p.proxyFor,
+		DialContext:            p.dial,
+		TLSClientConfig:        &tls.Config{RootCAs: Roots(roots), ServerName: p.route.ServerName},
+		TLSHandshakeTimeout:    4 * time.Second,
+		IdleConnTimeout:        5 * time.Second,
+		MaxIdleConnsPerHost:    64,
+		MaxResponseHeaderBytes: 1 << 20,
+	}
+	if p.route.ClientCertFile != "" {
 		t.TLSClientConfig.GetClientCertificate = p.clientCertificate
-	}
-	t.Proxy = func(r *http.Request) (*url.URL, error) {
-		switch {
-		case r.URL.Scheme != "https", HostPort(r.URL) == route.Host:
-			return nil, nil
-		case route.Proxy != "":
-			return url.Parse(route.Proxy)
-		}
-		return proxyForTLS(r)
-	}
-	dial := t.DialContext
-	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if address == route.Host {
-			address = route.Address
-		}
-		// For a moment after a replica dies, its Service still leads there, and nothing answers.
-		for try := 0; route.Replicated && try < 4; try++ {
-			brief, cancel := context.WithTimeout(ctx, time.Second/2)
-			conn, err := dial(brief, network, address)
-			if cancel(); err == nil {
-				return conn, nil
-			}
-		}
-		return dial(ctx, network, address)
 	}
 	if p.adjust != nil {
 		p.adjust(t)
 	}
 	return t
+}
+
+// proxyFor ignores HTTP_PROXY, which would get to read the credential.
+func (p *Pool) proxyFor(r *http.Request) (*url.URL, error) {
+	switch {
+	case r.URL.Scheme != "https", HostPort(r.URL) == p.route.Host:
+		return nil, nil
+	case p.route.Proxy != "":
+		return url.Parse(p.route.Proxy)
+	}
+	return http.ProxyFromEnvironment(r)
+}
+
+var dialer = net.Dialer{
+	Timeout:   7 * time.Second, // A resolver waits 5 s for a silent name server before it asks the next.
+	KeepAlive: 5 * time.Second,
+	Control: func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) {
+			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, resendOption, resendLimit)
+		})
+	},
+}
+
+func (p *Pool) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if address == p.route.Host {
+		address = p.route.Address
+	}
+	// For a moment after a replica dies, its Service still leads there, and nothing answers.
+	for try := 0; p.route.Replicated && try < 4; try++ {
+		brief, cancel := context.WithTimeout(ctx, time.Second/2)
+		conn, err := dialer.DialContext(brief, network, address)
+		if cancel(); err == nil {
+			return conn, nil
+		}
+	}
+	return dialer.DialContext(ctx, network, address)
 }
 
 func (p *Pool) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {

@@ -1,10 +1,10 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"maps"
 	"os"
 	"sync"
 
@@ -21,24 +21,19 @@ var ErrNoCertificate = errors.New("holds no certificate")
 var known = struct {
 	sync.Mutex
 	files map[string]caFile
-	pools map[poolKey]*x509.CertPool
-}{files: map[string]caFile{}, pools: map[poolKey]*x509.CertPool{}}
-
-type poolKey struct {
-	extraPEM        string
-	withSystemRoots bool
-}
+	pools map[string]*x509.CertPool
+}{files: map[string]caFile{}, pools: map[string]*x509.CertPool{}}
 
 type caFile struct {
 	info  os.FileInfo
-	roots []byte
+	roots string
 	err   error
 }
 
 // ReadRoots returns only the certificates of a PEM file, because the result is shared
 // with tools and the file may hold a private key too. It parses a file again only
 // once that has changed. With an error it returns what the file last held.
-func ReadRoots(path string) ([]byte, error) {
+func ReadRoots(path string) (string, error) {
 	info, err := os.Stat(path)
 	known.Lock()
 	defer known.Unlock()
@@ -54,8 +49,8 @@ func ReadRoots(path string) ([]byte, error) {
 		return file.roots, err
 	}
 	file.info, file.err = info, ErrNoCertificate
-	if roots := Certificates(content); roots != nil {
-		maps.DeleteFunc(known.pools, func(key poolKey, _ *x509.CertPool) bool { return key.extraPEM == string(file.roots) })
+	if roots := Certificates(content); roots != "" {
+		delete(known.pools, file.roots)
 		file.roots, file.err = roots, nil
 	}
 	known.files[path] = file
@@ -63,35 +58,25 @@ func ReadRoots(path string) ([]byte, error) {
 }
 
 // Certificates keeps the certificates of PEM text, and drops everything else.
-func Certificates(content []byte) (certificates []byte) {
+func Certificates(content []byte) string {
+	var certificates []byte
 	for block, rest := pem.Decode([]byte(text.Decode(content))); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
 		}
 	}
-	return certificates
+	return string(certificates)
 }
 
 // Roots is the system's roots plus those in extraPEM. Nil means the system's alone.
 // Callers share the result, and must not change it.
-func Roots(extraPEM []byte) *x509.CertPool { return certPool(extraPEM, true) }
-
-func certPool(extraPEM []byte, withSystemRoots bool) *x509.CertPool {
-	if len(extraPEM) == 0 {
-		return nil
-	}
+func Roots(extraPEM string) *x509.CertPool {
 	known.Lock()
 	defer known.Unlock()
-	key := poolKey{string(extraPEM), withSystemRoots}
-	if known.pools[key] == nil {
-		roots := x509.NewCertPool()
-		if withSystemRoots {
-			if system, err := x509.SystemCertPool(); err == nil {
-				roots = system
-			}
-		}
-		roots.AppendCertsFromPEM(extraPEM)
-		known.pools[key] = roots
+	if extraPEM != "" && known.pools[extraPEM] == nil {
+		system, _ := x509.SystemCertPool() // A machine may have none.
+		known.pools[extraPEM] = cmp.Or(system, x509.NewCertPool())
+		known.pools[extraPEM].AppendCertsFromPEM([]byte(extraPEM))
 	}
-	return known.pools[key]
+	return known.pools[extraPEM]
 }

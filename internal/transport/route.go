@@ -3,8 +3,6 @@ package transport
 import (
 	"cmp"
 	"crypto/tls"
-	"net"
-	"net/url"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
@@ -13,8 +11,7 @@ import (
 // A Route says how to reach one server. Its files are read again when they change.
 type Route struct {
 	// CAFile, or else CA in PEM, holds roots that are trusted besides the system's.
-	CAFile string
-	CA     []byte
+	CAFile, CA string
 	// ClientCertFile and ClientKeyFile are for a server that asks for a certificate.
 	ClientCertFile, ClientKeyFile string
 	// ServerName replaces the URL's host as the name that the server's certificate must have.
@@ -29,7 +26,7 @@ type Route struct {
 
 // Roots is the route's own roots in PEM, as they are now. A file that is broken
 // for the moment, as in the middle of a rotation, yields what it last held.
-func (r Route) Roots() []byte {
+func (r Route) Roots() string {
 	if r.CAFile == "" {
 		return r.CA
 	}
@@ -46,6 +43,3 @@ func (r Route) ClientCertificate() (tls.Certificate, error) {
 	}
 	return tls.X509KeyPair([]byte(text.Decode(certificate)), []byte(text.Decode(key)))
 }
-
-// HostPort is the address that an https URL is dialled at.
-func HostPort(u *url.URL) string { return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")) }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +48,7 @@ func TestPoolFollowsItsCAFile(t *testing.T) {
 func TestSharedCAFileIsParsedOnce(t *testing.T) {
 	_, ca := testkit.TLSServer(t, http.NotFoundHandler())
 	route := transport.Route{CAFile: testkit.Write(t, t.TempDir()+"/ca.pem", string(ca))}
-	if a, b := route.Roots(), route.Roots(); &a[0] != &b[0] || transport.Roots(a) != transport.Roots(slices.Clone(b)) {
+	if a, b := route.Roots(), route.Roots(); a != b || transport.Roots(a) != transport.Roots(strings.Clone(b)) {
 		t.Error("each use has a copy of its own")
 	}
 }
@@ -61,6 +61,6 @@ func TestDialOutlastsASilentNameServer(t *testing.T) {
 		<-time.After(time.Until(answered))
 		return nil, errors.New("the next name server was asked")
 	}}
-	_, err := transport.New(nil).DialContext(t.Context(), "tcp", "issuer.invalid:443")
+	_, err := transport.Send(t.Context(), transport.NewPool(transport.Route{}, nil), transport.Request{URL: "https://issuer.invalid", Once: true})
 	testkit.WantIn(t, fmt.Sprint(err), "the next name server was asked")
 }

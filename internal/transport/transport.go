@@ -12,38 +12,10 @@ import (
 	"net/url"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
-
-// New returns an HTTP/1.1 transport. A request that times out takes its
-// connection with it, so one hung connection never holds up another request.
-func New(roots *x509.CertPool) *http.Transport {
-	// A resolver waits 5 s for a silent name server before it asks the next.
-	const dialTimeout, handshakeTimeout = 7 * time.Second, 4 * time.Second
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
-	return &http.Transport{
-		Proxy:                  proxyForTLS,
-		DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    handshakeTimeout,
-		Protocols:              protocols,
-		IdleConnTimeout:        5 * time.Second,
-		MaxIdleConnsPerHost:    64,
-		MaxResponseHeaderBytes: 1 << 20,
-	}
-}
-
-// proxyForTLS ignores HTTP_PROXY, which would get to read the credential.
-func proxyForTLS(r *http.Request) (*url.URL, error) {
-	if r.URL.Scheme != "https" {
-		return nil, nil
-	}
-	return http.ProxyFromEnvironment(r)
-}
 
 // Client follows no redirect: a 307 would post the credential again, elsewhere.
 func Client(rt http.RoundTripper) *http.Client {
@@ -94,9 +66,4 @@ func Explain(err error, caSetting string) (cause, hint string) {
 	// net/http quotes the bytes of a malformed reply, which may echo the request.
 	cause, _, _ = strings.Cut(err.Error(), `"`)
 	return text.Safe(strings.TrimRight(cause, ": ")), checkNetwork
-}
-
-// IsLoopback reports whether host, without a port, can only mean this machine.
-func IsLoopback(host string) bool {
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

@@ -12,7 +12,7 @@ func TestOnlyTLSGoesThroughAProxy(t *testing.T) {
 	}
 	t.Setenv("NO_PROXY", "other.example.com")
 	for address, want := range map[string]bool{"https://service.example.com": true, "http://service.example.com": false} {
-		if proxy, err := New(nil).Proxy(httptest.NewRequest(http.MethodGet, address, nil)); err != nil || (proxy != nil) != want {
+		if proxy, err := NewPool(Route{}, nil).proxyFor(httptest.NewRequest(http.MethodGet, address, nil)); err != nil || (proxy != nil) != want {
 			t.Errorf("%s goes through %v, %v", address, proxy, err)
 		}
 	}

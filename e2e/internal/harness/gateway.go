@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -19,7 +19,7 @@ import (
 // bearer, an API token, and passes the request on with the access token.
 func StartGateway(t testing.TB, issuer Site, audience, upstreamURL, upstreamCAFile string) (gatewayURL, caFile string) {
 	t.Helper()
-	connections := transport.New(transport.Roots(append([]byte(ReadFile(t, upstreamCAFile)), issuer.CA...)))
+	connections := transport.NewPool(transport.Route{CA: string(append([]byte(ReadFile(t, upstreamCAFile)), issuer.CA...))}, nil)
 	exchanger, err := exchange.New(exchange.Config{
 		IssuerURL: issuer.URL, Audience: audience, Scopes: []string{"openid", "groups"}, Token: exchange.AccessToken, Transport: connections,
 	})
@@ -47,7 +47,7 @@ func StartGateway(t testing.TB, issuer Site, audience, upstreamURL, upstreamCAFi
 func (s Site) StartClusterBehindGateway(t testing.TB, apiToken string) (c *Cluster, username string) {
 	t.Helper()
 	c = StartCluster(t, ClusterOptions{Authentication: strings.Replace(s.Authentication(t, "kubernetes"), "claim: preferred_username", "claim: sub", 1)})
-	info, _ := apitoken.Parse(apiToken)
+	info, _ := jwt.ParseAPIToken(apiToken)
 	username = "kanidm:" + info.AccountID
 	c.Apply(t, strings.NewReplacer("kind: Group", "kind: User", "kanidm:k8s_configmap_writers@idm.example.com", username).Replace(
 		ReadFile(t, RepoPath("deploy", "trust", "kubernetes", "rbac.yaml"))))

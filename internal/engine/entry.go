@@ -13,64 +13,83 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/apitoken"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-// A target follows one token: it feeds the keeper, and passes each change on to
-// the host, the metrics and the log.
-type target struct {
-	config.Target
-	engine *Engine
-	log    *slog.Logger
-	source source.Source
-	// login, if set, trades the source's token for the one that is served.
-	login *source.VaultLogin
-	// remote is false when the credential is a file, which is neither counted nor cached.
-	remote bool
-	cache  cache
+// An entry follows one target's token: it feeds the daemon, and passes each change
+// on to the host, the metrics and the log.
+type entry struct {
+	target.Spec
+	// fingerprint is its name at the daemon, and remove takes it away from there.
+	fingerprint string
+	remove      func()
+	engine      *Engine
+	log         *slog.Logger
+	source      source.Source
+	// cache is nil unless the engine is on disk.
+	cache *cache
 
 	// These are used only by changed, which the broker calls in order, so they need no lock.
 	previous broker.Status
 	hadToken bool
-	// lastDoctored needs none either, because runs of doctor take turns.
-	lastDoctored time.Time
 
-	// reading guards secrets, which is a digest of what the files held when they were last read.
+	// reading guards secrets, which is a digest of what the files held when they were read at readAt.
 	reading sync.Mutex
 	secrets [sha256.Size]byte
+	readAt  time.Time
 
 	mu             sync.Mutex
 	served         map[Caller][2]exchange.Secret
-	apiToken       apitoken.Info
+	apiToken       jwt.APIToken
 	warnedOfExpiry time.Time
 	lastError      *client.Error
 	lastErrorAt    time.Time
 }
 
+func (t *entry) token(ctx context.Context, minTTL time.Duration) (exchange.Token, error) {
+	if t.engine.onDisk {
+		if err := t.openCache(); err != nil {
+			return exchange.Token{}, err
+		}
+		return renewal.Token(ctx, t.cache, minTTL)
+	}
+	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange.
+	if t.engine.OnDemand && t.isDueForReading() {
+		t.followFiles(ctx)
+	}
+	return t.engine.daemon.Token(ctx, t.fingerprint, minTTL)
+}
+
+func (t *entry) state() broker.Status {
+	state, _ := t.engine.daemon.Status(t.fingerprint) // A target that has been removed has none.
+	return state
+}
+
 // fetch is the target's broker.Source.
-func (t *target) fetch(ctx context.Context) (token exchange.Token, err error) {
+func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 	start := time.Now()
 	secrets, _, err := t.readSecrets()
 	if err == nil {
 		t.inspectAPIToken(secrets.SubjectToken)
-		token, err = t.credentialSource().Fetch(ctx, secrets)
+		token, err = t.source.Fetch(ctx, secrets)
 	}
-	if !t.remote || errors.Is(ctx.Err(), context.Canceled) {
+	if !t.source.IsIssued() || errors.Is(ctx.Err(), context.Canceled) {
 		return token, err
 	}
 	result := "success"
 	if err != nil {
 		result = string(fault.From(err).Code)
 	}
-	t.engine.Metrics.Exchanges.WithLabelValues(t.Name, result).Inc()
-	t.engine.Metrics.ExchangeDuration.WithLabelValues(t.Name).Observe(time.Since(start).Seconds())
+	t.engine.Metrics.Exchanges.WithLabelValues(t.ID(), result).Inc()
+	t.engine.Metrics.ExchangeDuration.WithLabelValues(t.ID()).Observe(time.Since(start).Seconds())
 	return token, err
 }
 
-func (t *target) changed(status broker.Status) {
+func (t *entry) changed(status broker.Status) {
 	previous := t.previous
 	t.previous = status
 	if status.Err != nil && status.LastAttempt != previous.LastAttempt {
@@ -78,7 +97,7 @@ func (t *target) changed(status broker.Status) {
 	}
 	token := status.Token
 	t.hadToken = t.hadToken || status.Err == nil
-	expiry := t.engine.Metrics.TokenExpiry.WithLabelValues(t.Name)
+	expiry := t.engine.Metrics.TokenExpiry.WithLabelValues(t.ID())
 	switch {
 	case token.Value.Reveal() == previous.Token.Value.Reveal() && token.ExpiresAt.Equal(previous.Token.ExpiresAt):
 		return
@@ -88,7 +107,7 @@ func (t *target) changed(status broker.Status) {
 	case token.ExpiresAt.IsZero():
 		expiry.Set(math.Inf(1))
 		t.log.Info("read the static token")
-	case t.login != nil && token.Value == previous.Token.Value:
+	case token.Value == previous.Token.Value:
 		expiry.Set(float64(token.ExpiresAt.Unix()))
 		t.log.Info("renewed the token", "lifetime", token.Lifetime().Round(time.Second).String(), "renew_at", status.NextAttempt.UTC().Format(time.RFC3339))
 	default:
@@ -105,7 +124,7 @@ func (t *target) changed(status broker.Status) {
 	}
 }
 
-func (t *target) failed(status broker.Status) {
+func (t *entry) failed(status broker.Status) {
 	failure := fault.From(status.Err)
 	t.mu.Lock()
 	t.lastError, t.lastErrorAt = failure, status.LastAttempt
@@ -120,16 +139,16 @@ func (t *target) failed(status broker.Status) {
 // Status describes every target.
 func (e *Engine) Status() []client.TargetStatus {
 	var all []client.TargetStatus
-	for _, name := range e.Config.Names() {
-		all = append(all, e.targets[name].status())
+	for _, t := range e.all() {
+		all = append(all, t.status())
 	}
 	return all
 }
 
-func (t *target) status() client.TargetStatus {
-	state, _ := t.engine.daemon.Status(t.Name)
+func (t *entry) status() client.TargetStatus {
+	state := t.state()
 	status := client.TargetStatus{
-		Name: t.Name, Provider: t.Provider.Name, Identity: identity(state.Token), State: "starting",
+		Name: t.ID(), Provider: t.Provider, Identity: identity(state.Token), State: "starting",
 		Groups: state.Token.Claims.Groups, ClockSkew: int64(state.Token.ClockSkew.Seconds()),
 	}
 	switch hasToken := state.Token.Value.Reveal() != ""; {
@@ -140,8 +159,9 @@ func (t *target) status() client.TargetStatus {
 	case state.Err != nil:
 		status.State = "failing"
 	}
-	status.ExpiresAt, status.ExpiresIn = source.Expiry(state.Token)
-	if t.remote {
+	delivered := source.Deliver(state.Token)
+	status.ExpiresAt, status.ExpiresIn = delivered.ExpiresAt, delivered.ExpiresIn
+	if t.source.IsIssued() {
 		status.NextRenewal = state.NextAttempt.UTC().Truncate(time.Second)
 	}
 	t.mu.Lock()

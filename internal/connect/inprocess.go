@@ -14,22 +14,23 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/source"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-// An alone is an engine inside the command, which answers as a running broker would.
-type alone struct {
+// An inProcess is an engine inside the command, which answers as a running broker would.
+type inProcess struct {
 	*engine.Engine
 	warn func(message string)
 }
 
 // Targets also stores the CA files where tools can read them.
-func (a alone) Targets(context.Context) (targets []client.Target, err error) {
+func (a inProcess) Targets(context.Context) (targets []client.Target, err error) {
 	for _, t := range a.Config.Targets {
-		described := t.Describe()
-		if roots := t.Route.Roots(); t.ProxyAddr == "" && len(roots) > 0 {
-			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", roots); err != nil {
+		described := t.Describe(t.NeedsBroker())
+		if roots := t.Route().Roots(); !t.NeedsBroker() && roots != "" {
+			if described.CAFile, err = files.Dir(a.Config.Dir).Store("ca", []byte(roots)); err != nil {
 				return nil, err
 			}
 		}
@@ -38,14 +39,16 @@ func (a alone) Targets(context.Context) (targets []client.Target, err error) {
 	return targets, nil
 }
 
-func (a alone) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
-	target, err := a.Config.Select([]string{name})
-	if err == nil && target[0].ProxyAddr != "" {
+func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
+	chosen, err := a.Config.Select([]string{name})
+	if err == nil && chosen[0].NeedsBroker() {
 		return client.Token{}, fault.NeedsProxy(name)
 	}
 	token, err := a.Engine.Token(ctx, name, minTTL)
-	if err == nil {
-		a.warnOfExpiry(target[0])
+	if _, isAPIToken := jwt.ParseAPIToken(token.Value.Reveal()); isAPIToken {
+		return client.Token{}, fault.NeedsProxy(name) // It is never handed out.
+	} else if err == nil {
+		a.warnOfExpiry(chosen[0])
 	}
 	return source.Deliver(token), err
 }
@@ -63,10 +66,10 @@ type listing struct {
 // Adopt completes the settings with what the hub grants. While the hub is away its
 // last answer stands, so that cached tokens still serve.
 func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
-	web := transport.NewPool(own.Issuer, nil)
-	defer web.CloseIdleConnections()
-	hub := source.NewHub(own.Shared, web)
-	path := filepath.Join(files.Dir(own.Dir).Cache(), "hub-"+own.Shared.Fingerprint())
+	var sources source.Factory
+	defer sources.Close()
+	hub := sources.Hub(own.Shared)
+	path := filepath.Join(files.Dir(own.Dir).Cache(), "hub-"+target.Spec{Credential: own.Shared}.Fingerprint())
 	fresh, stored, patience := listing{For: source.Digest(hub.Secrets()), FetchedAt: time.Now()}, listing{}, budget.Attempt
 	usable := json.Unmarshal(files.ReadPrivate(path), &stored) == nil && stored.For == fresh.For
 	if usable {

@@ -1,0 +1,125 @@
+// Package target is the one model of a target: a service, and a credential for it.
+package target
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"os"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// None is the value of a setting that turns its default off.
+const None = "none"
+
+// A Service says where a target is and how to reach it.
+type Service = client.Service
+
+// A Spec is one service, and whom to act as there.
+type Spec struct {
+	Name string
+	Service
+	Credential Credential
+	// Unlisted means that the target is here only because a hub grants it.
+	Unlisted bool
+	// Written are the fingerprints of the settings as they were written, before a hub completed them.
+	// By those a command recognises a running broker without asking the hub.
+	Written Fingerprints `json:"-"`
+}
+
+// Fingerprints has one for the whole settings, and one for a caller who lacks the secrets in their variables.
+type Fingerprints struct{ Whole, WithoutSecrets string }
+
+// ID tells apart the accounts as which a hub serves one target. Without an account it is the name.
+func (s Spec) ID() string {
+	if s.Credential.Account == "" {
+		return s.Name
+	}
+	return s.Name + "/" + s.Credential.Account
+}
+
+// Fingerprint is a hash of the whole Spec, so that no setting can be left out of it.
+func (s Spec) Fingerprint() string {
+	encoded, _ := json.Marshal(s) // JSON redacts the secrets, so they are added.
+	return digest(string(encoded), s.Credential.Secret.Value.Reveal(), s.Credential.ClientSecret.Value.Reveal())
+}
+
+func digest(parts ...string) string {
+	encoded, _ := json.Marshal(parts)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
+}
+
+// ofThisJob tells apart the brokers of CI jobs that have the same settings. It is no
+// part of Fingerprint, which names cache files, so that jobs do not each leave one behind.
+func (s Spec) ofThisJob(fingerprint string) string {
+	if !s.Credential.Secret.FromActions || fingerprint == "" {
+		return fingerprint
+	}
+	return digest(fingerprint, os.Getenv(ActionsTokenVariable))
+}
+
+// NeedsBroker reports whether the credential is used only inside a running broker's proxy.
+func (s Spec) NeedsBroker() bool {
+	return s.ProxyAddr != "" && s.ProxyAddr != None || s.Credential.Kind == Relayed
+}
+
+// HasProxy reports whether a running broker opens a proxy for the target.
+func (s Spec) HasProxy() bool {
+	provider := providers.Get(s.Provider)
+	isWanted := provider.ReadsTokenOnce || s.VaultRole != "" || s.Credential.Kind == Static && !provider.NeedsLogin
+	return s.NeedsBroker() || isWanted && s.ProxyAddr == "" && s.URL != ""
+}
+
+// OnlyKey reports whether a running broker gives the proxy's key even to those who ask for the token.
+func (s Spec) OnlyKey() bool {
+	return s.NeedsBroker() || s.HasProxy() && s.Credential.Kind == Static && s.VaultRole == ""
+}
+
+// Describe is the target as the socket shows it, but for the files and the proxy's address, which its host adds.
+// If tools get only a key, the route to the service is the proxy's business, and is left out.
+func (s Spec) Describe(onlyKey bool) client.Target {
+	described := client.Target{
+		Name: s.Name, Service: s.Service, Unlisted: s.Unlisted,
+		Fingerprint: s.ofThisJob(s.Written.Whole), FingerprintWithoutSecrets: s.ofThisJob(s.Written.WithoutSecrets),
+	}
+	d := &described.Service
+	if d.CAFile, d.CA = "", ""; onlyKey {
+		described.Upstream = s.URL
+		d.URL, d.TLSServerName, d.HTTPSProxy, d.ClientCertFile, d.ClientKeyFile = "", "", "", "", ""
+	}
+	return described
+}
+
+// Route is how the broker reaches the service, or the hub that relays to it.
+func (s Spec) Route() transport.Route {
+	if s.Credential.Kind == Relayed {
+		return s.Credential.Issuer
+	}
+	return transport.Route{
+		CAFile: s.CAFile, CA: s.CA, ClientCertFile: s.ClientCertFile, ClientKeyFile: s.ClientKeyFile,
+		ServerName: s.TLSServerName, Proxy: s.HTTPSProxy,
+	}
+}
+
+// Reached is the target with the URL at which Route ends.
+func (s Spec) Reached() Spec {
+	if c := s.Credential; c.Kind == Relayed {
+		s.URL = c.Exchange.IssuerURL + hubwire.ProxyPath + c.Exchange.Audience
+	}
+	return s
+}
+
+// Authorize puts the credential on a request that is about to follow Route.
+func (s Spec) Authorize(r *http.Request, credential string) {
+	providers.Get(s.Provider).Authorize(r, credential)
+	// The hub keeps the scheme, and a forge's LFS server takes an API token only as Basic.
+	if _, _, isBasic := r.BasicAuth(); s.Credential.Kind == Relayed && !isBasic {
+		r.Header.Set("Authorization", "Bearer "+credential)
+	}
+}

@@ -1,0 +1,6 @@
+package transport
+
+import "golang.org/x/sys/unix"
+
+// The socket option that bounds how long unacknowledged data is resent, and its value for deadAfter.
+const resendOption, resendLimit = unix.TCP_RXT_CONNDROPTIME, deadAfter
