@@ -112,7 +112,7 @@ func (t *target) fetch(ctx context.Context) (r result) {
 	ctx, cancel := context.WithTimeout(ctx, budget.Attempt)
 	defer cancel()
 	if r.err = ctx.Err(); r.err == nil {
-		r.token, r.err = t.source(ctx)
+		r.token, r.err = t.source(renewal.WithNeed(ctx, t.State().Need))
 	}
 	return r
 }
@@ -162,6 +162,7 @@ func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool)
 	t.mu.Lock()
 	if t.begun == seen.Attempts {
 		t.state.NextAttempt, t.wanted = seen.Earliest, true
+		t.state.Need.MinTTL = max(t.state.Need.MinTTL, seen.Need.MinTTL)
 		t.poke()
 	}
 	t.mu.Unlock()
@@ -211,6 +212,7 @@ func (t *target) rejected(token exchange.Token) int {
 	if token.Value != t.state.Token.Value {
 		return 0
 	}
+	t.state.Need.Refused = token.Value
 	// While attempts fail or one is under way, the next is already arranged.
 	if t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
 		t.lastRejected, t.requested, t.state.UnderWay = time.Now(), true, true

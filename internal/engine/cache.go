@@ -105,7 +105,7 @@ func (c *cache) Attempt(ctx context.Context, seen renewal.State, optional bool) 
 		return fault.New(client.IssuerUnavailable, "another tokenbroker process holds "+c.path+".lock: it is waiting for the issuer, or has been stopped",
 			"try again; if that fails too, resume or end that process")
 	}
-	token, err := c.fetch(ctx)
+	token, err := c.fetch(renewal.WithNeed(ctx, seen.Need))
 	c.state.Record(token, err, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	if soon := time.Now().Add(longestPause); c.state.Earliest.After(soon) && (err == nil || fault.From(err).RetryAfter == 0) {
 		c.state.Earliest = soon

@@ -2,7 +2,13 @@
 // beyond RFC 8693.
 package hubwire
 
-import "github.com/tokenbroker/tokenbroker/broker/client"
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+)
 
 // The paths of a hub.
 const (
@@ -11,6 +17,25 @@ const (
 	// ProxyPath is followed by a target's name, and then by the service's own path.
 	ProxyPath = "/proxy/"
 )
+
+// Names from RFC 8693.
+const (
+	ExchangeGrant = "urn:ietf:params:oauth:grant-type:token-exchange"
+	JWTType       = "urn:ietf:params:oauth:token-type:jwt"
+)
+
+// A hub gives one token to many callers. With these fields of the form, one of them says that it needs a newer one.
+const (
+	// MinTTLField is how many seconds the token should have left.
+	MinTTLField = "min_ttl"
+	// ReplacesField is the Digest of a token that the service has refused.
+	ReplacesField = "replaces"
+)
+
+// Digest names a token without revealing it.
+func Digest(token exchange.Secret) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(token.Reveal())))
+}
 
 // Targets is the reply from TargetsPath.
 type Targets struct {
@@ -36,6 +61,10 @@ type Token struct {
 	IssuedTokenType string `json:"issued_token_type"`
 	TokenType       string `json:"token_type"`
 	ExpiresIn       int64  `json:"expires_in"`
+	Scope           string `json:"scope"`
+	// Lifetime is the token's whole life, and RenewWithin the age at which to replace it, both in seconds.
+	Lifetime    int64 `json:"lifetime"`
+	RenewWithin int64 `json:"renew_within,omitempty"`
 }
 
 // A Refusal is the body of an error from TokenPath or TargetsPath (RFC 6749, section 5.2).

@@ -31,6 +31,8 @@ type State struct {
 	Err error
 	// UnderWay means that an attempt has begun, or is about to.
 	UnderWay bool
+	// Need is for the next attempt.
+	Need Need
 	Schedule
 }
 
@@ -54,11 +56,12 @@ func (s *State) decide(minTTL, waited time.Duration, attempts int) (token exchan
 	switch servable := s.ServableFor() > 0; {
 	case servable && s.Token.Remaining() >= minTTL:
 		return s.Token, attempts == 0 && Until(s.NextAttempt) <= 0, nil
-	case minTTL > longest, servable && attempts > 0 && s.Err == nil:
+	case minTTL > longest, servable && attempts > 1 && s.Err == nil:
 		return token, false, fmt.Errorf("%w: they last %s, and less the time to renew one, that leaves %s at most", ErrTTLTooLong,
 			s.Token.Lifetime().Round(time.Second), min(longest, minTTL-1).Truncate(time.Second))
 	case s.Err == nil, s.UnderWay && attempts == 0:
-		return token, attempts == 0, cmp.Or(s.Err, ErrLate)
+		// An attempt that was under way already did not know of this caller's Need.
+		return token, attempts == 0 || servable, cmp.Or(s.Err, ErrLate)
 	case !fault.IsOutage(s.Err):
 		return token, attempts == 0 && Until(s.Earliest) <= 0, s.Err
 	}
@@ -89,6 +92,7 @@ func Token(ctx context.Context, keeper Keeper, minTTL time.Duration) (exchange.T
 			patience = budget.EarlyRenewal
 		}
 		limited, cancel := context.WithDeadline(ctx, arrived.Add(patience))
+		state.Need.MinTTL = minTTL
 		interruption := keeper.Attempt(limited, state, err == nil)
 		cancel()
 		switch {

@@ -44,7 +44,7 @@ func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
 	if err == nil {
 		err = checkArrival(token)
 	}
-	s.Attempts, s.Err, s.LastAttempt = s.Attempts+1, err, now
+	s.Attempts, s.Err, s.LastAttempt, s.Need.MinTTL = s.Attempts+1, err, now, 0
 	if err == nil {
 		s.Token, s.Failures, s.Earliest, s.NextAttempt = token, 0, now.Add(leastGap), now.Add(endlessRecheck)
 		if !token.ExpiresAt.IsZero() {
@@ -53,7 +53,7 @@ func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
 		}
 		// A source may hand out a token that is due already, and would hand it out again.
 		if s.NextAttempt.Before(s.Earliest) {
-			s.NextAttempt = s.Earliest.Add(token.Remaining() / 4)
+			s.NextAttempt = s.Earliest.Add(min(token.Remaining()/4, cmp.Or(token.RenewWithin/32, math.MaxInt64)))
 		}
 		return
 	}

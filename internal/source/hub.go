@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -44,21 +46,36 @@ func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.
 	if err != nil {
 		return exchange.Token{}, err
 	}
+	form := url.Values{
+		"grant_type": {hubwire.ExchangeGrant}, "audience": {h.target},
+		"subject_token": {own.Value.Reveal()}, "subject_token_type": {hubwire.JWTType},
+	}
+	need := renewal.NeedOf(ctx)
+	if need.MinTTL > 0 { // The reply takes time, and is rounded down.
+		form.Set(hubwire.MinTTLField, fmt.Sprint(int32(min(need.MinTTL.Seconds()+2, math.MaxInt32))))
+	}
+	if need.Refused.Reveal() != "" {
+		form.Set(hubwire.ReplacesField, hubwire.Digest(need.Refused))
+	}
 	sent := time.Now()
-	granted, err := askHub[hubwire.Token](ctx, h, hubwire.TokenPath, own.Value, url.Values{
-		"grant_type": {"urn:ietf:params:oauth:grant-type:token-exchange"}, "audience": {h.target},
-		"subject_token": {own.Value.Reveal()}, "subject_token_type": {"urn:ietf:params:oauth:token-type:jwt"},
-	})
+	granted, err := askHub[hubwire.Token](ctx, h, hubwire.TokenPath, own.Value, form)
+	value := granted.AccessToken
 	if err != nil {
 		return exchange.Token{}, err
+	} else if !text.IsToken(value) || len(value) > maxFileSize || granted.ExpiresIn <= 0 || value == own.Value.Reveal() {
+		return exchange.Token{}, fault.New(fault.TokenInvalid, "the hub's reply holds no usable token",
+			"check that issuer_url names a tokenbroker hub")
 	}
-	if !text.IsToken(granted.AccessToken) || len(granted.AccessToken) > maxFileSize || granted.ExpiresIn <= 0 || granted.AccessToken == own.Value.Reveal() {
-		return exchange.Token{}, &exchange.Error{Code: exchange.TokenInvalid, Message: "the hub's reply holds no usable token", Hint: "check that issuer_url names a tokenbroker hub"}
-	}
+	// The token keeps its true age, so that it is renewed when it would be without a hub.
+	expiry := sent.Add(seconds(granted.ExpiresIn))
 	return exchange.Token{
-		Value: exchange.NewSecret(granted.AccessToken), Claims: jwt.Summarize(granted.AccessToken),
-		IssuedAt: sent, ExpiresAt: sent.Add(time.Duration(min(granted.ExpiresIn, 1<<31)) * time.Second),
+		Value: exchange.NewSecret(value), Claims: jwt.Summarize(value), RenewWithin: seconds(granted.RenewWithin),
+		IssuedAt: expiry.Add(-seconds(max(granted.Lifetime, granted.ExpiresIn))), ExpiresAt: expiry,
 	}, nil
+}
+
+func seconds(n int64) time.Duration {
+	return time.Duration(min(max(n, 0), math.MaxInt32)) * time.Second
 }
 
 // Diagnose implements Source.
@@ -84,7 +101,7 @@ func (h Hub) discover(ctx context.Context) (exchange.IssuerInfo, error) {
 
 func (h Hub) newRequest(path string) transport.Request {
 	return transport.Request{
-		Server: "the hub at " + h.url, CASetting: "issuer_ca_file", URL: h.url + path, MaxReply: 8 << 20, Paced: true,
+		Server: "the hub at " + h.url, CASetting: "issuer_ca_file", URL: h.url + path, MaxReply: 8 << 20,
 	}
 }
 
@@ -98,7 +115,9 @@ func (h Hub) Targets(ctx context.Context) (hubwire.Targets, error) {
 	return granted, err
 }
 
-func (h Hub) targets(ctx context.Context, secrets exchange.Credentials) (own exchange.Token, granted hubwire.Targets, err error) {
+func (h Hub) targets(
+	ctx context.Context, secrets exchange.Credentials,
+) (own exchange.Token, granted hubwire.Targets, err error) {
 	if own, err = h.subject.token(ctx, secrets.SubjectToken); err == nil {
 		granted, err = askHub[hubwire.Targets](ctx, h, hubwire.TargetsPath, own.Value, nil)
 	}
@@ -109,7 +128,8 @@ func askHub[T hubwire.Token | hubwire.Targets](
 	ctx context.Context, h Hub, path string, own exchange.Secret, form url.Values,
 ) (answer T, err error) {
 	request := h.newRequest(path)
-	if request.Form = form; form == nil {
+	// Attempts for a token back off by themselves. A command that asks for its targets does so only once.
+	if request.Form, request.Paced = form, form != nil; form == nil {
 		request.Bearer = own.Reveal()
 	}
 	r, err := transport.Send(ctx, h.subject.web, request)
@@ -130,10 +150,10 @@ func (h Hub) refusal(r *transport.Reply) *fault.Error {
 	case refusal.RequestID == "":
 		return r.Unexpected()
 	case r.IsOutage():
-		return r.Fail(fault.IssuerUnavailable, "the hub cannot check its callers just now"+request, look+"tokenbroker keeps retrying")
+		return r.Fail(fault.IssuerUnavailable, fmt.Sprintf("%.300s", refusal.Description), look+"tokenbroker keeps retrying")
 	case refusal.Error == "invalid_target", r.Status == http.StatusForbidden:
-		return fault.New(fault.AccessDenied, "the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request,
-			look+"add a grant that matches the caller")
+		return fault.New(fault.AccessDenied,
+			"the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request, look+"add a grant that matches the caller")
 	}
 	return fault.New(fault.CredentialRejected, "the hub refused this caller's token"+request,
 		look+"the token must be current, come from one of the hub's callers, and have the audience "+h.url)
@@ -141,7 +161,8 @@ func (h Hub) refusal(r *transport.Reply) *fault.Error {
 
 // hubsFailure is why the hub itself has no credential. It keeps its kind, and so its exit code.
 func hubsFailure(cause fault.Error) *fault.Error {
-	cause.Message, cause.Hint = fmt.Sprintf("at the hub: %.2000s", cause.Message), fmt.Sprintf("at the hub, %.2000s", cause.Hint)
+	cause.Message = fmt.Sprintf("at the hub: %.2000s", cause.Message)
+	cause.Hint = fmt.Sprintf("at the hub, %.2000s", cause.Hint)
 	return &cause
 }
 
@@ -166,7 +187,8 @@ func (r relay) Fetch(ctx context.Context, secrets exchange.Credentials) (exchang
 	}
 	switch i := slices.IndexFunc(granted.Targets, func(t hubwire.Target) bool { return t.Name == r.target }); {
 	case i < 0:
-		return exchange.Token{}, &exchange.Error{Code: exchange.AccessDenied, Message: "the hub no longer grants it to this caller", Hint: "look at the hub's grants"}
+		return exchange.Token{}, fault.New(fault.AccessDenied, "the hub no longer grants it to this caller",
+			"look at the hub's grants")
 	case granted.Targets[i].Failure != nil:
 		return exchange.Token{}, hubsFailure(*granted.Targets[i].Failure).Without(own.Value.Reveal())
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ func (issued) Close(context.Context) error { return nil }
 
 // A Factory makes Sources, which share their connections to an issuer. The zero Factory is ready for use.
 type Factory struct {
+	// Transport, if set, replaces the network, as in a simulation.
+	Transport http.RoundTripper
+
 	mu    sync.Mutex
 	pools map[transport.Route]*transport.Pool
 }
@@ -66,7 +70,10 @@ func (f *Factory) New(t target.Spec) (from Source, err error) {
 }
 
 // Pool returns the connections of a route.
-func (f *Factory) Pool(route transport.Route) *transport.Pool {
+func (f *Factory) Pool(route transport.Route) http.RoundTripper {
+	if f.Transport != nil {
+		return f.Transport
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.pools == nil {
