@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 const maxReplySize = 64 << 20
@@ -42,39 +43,26 @@ type Client struct {
 
 // Token returns a target's token, with at least minTTL left.
 func (c Client) Token(ctx context.Context, target string, minTTL time.Duration) (Token, error) {
-	query := url.Values{}
-	if minTTL != 0 {
-		query.Set("min_ttl", minTTL.String())
-	}
-	if c.Via != "" {
-		query.Set("via", c.Via)
-	}
+	query := url.Values{"via": {c.Via}, "min_ttl": {minTTL.String()}}
 	return getJSON[Token](ctx, c, budget.Call, "/v1/tokens/"+url.PathEscape(target)+"?"+query.Encode())
+}
+
+// Key returns the key of a target's proxy. Like Token, it fails while the broker has no credential for the target.
+func (c Client) Key(ctx context.Context, target string) (string, error) {
+	key, err := getJSON[Token](ctx, c, budget.Call, "/v1/keys/"+url.PathEscape(target)+"?via="+url.QueryEscape(c.Via))
+	return key.Token, err
 }
 
 // Targets lists the broker's targets in the order of its settings.
 func (c Client) Targets(ctx context.Context) ([]Target, error) {
-	reply, err := getJSON[struct {
-		Targets []Target `json:"targets"`
-	}](ctx, c, budget.Call, "/v1/targets")
+	reply, err := getJSON[struct{ Targets []Target }](ctx, c, budget.Call, "/v1/targets")
 	return reply.Targets, err
 }
 
 // Target describes one target, however many the broker has.
 func (c Client) Target(ctx context.Context, name string) (Target, error) {
-	reply, err := getJSON[struct {
-		Targets []Target `json:"targets"`
-	}](ctx, c, budget.Call, "/v1/targets?target="+url.QueryEscape(name))
-	if err != nil {
-		return Target{}, err
-	}
-	// An older broker lists them all.
-	for _, target := range reply.Targets {
-		if target.Name == name {
-			return target, nil
-		}
-	}
-	return Target{}, &Error{Code: UnknownTarget, Message: "the broker has no such target", Hint: "run `tokenbroker status` to see its targets"}
+	reply, err := getJSON[struct{ Targets [1]Target }](ctx, c, budget.Call, "/v1/targets?target="+url.QueryEscape(name))
+	return reply.Targets[0], err
 }
 
 // Kubeconfig returns a kubeconfig with a context for each Kubernetes target.
@@ -164,10 +152,13 @@ func (c Client) noAnswer(err error) *Error {
 	cause, hint := "the connection broke", "look at the broker's log, and try again"
 	switch {
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
-		cause, hint = "none is running", "start `tokenbroker serve`, or point TOKENBROKER_DIR at its folder; all commands but `status` and `ready` also work alone, given settings with --config"
+		cause = "none is running"
+		hint = "start `tokenbroker serve`, or point TOKENBROKER_DIR at its folder; " +
+			"all commands but `status` and `ready` also work alone, given settings with --config"
 	case errors.Is(err, os.ErrPermission):
 		cause = fmt.Sprintf("permission denied for uid %d", os.Geteuid())
-		hint = "run as the broker's user, or as a member of its socket_group; in a pod, give the runner and the sidecar the same runAsUser"
+		hint = "run as the broker's user, or as a member of its socket_group; " +
+			"in a pod, give the runner and the sidecar the same runAsUser"
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		cause, hint = "this process has too many open files", "raise the limit on open files (ulimit -n)"
 	case errors.Is(err, syscall.EINVAL):
@@ -175,12 +166,10 @@ func (c Client) noAnswer(err error) *Error {
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		cause = "it did not reply in time"
 	}
-	return &Error{Code: NoBroker, Message: fmt.Sprintf("no broker answers at %s: %s", c.socket(), cause), Hint: hint}
+	return fault.New(NoBroker, "no broker answers at "+c.socket()+": "+cause, hint)
 }
 
 func (c Client) notABroker() *Error {
-	return &Error{
-		Code: Internal, Message: "the reply from " + c.socket() + " is not one that tokenbroker sends",
-		Hint: "check that the broker and this program are of the same version",
-	}
+	return fault.New(Internal, "the reply from "+c.socket()+" is not one that tokenbroker sends",
+		"check that the broker and this program are of the same version")
 }

@@ -2,8 +2,7 @@ package client
 
 import "time"
 
-// A Token is what a tool presents to a target. For a proxied target it is the
-// proxy's key, never the credential.
+// A Token is what a tool presents at a Target's URL. If that is a proxy, it is the proxy's key.
 type Token struct {
 	Token string `json:"token"`
 	// ExpiresAt and ExpiresIn, in seconds, are zero for a static token or a key.
@@ -18,6 +17,12 @@ type Target struct {
 	Service
 	// Upstream is the service, if URL is its proxy.
 	Upstream string `json:"upstream,omitempty"`
+	// Proxy is the host and port of the target's proxy, if one runs. It takes Key, over plain text or TLS.
+	Proxy string `json:"proxy,omitempty"`
+	// ProxyCAFile is the proxy's certificate. All in its folder vouch for loopback alone.
+	ProxyCAFile string `json:"proxy_ca_file,omitempty"`
+	// GitCAFile is the certificate with which the proxy answers git under a forge's own name. It is for git alone.
+	GitCAFile string `json:"git_ca_file,omitempty"`
 	// Unlisted means that the broker has the target only because a hub grants it.
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Fingerprint is a digest of the target's settings.

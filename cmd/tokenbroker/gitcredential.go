@@ -11,7 +11,9 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/tools/git"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // quit follows a failure, once the request is known to be for us. Otherwise git
@@ -53,20 +55,36 @@ func answerGit(ctx context.Context, g *connect.Flags, only string) error {
 	if err != nil {
 		return err
 	}
-	target, found, err := tools.GitTarget(os.Stdin, slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only }))
-	if !found {
-		return err
-	}
-	token, err := c.Token(ctx, target.Name, 0)
+	asked, err := git.AskedOrigin(os.Stdin)
 	if err != nil {
-		if only == "" {
-			_ = result(quit)
-		}
 		return err
 	}
-	reply := "username=tokenbroker\npassword=" + token.Token + "\n"
-	if !token.ExpiresAt.IsZero() {
-		reply += fmt.Sprintf("password_expiry_utc=%d\n", token.ExpiresAt.Unix())
+	targets = slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only })
+	for _, t := range git.Forges(targets) {
+		var token client.Token
+		switch {
+		case transport.Within(t.URL, asked):
+			token, err = c.Token(ctx, t.Name, 0)
+		case transport.Within("http://"+t.Proxy, asked):
+			token.Token, err = client.Client{Dir: c.Dir, Via: client.ViaGit}.Key(ctx, t.Name)
+		case transport.Within(t.Upstream, asked):
+			err = fault.Usage("the forge has refused the token of target "+t.Name+", or git went past its proxy",
+				"run `tokenbroker doctor`; start git with `tokenbroker run`; if NO_PROXY covers the forge, "+
+					"write the address as "+t.Upstream+"/OWNER/NAME; or set proxy_addr: none")
+		default:
+			continue
+		}
+		if err != nil {
+			if only == "" {
+				_ = result(quit)
+			}
+			return err
+		}
+		reply := "username=tokenbroker\npassword=" + token.Token + "\n"
+		if !token.ExpiresAt.IsZero() {
+			reply += fmt.Sprintf("password_expiry_utc=%d\n", token.ExpiresAt.Unix())
+		}
+		return result(reply)
 	}
-	return result(reply)
+	return nil
 }

@@ -13,7 +13,7 @@ import (
 var WrapperNames = []string{"terraform", "tofu"}
 
 // subfolders are those of Dir that a broker writes to.
-var subfolders = []string{"tokens", "ca", "proxy", "bin"}
+var subfolders = []string{"tokens", "ca", "proxy", "proxy-ca", "bin"}
 
 // Dir is the broker's folder.
 type Dir string
@@ -36,6 +36,12 @@ func (d Dir) Token(target string) string { return d.join("tokens", target) }
 
 // CA is the path of the roots that tools need for a target.
 func (d Dir) CA(target string) string { return d.join("ca", target+".pem") }
+
+// ProxyCA is the path of a proxy's certificate. Tools may trust its whole folder.
+func (d Dir) ProxyCA(target string) string { return d.join("proxy-ca", target+".pem") }
+
+// GitCA is the path of the certificate that a proxy shows to git.
+func (d Dir) GitCA(target string) string { return d.join("ca", target+".git") }
 
 // Proxy is the path of something that a target's proxy keeps across restarts.
 func (d Dir) Proxy(target, extension string) string { return d.join("proxy", target+extension) }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 )
 
@@ -101,11 +100,11 @@ func RemoveAbandoned(pattern string) {
 	}
 }
 
-// RemoveTokensExcept removes the token files, but for those of the given targets.
-func (o *Owner) RemoveTokensExcept(targets []string) {
+// RemoveTokensExcept removes the token files, but for those of the targets that are kept.
+func (o *Owner) RemoveTokensExcept(isKept func(target string) bool) {
 	entries, _ := os.ReadDir(o.join("tokens"))
 	for _, entry := range entries {
-		if !slices.Contains(targets, entry.Name()) && o.Holds() {
+		if !isKept(entry.Name()) && o.Holds() {
 			_ = os.Remove(o.Token(entry.Name()))
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/proxy"
 )
 
 // These limits keep a hub within 64 MiB.
@@ -61,7 +60,7 @@ type Hub struct {
 
 	mux     *http.ServeMux
 	metrics *metrics
-	proxied *proxy.Limit
+	proxied atomic.Int32
 	// Anyone can send junk, and on a public CI system anyone can get a real token.
 	// Each has its own limit, so that the first cannot hide the second.
 	unverifiedRefusals, ungrantedRefusals *rate.Limiter
@@ -101,7 +100,7 @@ func Start(ctx context.Context, options Options) (*Hub, error) {
 // newHub is the handler without its listeners. The caller must close it.
 func newHub(ctx context.Context, options Options) (*Hub, error) {
 	h := &Hub{
-		Options: options, metrics: newMetrics(), proxied: proxy.NewLimit(maxProxied),
+		Options: options, metrics: newMetrics(),
 		unverifiedRefusals: rate.NewLimiter(refusalRate, refusalBurst), ungrantedRefusals: rate.NewLimiter(refusalRate, refusalBurst),
 		reloads: make(chan chan<- error), done: make(chan struct{}),
 	}

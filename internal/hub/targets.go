@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -15,7 +14,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/target"
-	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // targets are a running engine, and the proxy of each static target.
@@ -52,7 +50,7 @@ func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
 	}
 	for _, target := range own.Targets {
 		if isStatic(target) {
-			if t.proxies[target.Name], err = h.newProxy(t, target, c.Hub.URL); err != nil {
+			if t.proxies[target.Name], err = proxy.New(target, h.Log); err != nil {
 				return nil, err
 			}
 		}
@@ -66,22 +64,6 @@ func (h *Hub) startTargets(c *config.Config) (_ *targets, err error) {
 		}
 	})
 	return t, nil
-}
-
-func (h *Hub) newProxy(t *targets, target target.Spec, hubURL string) (*proxy.Proxy, error) {
-	name := target.Name
-	return proxy.New(proxy.Config{
-		Target: target, URL: hubURL + hubwire.ProxyPath + name, Limit: h.proxied, Log: h.Log,
-		Authenticate: func(r *http.Request) *proxy.Refusal {
-			return authenticate(r, name, providers.Get(target.Provider).Key(r))
-		},
-		Credential: func(ctx context.Context) (exchange.Token, error) { return t.token(ctx, name) },
-		Rejected:   func(token exchange.Token) { t.engine.Rejected(name, token) },
-		Count:      func(status int) { t.engine.Metrics.CountProxied(name, status) },
-		Replacement: func(ctx context.Context, refused exchange.Token) (exchange.Token, error) {
-			return t.engine.Replacement(ctx, name, refused)
-		},
-	})
 }
 
 // token returns the target's credential, or the cause.

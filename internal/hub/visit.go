@@ -47,8 +47,7 @@ type visit struct {
 	target, grant, jti string
 
 	// These are for a request to the proxy alone. end breaks it off.
-	reachedAuthenticate bool
-	end                 context.CancelCauseFunc
+	end context.CancelCauseFunc
 }
 
 func (h *Hub) newVisit(w http.ResponseWriter, r *http.Request, route string) *visit {

@@ -1,41 +1,83 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
+
+// maxKeptBody is the largest body that the proxy holds in memory, to check it or to send it twice.
+const maxKeptBody = 64 << 10
 
 // A call is one request on its way through. It stands on both sides of the
 // ReverseProxy: as its transport, and as the writer of its reply.
 type call struct {
 	*Proxy
 	http.ResponseWriter
+	caller    Caller
 	request   *http.Request
 	transport http.RoundTripper
 	token     exchange.Token
 	secrets   secrets
+	// kept is the request's body, if the proxy has all of it.
+	kept []byte
 	// uploading is true until the end of an HTTP/1.1 request's body.
 	uploading atomic.Bool
+	// reported means that OnReply has been called.
+	reported bool
 }
+
+// prepare does all that comes before anything is sent.
+func (c *call) prepare() (err error) {
+	r := c.request
+	if refusal := c.Check(r); refusal != nil {
+		return refusal
+	}
+	isForm := c.provider.Git && hasType(r.Header, "x-www-form-urlencoded")
+	if (isForm || c.isRelayed()) && r.ContentLength > 0 && r.ContentLength <= maxKeptBody {
+		if c.kept, err = io.ReadAll(r.Body); err != nil {
+			return fault.Usage("the request's body broke off", "send it again")
+		}
+	}
+	if isForm && (int64(len(c.kept)) != r.ContentLength || namesAnotherUser(string(c.kept))) {
+		return fault.New(Forbidden, "the form is too long to check, or has sudo or a token in it",
+			"leave those out, and send JSON for a body of over 64 KiB")
+	}
+	c.token, err = c.caller.Tokens.Token(r.Context(), c.caller.ID, 0)
+	if err == nil {
+		c.secrets = c.secretsFor(c.token)
+	}
+	return err
+}
+
+// isRelayed reports whether the next stop is a hub's proxy.
+func (c *call) isRelayed() bool { return c.spec.Credential.Kind == target.Relayed }
 
 func (c *call) rewrite(r *httputil.ProxyRequest) {
 	if r.In.URL.RawPath != "" && r.In.URL.RawPath != r.In.URL.EscapedPath() {
 		r.Out.URL.RawPath = escapeSegments(r.In.URL.RawPath)
 	}
 	r.SetURL(c.upstream)
-	// ReverseProxy drops the parameters that Go cannot parse. The proxy reads none, so all may pass.
+	// ReverseProxy drops the parameters that Go cannot parse, but the service may well read them.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
-	if r.Out.Body != nil && r.In.ProtoMajor == 1 {
+	if c.provider.Git && !c.isRelayed() && hasType(r.In.Header, "multipart/form-data") {
+		// An upload is too large to check. A forge prefers these empty values to the fields in it.
+		r.Out.URL.RawQuery += "&sudo=&token=&access_token="
+	}
+	if c.kept != nil {
+		r.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.kept)), nil }
+	} else if r.Out.Body != nil && r.In.ProtoMajor == 1 {
 		c.uploading.Store(true)
 		r.Out.Body = &endWatcher{r.Out.Body, func() { c.uploading.Store(false) }}
 	}
@@ -48,7 +90,6 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 	if _, host, _ := strings.Cut(header.Get("Origin"), "://"); host != "" && host == r.In.Host {
 		header.Set("Origin", c.upstream.Scheme+"://"+c.upstream.Host)
 	}
-	c.config.Target.Authorize(r.Out, c.token.Value.Reveal())
 }
 
 // escapeSegments mends a path that holds a bare character such as |. net/url
@@ -59,24 +100,6 @@ func escapeSegments(path string) string {
 		segments[i] = url.PathEscape(unescape(segment))
 	}
 	return strings.Join(segments, "/")
-}
-
-// RoundTrip sends a refused request once more if there is another credential to
-// try. One with a body is never sent again, since the proxy keeps no copy.
-func (c *call) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply, err := c.transport.RoundTrip(r)
-	if err != nil || reply.StatusCode != http.StatusUnauthorized || r.Body != nil || c.config.Replacement == nil {
-		return reply, err
-	}
-	token, err := c.config.Replacement(r.Context(), c.token)
-	if err != nil || token.Value.Reveal() == c.token.Value.Reveal() {
-		return reply, nil
-	}
-	_ = reply.Body.Close()
-	c.token, c.secrets = token, slices.Concat(c.secrets, c.secretsFor(token))
-	r = r.Clone(r.Context())
-	c.config.Target.Authorize(r, token.Value.Reveal())
-	return c.transport.RoundTrip(r)
 }
 
 // WriteHeader inspects interim replies such as 103, which ReverseProxy passes on unseen.
@@ -99,33 +122,45 @@ func (c *call) closeIfUploading(header http.Header) {
 	}
 }
 
-// A refusedReply takes the place of a reply that the proxy does not pass on.
-type refusedReply struct{ *Refusal }
-
-func (r *refusedReply) Error() string { return r.message }
-
+// fail answers when there is no reply to pass on.
 func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if r.Context().Err() != nil {
-		return
-	}
 	c.closeIfUploading(w.Header())
-	if refused, ok := errors.AsType[*refusedReply](err); ok {
-		c.refuse(w, r, refused.Refusal)
-		return
-	}
+	refusal, isOwn := errors.AsType[*fault.Error](err)
+	switch {
+	case r.Context().Err() != nil:
+		refusal = fault.New(cancelled, "the request was cancelled", "")
+	case isOwn:
 	// HTTP/2 servers state their limit beforehand, and net/http has no name for this error.
-	if strings.Contains(err.Error(), "header list larger than") && c.hasLargeToken() {
-		c.refuse(w, r, c.tokenTooLarge())
-		return
+	case strings.Contains(err.Error(), "header list larger than") && c.hasLargeToken():
+		refusal = c.explainLargeToken()
+	default:
+		cause, hint := transport.Explain(err, "ca_file")
+		message := fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.spec.Name, cause)
+		refusal = fault.New(badGateway, message, hint).Without(c.token.Value.Reveal())
 	}
-	cause, hint := transport.Explain(err, "ca_file")
-	c.refuse(w, r, badGateway(fmt.Sprintf("cannot reach %s for target %s: %s", c.upstream, c.config.Target.Name, text.Safe(cause, c.token.Value.Reveal())), hint))
+	c.refuse(refusal)
+}
+
+// report tells the host of the reply, unless it has been told.
+func (c *call) report(status int, cause *fault.Error) error {
+	if c.reported {
+		return nil
+	}
+	c.reported = true
+	return c.caller.OnReply(status, cause)
+}
+
+func (c *call) refuse(refusal *fault.Error) {
+	if err := c.report(answerFor(refusal).status, refusal); err != nil {
+		refusal = fault.From(err)
+	}
+	c.writeRefusal(c, c.request, refusal)
 }
 
 func (c *call) hasLargeToken() bool { return len(c.token.Value.Reveal()) >= transport.LargeToken }
 
-// tokenTooLarge explains a 431, which makes no sense to a caller who sent a short key.
-func (c *call) tokenTooLarge() *Refusal {
+// explainLargeToken explains a 431, which makes no sense to a caller who sent a short key.
+func (c *call) explainLargeToken() *fault.Error {
 	cause, hint := transport.ExplainLargeToken(len(c.token.Value.Reveal()))
-	return &Refusal{http.StatusRequestHeaderFieldsTooLarge, grpcResourceExhausted, "token_too_large", "target " + c.config.Target.Name + ": " + cause, hint}
+	return fault.New(tokenTooLarge, "target "+c.spec.Name+": "+cause, hint)
 }

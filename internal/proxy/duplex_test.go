@@ -49,7 +49,7 @@ func TestReplyMayStartBeforeTheUploadEnds(t *testing.T) {
 // Whatever became of an upload, the next request on its connection must work.
 func TestUnreadUploadsDoNotBreakTheConnection(t *testing.T) {
 	r := newRig(t, "generic", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusConflict) })
-	untrusting := newRig(t, "generic", ok, func(target *target.Spec) { target.CA = "" })
+	untrusting := newRig(t, "generic", ok, func(spec *target.Spec) { spec.CA = "" })
 	client := &http.Client{Timeout: 30 * time.Second}
 	defer client.CloseIdleConnections()
 	for range 50 {

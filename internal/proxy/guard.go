@@ -3,23 +3,27 @@ package proxy
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-// guard decides before anything is sent upstream.
-func (p *Proxy) guard(r *http.Request) *Refusal {
+// Check refuses a request that the proxy sends on for no caller. Forward calls it too.
+func (p *Proxy) Check(r *http.Request) *fault.Error {
 	switch {
 	// TRACE echoes the credential, and CONNECT would make this an open tunnel.
-	case strings.EqualFold(r.Method, http.MethodConnect), strings.EqualFold(r.Method, http.MethodTrace), strings.EqualFold(r.Method, "TRACK"):
-		return &Refusal{http.StatusMethodNotAllowed, grpcUnimplemented, "forbidden", "the proxy serves neither CONNECT nor TRACE",
-			"use its address as the service's URL, not as an HTTP proxy"}
+	case slices.Contains([]string{http.MethodConnect, http.MethodTrace, "TRACK"}, strings.ToUpper(r.Method)):
+		return fault.New(badMethod, "the proxy serves neither CONNECT nor TRACE",
+			"use its address as the service's URL, not as an HTTP proxy")
 	case escapesPrefix(r.URL.Path):
-		return &Refusal{http.StatusBadRequest, grpcInvalidArgument, "bad_request", "the path climbs out of the target's url", "remove .. from it"}
-	// Dropping the headers would run the request as someone other than was meant.
-	case impersonates(r.Header):
-		return Forbidden("the proxy does not pass on impersonation", "drop --as, or give the other identity a target of its own")
+		return fault.Usage("the path climbs out of the target's url", "remove .. from it")
+	// Dropping these would run the request as someone other than was meant.
+	case impersonates(r.Header), p.provider.Git && namesAnotherUser(r.URL.RawQuery):
+		return fault.New(Forbidden, "the proxy does not pass on impersonation, sudo, or a token in the query",
+			"drop --as, sudo or that token, or give the other identity a target of its own")
 	}
-	return p.config.Authenticate(r)
+	return nil
 }
 
 // escapesPrefix looks for ".." in every form that a server behind us may read as one:
@@ -63,7 +67,18 @@ func unescape(path string) string {
 
 func impersonates(header http.Header) bool {
 	for name := range header {
-		if strings.HasPrefix(name, "Impersonate-") {
+		if name == "Sudo" || strings.HasPrefix(name, "Impersonate-") {
+			return true
+		}
+	}
+	return false
+}
+
+// namesAnotherUser reports whether a query or a form has a field that a forge prefers to the Authorization header.
+func namesAnotherUser(fields string) bool {
+	for field := range strings.SplitSeq(strings.ReplaceAll(fields, ";", "&"), "&") {
+		name, value, _ := strings.Cut(field, "=")
+		if value != "" && slices.Contains([]string{"sudo", "token", "access_token"}, unescape(name)) {
 			return true
 		}
 	}

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -11,11 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
-	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // A lossyConn counts the pings that a client sends, and can drop all that it writes.
@@ -44,14 +41,7 @@ func TestDeadGRPCConnectionIsNoticedAndAQuietOneIsNotPinged(t *testing.T) {
 		go func() { _ = upstream.Serve(listener) }()
 		defer upstream.Close()
 
-		provider, _ := providers.Lookup("generic")
-		p := testkit.Must(New(Config{
-			Target: target.Spec{Name: "a", Service: target.Service{Provider: provider.Name, URL: "http://127.0.0.1:1"}}, Log: slog.New(slog.DiscardHandler), Count: func(int) {},
-			Authenticate: func(*http.Request) *Refusal { return nil },
-			Credential: func(context.Context) (exchange.Token, error) {
-				return exchange.Token{Value: exchange.NewSecret(secret)}, nil
-			},
-		}))
+		p := testkit.Must(New(target.Spec{Name: "a", Service: target.Service{URL: "http://127.0.0.1:1"}}, noLog))
 		defer p.Close()
 		var dead atomic.Bool
 		var pings atomic.Int32
@@ -67,7 +57,7 @@ func TestDeadGRPCConnectionIsNoticedAndAQuietOneIsNotPinged(t *testing.T) {
 		time.AfterFunc(quiet, func() { dead.Store(true) })
 		start, reply, request := time.Now(), httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/service/method", nil)
 		request.Header.Set("Content-Type", "application/grpc")
-		p.ServeHTTP(reply, request)
+		p.Forward(reply, request, new(rig).caller(""))
 		if noticed := time.Since(start) - quiet; noticed < 0 || noticed > 30*time.Second || reply.Header().Get("Grpc-Status") != grpcUnavailable || pings.Load() != 0 {
 			t.Errorf("%v after the connection died, and after %d pings, the caller got %v", noticed, pings.Load(), reply.Header())
 		}

@@ -3,10 +3,11 @@ package proxy
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 const (
@@ -20,7 +21,7 @@ type jsonObject map[string]json.RawMessage
 
 func isLFSBatch(reply *http.Response) bool {
 	return reply.StatusCode == http.StatusOK && reply.Request.Method == http.MethodPost &&
-		strings.HasSuffix(reply.Request.URL.Path, "/objects/batch") && strings.Contains(strings.ToLower(reply.Header.Get("Content-Type")), "git-lfs")
+		strings.HasSuffix(reply.Request.URL.Path, "/objects/batch") && hasType(reply.Header, "git-lfs")
 }
 
 // localizeLFS rewrites a reply of Git LFS's batch API, which tells the client
@@ -31,7 +32,8 @@ func (c *call) localizeLFS(reply *http.Response) error {
 		return err
 	}
 	if len(body) > maxLFSBatch {
-		return &refusedReply{badGateway(fmt.Sprintf("the LFS batch reply is larger than the limit of %d MiB", maxLFSBatch>>20), "lower lfs.transfer.batchSize")}
+		return fault.New(badGateway, "the LFS batch reply is larger than the limit of 4 MiB",
+			"lower lfs.transfer.batchSize")
 	}
 	var batch jsonObject
 	var objects []jsonObject
@@ -73,7 +75,7 @@ func (c *call) localizeAction(action jsonObject, sent *http.Request) {
 	default:
 		return
 	}
-	if href = c.localize(href, sent.URL); !strings.HasPrefix(href, c.config.URL+"/") {
+	if href = c.localize(href, sent.URL); !strings.HasPrefix(href, c.caller.URL+"/") {
 		return
 	}
 	if header == nil {

@@ -1,27 +1,27 @@
 package proxy
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // linkTarget finds the next address in a Link header, or a quoted parameter to pass over.
-var linkTarget = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<[^>]*>|"(?:[^"\\]|\\.)*"`) })
+var linkTarget = regexp.MustCompile(`<[^>]*>|"(?:[^"\\]|\\.)*"`)
 
 // localizeHeader points the addresses that a client follows back at the proxy.
 // asked is the URL of the request to the upstream.
-func (p *Proxy) localizeHeader(header http.Header, asked *url.URL) {
+func (c *call) localizeHeader(header http.Header, asked *url.URL) {
 	for _, name := range [...]string{"Location", "Content-Location"} {
 		for i, address := range header[name] {
-			header[name][i] = p.localize(address, asked)
+			header[name][i] = c.localize(address, asked)
 		}
 	}
 	for i, links := range header["Link"] {
-		header["Link"][i] = linkTarget().ReplaceAllStringFunc(links, func(part string) string {
+		header["Link"][i] = linkTarget.ReplaceAllStringFunc(links, func(part string) string {
 			if part[0] != '<' {
 				return part
 			}
@@ -30,7 +30,7 @@ func (p *Proxy) localizeHeader(header http.Header, asked *url.URL) {
 			if page, query, _ := strings.Cut(address, "?"); query != "" && hasPath(page, asked) {
 				address = "?" + query
 			}
-			return "<" + p.localize(address, asked) + ">"
+			return "<" + c.localize(address, asked) + ">"
 		})
 	}
 }
@@ -42,7 +42,7 @@ func hasPath(address string, asked *url.URL) bool {
 
 // localize returns the proxy's address for one within the target. Any other is
 // only made absolute: the client has nothing but the key to take there.
-func (p *Proxy) localize(address string, asked *url.URL) string {
+func (c *call) localize(address string, asked *url.URL) string {
 	// The query and the fragment stay exactly as they were written.
 	page, suffix := address, ""
 	if i := strings.IndexAny(address, "?#"); i >= 0 {
@@ -55,17 +55,9 @@ func (p *Proxy) localize(address string, asked *url.URL) string {
 	if strings.HasPrefix(suffix, "?") {
 		u.RawQuery = ""
 	}
-	rest, within := strings.CutPrefix(u.RequestURI(), p.upstream.EscapedPath())
-	if within && sameOrigin(u, p.upstream) && (rest == "" || rest[0] == '/' || rest[0] == '?') {
-		return p.config.URL + rest + suffix
+	rest, within := strings.CutPrefix(u.RequestURI(), c.upstream.EscapedPath())
+	if within && transport.Within(u.String(), c.upstream.String()) {
+		return c.caller.URL + rest + suffix
 	}
 	return u.String() + suffix
-}
-
-func sameOrigin(a, b *url.URL) bool {
-	usual := "443"
-	if a.Scheme == "http" {
-		usual = "80"
-	}
-	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), usual) == cmp.Or(b.Port(), usual)
 }

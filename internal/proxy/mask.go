@@ -15,13 +15,8 @@ import (
 func (s secrets) maskHeader(header http.Header) {
 	for _, values := range header {
 		for i, value := range values {
-			for _, p := range s {
-				if len(value) >= len(p.text) && strings.Contains(value, p.text[:len(p.anchor)]) {
-					masked := []byte(value)
-					s.mask(masked)
-					values[i] = string(masked)
-					break
-				}
+			if masked := []byte(value); len(value) >= minMasked && s.mask(masked) {
+				values[i] = string(masked)
 			}
 		}
 	}
@@ -35,6 +30,8 @@ const minHeld = 4
 type maskingReader struct {
 	io.ReadCloser
 	secrets secrets
+	// onSecret, if set, ends the body with its error, in place of masking.
+	onSecret func() error
 	// tail is the end of the last read, which may begin a secret. The first
 	// passed bytes of it have been returned already.
 	tail   []byte
@@ -48,7 +45,9 @@ func (m *maskingReader) Read(p []byte) (int, error) {
 	n := copy(p, m.tail)
 	more, err := m.ReadCloser.Read(p[n:])
 	n += more
-	m.secrets.mask(p[:n])
+	if m.secrets.mask(p[:n]) && m.onSecret != nil {
+		return 0, m.onSecret()
+	}
 	kept := 0
 	if err != io.EOF {
 		kept = m.secrets.unfinished(p[:n])
@@ -69,7 +68,8 @@ func (m *maskingReader) Read(p []byte) (int, error) {
 // If it cannot, it withholds an error page, which is where echoes are found.
 func decompress(reply *http.Response) error {
 	encoding := strings.ToLower(strings.Join(reply.Header["Content-Encoding"], ","))
-	if encoding == "" || encoding == "identity" || reply.Body == http.NoBody || reply.StatusCode == http.StatusPartialContent {
+	if encoding == "" || encoding == "identity" || reply.Body == http.NoBody ||
+		reply.StatusCode == http.StatusPartialContent {
 		return nil
 	}
 	var plain io.Reader
@@ -80,7 +80,8 @@ func decompress(reply *http.Response) error {
 	case encoding == "deflate":
 		plain, err = zlib.NewReader(reply.Body)
 	case reply.StatusCode >= http.StatusMultipleChoices:
-		plain = strings.NewReader("tokenbroker: withheld the service's error page: it is compressed in a way that was not asked for, and may hold the credential\n")
+		plain = strings.NewReader("tokenbroker: withheld the service's error page: " +
+			"it is compressed in a way that was not asked for, and may hold the credential\n")
 		reply.Header.Set("Content-Type", "text/plain; charset=utf-8")
 	default:
 		return nil
@@ -97,8 +98,10 @@ func decompress(reply *http.Response) error {
 func replaceBody(reply *http.Response, content io.Reader) {
 	reply.Header.Del("Content-Length")
 	reply.ContentLength = -1
-	reply.Body = struct {
-		io.Reader
-		io.Closer
-	}{content, reply.Body}
+	reply.Body = readCloser{content, reply.Body}
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"encoding/base64"
@@ -12,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -79,7 +81,6 @@ func TestEveryKindOfReplyIsMasked(t *testing.T) {
 		header, want string
 	}{
 		"capitals":          {typed("Application/JSON", `"%s"`), "Accept: */*", `"*****`},
-		"a form":            {typed("application/x-www-form-urlencoded", "token=%s"), "Accept: */*", "token=*****"},
 		"binary":            {typed("application/vnd.kubernetes.protobuf", "k8s\x00%s"), "Accept: */*", "k8s\x00*****"},
 		"gRPC-web trailers": {typed("application/grpc-web+proto", "\x80\x00\x00\x00\x29grpc-message: %s\r\n"), "Content-Type: application/grpc-web+proto", "grpc-message: *****"},
 		"a gRPC message":    {typed("application/grpc", "\x00\x00\x00\x00\x19%s"), "Content-Type: application/grpc", "\x19*****"},
@@ -97,6 +98,34 @@ func TestEveryKindOfReplyIsMasked(t *testing.T) {
 			t.Errorf("%s: got %q", name, reply)
 		}
 	}
+}
+
+func TestADownloadIsWholeOrFails(t *testing.T) {
+	r := newRig(t, "forgejo", func(w http.ResponseWriter, r *http.Request) {
+		padding := strings.Repeat("x", testkit.Must(strconv.Atoi(r.FormValue("size"))))
+		content := padding + strings.Replace(r.FormValue("text"), "SECRET", secret, 1) + "\n"
+		w.Header().Set("Content-Type", cmp.Or(r.FormValue("type"), "text/plain"))
+		w.Header()["Content-Disposition"] = r.Form["disposition"]
+		w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+		fmt.Fprint(w, content)
+	})
+	for query, want := range map[string]string{
+		"size=9&text=SECRET": "stopped a download that holds the credential",
+		"size=9&text=SECRET&type=application/x-www-form-urlencoded":       "stopped a download",
+		"size=9&text=SECRET&type=application/json&disposition=attachment": "stopped a download",
+		"size=9&text=SECRET&type=application/json":                        "x*****",
+		"size=9&text=" + secret[:20]:                                      "x" + secret[:20] + "\n",
+		"size=100000&text=harmless":                                       "xharmless\n",
+		"size=100000&text=SECRET":                                         io.ErrUnexpectedEOF.Error(),
+	} {
+		_, reply, _ := r.open("GET /a/b/raw/file?" + query)
+		body, err := io.ReadAll(reply.Body)
+		_ = reply.Body.Close()
+		if got := fmt.Sprint(string(body), err); !strings.Contains(got, want) || strings.Contains(got, secret) {
+			t.Errorf("%s: got %s", query, got[max(0, len(got)-200):])
+		}
+	}
+	testkit.WantIn(t, r.send("POST /?size=9\nbody"), "200 OK", "Content-Length: 10")
 }
 
 func TestMessageThatEndsLikeTheCredentialIsNotHeldBack(t *testing.T) {

@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -15,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -32,7 +29,10 @@ func TestRequestArrivesAsSent(t *testing.T) {
 }
 
 func TestAddressesInHeadersLeadToTheProxy(t *testing.T) {
-	p := &Proxy{config: Config{URL: "https://hub/proxy/a"}, upstream: testkit.Must(url.Parse("https://git.example.com/base"))}
+	p := &call{
+		caller: Caller{URL: "https://hub/proxy/a"},
+		Proxy:  &Proxy{upstream: testkit.Must(url.Parse("https://git.example.com/base"))},
+	}
 	asked := testkit.Must(url.Parse("https://git.example.com/base/repos?page=1"))
 	for _, c := range []struct{ name, sent, want string }{
 		{"Location", "https://git.example.com/base/b?x=1;y=100%#part", "https://hub/proxy/a/b?x=1;y=100%#part"},
@@ -67,19 +67,12 @@ func TestLFSThroughTwoProxies(t *testing.T) {
 			"verify":{"href":"https://%s/base/a/b.git/info/lfs/verify"},
 			"download":{"href":"https://bucket.example.com/1?a=1&b=2"}}},{"oid":"2","error":{"code":404}}]}`, r.Header.Get("Authorization"), r.Host)
 	})
-	hub := httptest.NewUnstartedServer(nil)
+	inner.current.Store(new("known-only-to-the-hub"))
+	hub := httptest.NewServer(http.StripPrefix("/proxy/forgejo", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		inner.Forward(w, r, inner.caller("http://"+r.Host+"/proxy/forgejo"))
+	})))
 	defer hub.Close()
-	c := inner.config
-	c.URL, c.Log = "http://"+hub.Listener.Addr().String()+"/proxy/forgejo", slog.New(slog.DiscardHandler)
-	c.Authenticate = func(*http.Request) *Refusal { return nil }
-	c.Credential = func(context.Context) (exchange.Token, error) {
-		return exchange.Token{Value: exchange.NewSecret("known-only-to-the-hub")}, nil
-	}
-	mounted := testkit.Must(New(c))
-	defer mounted.Close()
-	hub.Config.Handler = http.StripPrefix("/proxy/forgejo", mounted)
-	hub.Start()
-	r := newRig(t, "forgejo", ok, func(target *target.Spec) { target.URL = c.URL })
+	r := newRig(t, "forgejo", ok, func(spec *target.Spec) { spec.URL = hub.URL + "/proxy/forgejo" })
 
 	_, reply, _ := r.open("POST /a/b.git/info/lfs/objects/batch\n{}", "Authorization: "+basic("git", key))
 	defer reply.Body.Close()
@@ -147,16 +140,11 @@ func TestLargeTokenIsNamedAsTheCauseOf431(t *testing.T) {
 	if reply := r.send("GET /"); !strings.HasPrefix(reply, "431") || strings.Contains(reply, "token") {
 		t.Errorf("a short token got the blame: %s", reply)
 	}
-	c := r.config
-	c.Credential = func(context.Context) (exchange.Token, error) {
-		return exchange.Token{Value: exchange.NewSecret(strings.Repeat("a", 9000))}, nil
-	}
-	p := testkit.Must(New(c))
-	defer p.Close()
+	r.current.Store(new(strings.Repeat("a", 9000)))
 	for _, contentType := range []string{"text/plain", "application/grpc"} {
 		reply, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 		request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {contentType}}
-		p.ServeHTTP(reply, request)
+		r.ServeHTTP(reply, request)
 		testkit.WantIn(t, reply.Body.String()+reply.Header().Get("Grpc-Message"), "the token has 9000 bytes", "groups_name")
 	}
 }

@@ -55,7 +55,7 @@ func isPunctuation(r rune) bool {
 }
 
 // mask overwrites in place, so that Content-Length and gRPC's frames stay true.
-func (s secrets) mask(content []byte) {
+func (s secrets) mask(content []byte) (found bool) {
 	for _, p := range s {
 		for rest := content; ; {
 			i := bytes.Index(rest, p.anchor)
@@ -64,9 +64,10 @@ func (s secrets) mask(content []byte) {
 			}
 			n, _ := match(rest[i:], p.text)
 			copy(rest[i:], strings.Repeat("*", n))
-			rest = rest[i+max(n, 1):]
+			rest, found = rest[i+max(n, 1):], found || n > 0
 		}
 	}
+	return found
 }
 
 // unfinished is the length of the longest end of content that begins a secret.
@@ -117,13 +118,11 @@ func match(content []byte, text string) (length int, cut bool) {
 
 // escapes lists the spellings of a punctuation character, in lower case.
 func escapes(char byte) []string {
-	spellings := strings.Fields(fmt.Sprintf(`%%25%02[1]x %%%02[1]x \u%04[1]x \x%02[1]x \%[1]c &#%[1]d; &#x%[1]x;`, char))
-	if name, named := entities[char]; named {
-		spellings = append(spellings, name)
-	}
-	return spellings
+	const formats = `%%25%02[1]x %%%02[1]x \u%04[1]x \x%02[1]x \%[1]c &#%[1]d; &#x%[1]x; `
+	return strings.Fields(fmt.Sprintf(formats, char) + entities[char])
 }
 
 var entities = map[byte]string{
-	'&': "&amp;", '<': "&lt;", '>': "&gt;", '"': "&quot;", '\'': "&apos;", '+': "&plus;", '/': "&sol;", '=': "&equals;", '%': "&percnt;",
+	'&': "&amp;", '<': "&lt;", '>': "&gt;", '"': "&quot;", '\'': "&apos;",
+	'+': "&plus;", '/': "&sol;", '=': "&equals;", '%': "&percnt;",
 }

@@ -1,5 +1,6 @@
 // Package proxy puts a target's current credential on each request from a
 // caller, which itself holds only something that is worthless at the service.
+// Its host decides who may call, and how many at once.
 package proxy
 
 import (
@@ -15,35 +16,40 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// Config sets up the proxy of one target.
-type Config struct {
-	Target target.Spec
-	// URL is where callers reach the proxy. It may have a path, which the host strips
-	// from requests. Redirects, links and LFS transfers are rewritten to lead there.
-	URL string
-	// Authenticate returns nil for a caller who may use the proxy.
-	Authenticate func(*http.Request) *Refusal
-	// Credential returns the current credential, or why there is none.
-	Credential func(context.Context) (exchange.Token, error)
-	// Rejected hears of each credential that the upstream refused.
-	Rejected func(exchange.Token)
-	// Replacement, if set, waits for the credential that follows a refused one. It
+// Tokens is where a proxy gets its credentials. An engine is one.
+type Tokens interface {
+	Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error)
+	// Rejected hears of each credential that the service has refused.
+	Rejected(id string, token exchange.Token)
+	// Replacement waits for the credential that follows a refused one. It
 	// returns the same one if no other is on its way.
-	Replacement func(ctx context.Context, refused exchange.Token) (exchange.Token, error)
-	Limit       *Limit
-	// Count hears of each request's status.
-	Count func(status int)
-	Log   *slog.Logger
+	Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error)
 }
 
-// A Proxy is a handler that leads to one fixed upstream.
+// A Caller is what the host knows about one request that it has admitted.
+type Caller struct {
+	// URL is the address under which this caller sees the service. The host strips its
+	// path from the request. Redirects, links and LFS transfers are rewritten to lead there.
+	URL string
+	// Tokens has the caller's credential under ID.
+	Tokens Tokens
+	ID     string
+	// OnReply is called once, before the final reply begins. cause is set if that reply is
+	// the proxy's own. If OnReply returns an error, the caller gets that in place of the reply.
+	OnReply func(status int, cause *fault.Error) error
+}
+
+// A Proxy leads to one fixed service.
 type Proxy struct {
-	config       Config
+	spec         target.Spec
+	provider     providers.Provider
+	log          *slog.Logger
 	upstream     *url.URL
 	http1, http2 *transport.Pool
 	heartbeat    heartbeat
@@ -57,74 +63,48 @@ type knownSecrets struct {
 }
 
 // New does no I/O. The caller must Close the Proxy.
-func New(c Config) (*Proxy, error) {
-	upstream, err := url.Parse(c.Target.URL)
-	if err != nil {
-		return nil, err
+func New(spec target.Spec, log *slog.Logger) (*Proxy, error) {
+	upstream, err := url.Parse(spec.Reached().URL)
+	p := &Proxy{
+		spec: spec, provider: providers.Get(spec.Provider), log: log, upstream: upstream,
+		http1: transport.NewPool(spec.Route(), forHTTP1), http2: transport.NewPool(spec.Route(), forGRPC),
 	}
-	p := &Proxy{config: c, upstream: upstream, http1: transport.NewPool(c.Target.Route(), forHTTP1), http2: transport.NewPool(c.Target.Route(), forGRPC)}
 	p.heartbeat.transport, p.heartbeat.upstream = p.http2, upstream
-	return p, nil
+	return p, err
 }
 
-// Close drops the idle connections to the upstream.
+// Close drops the idle connections to the service.
 func (p *Proxy) Close() {
 	p.http1.CloseIdleConnections()
 	p.http2.CloseIdleConnections()
 }
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if refusal := p.admit(r); refusal != nil {
+// Forward sends a request to the service with the caller's credential, and passes on the reply.
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) {
+	c := &call{Proxy: p, ResponseWriter: w, caller: caller, request: r, transport: p.http1}
+	if err := c.prepare(); err != nil {
 		abandonBody(w, r)
-		p.refuse(w, r, refusal)
+		c.refuse(fault.From(err))
 		return
 	}
-	defer p.config.Limit.leave()
-	token, err := p.config.Credential(r.Context())
-	if err != nil {
-		abandonBody(w, r)
-		p.refuse(w, r, noCredential(err))
-		return
-	}
-	call := &call{Proxy: p, ResponseWriter: w, request: r, transport: p.http1, token: token, secrets: p.secretsFor(token)}
 	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
-		call.transport = p.http2
+		c.transport = p.http2
 		p.heartbeat.callStarted()
 		defer p.heartbeat.callEnded()
 	}
 	// FlushInterval stays 0. Streams are flushed anyway, and -1 would split a
 	// trailers-only gRPC reply in two, which turns NotFound into Internal.
 	reverse := httputil.ReverseProxy{
-		Rewrite: call.rewrite, ModifyResponse: call.inspect, ErrorHandler: call.fail,
-		Transport: call, BufferPool: buffers, ErrorLog: unlogged,
+		Rewrite: c.rewrite, ModifyResponse: c.inspect, ErrorHandler: c.fail,
+		Transport: c, BufferPool: buffers, ErrorLog: unlogged,
 	}
 	// Otherwise an HTTP/1.1 reply that starts early takes the rest of the upload from the transport.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	reverse.ServeHTTP(call, r)
+	reverse.ServeHTTP(c, r)
 }
 
 // unlogged takes ReverseProxy's complaints about a broken body, which quote the upstream's bytes.
 var unlogged = log.New(io.Discard, "", 0)
-
-// admit takes a place within the Limit, unless it refuses.
-func (p *Proxy) admit(r *http.Request) *Refusal {
-	if refusal := p.guard(r); refusal != nil {
-		return refusal
-	}
-	if err := listen.Prove(r); err != nil {
-		return Unavailable(err.Error(), listen.FullHint)
-	}
-	return p.config.Limit.enter()
-}
-
-// abandonBody keeps a refusal from waiting for an upload that may never end.
-func abandonBody(w http.ResponseWriter, r *http.Request) {
-	if r.ContentLength != 0 && r.ProtoMajor == 1 {
-		w.Header().Set("Connection", "close")
-		// Closing on bytes that are still arriving would reset the connection, and the refusal with it.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-	}
-}
 
 func (p *Proxy) secretsFor(token exchange.Token) secrets {
 	known := p.latest.Load()
@@ -135,18 +115,12 @@ func (p *Proxy) secretsFor(token exchange.Token) secrets {
 	return known.secrets
 }
 
-type bufferPool struct{ sync.Pool }
-
 // bufferSize is one TLS record, the most that a read returns. Each open watch holds one.
 const bufferSize = 16 << 10
 
-var buffers = new(bufferPool)
+type bufferPool struct{ sync.Pool }
 
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.Pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
+var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
 
+func (b *bufferPool) Get() []byte       { return b.Pool.Get().(*[bufferSize]byte)[:] }
 func (b *bufferPool) Put(buffer []byte) { b.Pool.Put((*[bufferSize]byte)(buffer)) }

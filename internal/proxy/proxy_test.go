@@ -26,57 +26,69 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
-	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const key, secret = "tbk_key", "the-credential-0123456789"
 
-// A rig is a proxy in front of a TLS server, at the prefix /base.
+// A rig is a proxy in front of a TLS server, at the prefix /base. It is also the proxy's host and its Tokens.
 type rig struct {
 	*Proxy
 	local             *url.URL
 	t                 *testing.T
 	calls, rejections atomic.Int32
-	failure           atomic.Pointer[exchange.Error]
-	// next, if set, follows a refused credential.
-	next atomic.Pointer[string]
+	failure           atomic.Pointer[fault.Error]
+	// current, if set, takes the place of secret, and next follows a refused credential.
+	current, next atomic.Pointer[string]
+	// onReply, if set, is the caller's OnReply.
+	onReply func(int, *fault.Error) error
 }
 
-func newRig(t *testing.T, providerName string, upstream http.HandlerFunc, changes ...func(*target.Spec)) *rig {
+func (r *rig) Token(context.Context, string, time.Duration) (exchange.Token, error) {
+	if failure := r.failure.Load(); failure != nil {
+		return exchange.Token{}, failure
+	}
+	return exchange.Token{Value: exchange.NewSecret(*cmp.Or(r.current.Load(), new(secret)))}, nil
+}
+
+func (r *rig) Rejected(string, exchange.Token) { r.rejections.Add(1) }
+
+func (r *rig) Replacement(context.Context, string, exchange.Token) (exchange.Token, error) {
+	return exchange.Token{Value: exchange.NewSecret(*cmp.Or(r.next.Load(), new(secret)))}, nil
+}
+
+func (r *rig) caller(base string) Caller {
+	if r.onReply != nil {
+		return Caller{URL: base, Tokens: r, OnReply: r.onReply}
+	}
+	return Caller{URL: base, Tokens: r, OnReply: func(int, *fault.Error) error { return nil }}
+}
+
+func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if r.provider.Key(request) != key {
+		r.Refuse(w, request, fault.New(InvalidKey, "the proxy's key is missing or wrong", ""))
+		return
+	}
+	r.Forward(w, request, r.caller(r.URL()))
+}
+
+var noLog = slog.New(slog.DiscardHandler)
+
+func newRig(t *testing.T, provider string, upstream http.HandlerFunc, changes ...func(*target.Spec)) *rig {
 	r := &rig{t: t}
 	server, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.calls.Add(1)
 		upstream(w, request)
 	}))
-	provider, _ := providers.Lookup(providerName)
-	target := target.Spec{Name: providerName, Service: target.Service{Provider: provider.Name, URL: server.URL + "/base", CA: string(ca), ProxyAddr: "127.0.0.1:0"}}
+	spec := target.Spec{Name: provider, Service: target.Service{Provider: provider, URL: server.URL + "/base", CA: string(ca)}}
 	for _, change := range changes {
-		change(&target)
+		change(&spec)
 	}
-	front := httptest.NewUnstartedServer(nil)
+	r.Proxy = testkit.Must(New(spec, noLog))
+	front := httptest.NewUnstartedServer(r)
 	r.local = &url.URL{Scheme: "http", Host: front.Listener.Addr().String()}
-	r.Proxy = testkit.Must(New(Config{
-		Authenticate: func(request *http.Request) *Refusal {
-			if provider.Key(request) != key {
-				return Unauthenticated("the proxy's key is missing or wrong", "")
-			}
-			return nil
-		},
-		Target: target, URL: r.URL(), Log: slog.New(slog.DiscardHandler), Count: func(int) {},
-		Rejected: func(exchange.Token) { r.rejections.Add(1) },
-		Replacement: func(context.Context, exchange.Token) (exchange.Token, error) {
-			return exchange.Token{Value: exchange.NewSecret(*cmp.Or(r.next.Load(), new(secret)))}, nil
-		},
-		Credential: func(context.Context) (exchange.Token, error) {
-			if failure := r.failure.Load(); failure != nil {
-				return exchange.Token{}, failure
-			}
-			return exchange.Token{Value: exchange.NewSecret(secret)}, nil
-		},
-	}))
-	front.Config.Handler, front.Config.Protocols = r.Proxy, new(http.Protocols)
+	front.Config.Protocols = new(http.Protocols)
 	front.Config.Protocols.SetHTTP1(true)
 	front.Config.Protocols.SetUnencryptedHTTP2(true)
 	front.Config.DisableGeneralOptionsHandler = true
@@ -138,6 +150,7 @@ func TestGuards(t *testing.T) {
 		"part of the key":    {"GET /", "Authorization: Bearer tbk_", "401"},
 		"the credential":     {"GET /", "Authorization: Bearer " + secret, "401"},
 		"impersonation":      {"GET /", "impersonate-group: system:masters", "403"},
+		"sudo":               {"GET /", "sudo: bob", "403"},
 		"CONNECT":            {"CONNECT " + r.local.Host, "", "405"},
 		"TRACE":              {"TRACE /", "", "405"},
 		"trace":              {"trace /", "", "405"},
@@ -156,6 +169,60 @@ func TestGuards(t *testing.T) {
 		t.Errorf("%d refused requests reached the upstream", n)
 	}
 	testkit.WantIn(t, r.send("GET /compare/a...b/..c", "Host: localhost:"+r.local.Port()), "200 OK")
+}
+
+func TestAForgeIsNeverAskedToActAsAnotherUser(t *testing.T) {
+	r := newRig(t, "forgejo", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "[sudo=%s name=%s]", r.FormValue("sudo"), r.FormValue("name"))
+	})
+	const form, upload = "Content-Type: application/x-www-form-urlencoded", "Content-Type: multipart/form-data; boundary=b"
+	field := func(name, value string) string {
+		return "--b\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + value + "\r\n"
+	}
+	for _, c := range []struct{ request, header, want string }{
+		{"GET /api/v1/user", "Sudo: bob", "403"},
+		{"GET /api/v1/user?sudo=bob", form, "403"},
+		{"GET /api/v1/user?a=1;%73udo=bob", form, "403"},
+		{"GET /api/v1/user?token=anns", form, "403"},
+		{"GET /api/v1/user?access_token=anns", form, "403"},
+		{"POST /api/v1/user/repos\nname=a&sudo=bob", form, "403"},
+		{"POST /api/v1/user/repos\nname=" + strings.Repeat("a", maxKeptBody), form, "too long to check"},
+		{"GET /api/v1/user?name=sudo&pseudo=1", form, "[sudo= name=sudo]"},
+		{"POST /api/v1/user/repos\nname=a", form, "[sudo= name=a]"},
+		{"POST /api/v1/a\n" + field("sudo", "bob") + field("name", "a") + "--b--", upload, "[sudo= name=a]"},
+	} {
+		if reply := r.send(c.request, c.header); !strings.Contains(reply, c.want) {
+			t.Errorf("%.60q: got %s", c.request, reply)
+		}
+	}
+	if n := r.calls.Load(); n != 3 {
+		t.Errorf("%d requests reached the forge", n)
+	}
+}
+
+func TestTheHostHearsOfEachReplyFirst(t *testing.T) {
+	r := newRig(t, "generic", testkit.Reply(http.StatusCreated, "made"))
+	heard := make(chan string, 10)
+	var isFull atomic.Bool
+	r.onReply = func(status int, cause *fault.Error) error {
+		if heard <- fmt.Sprint(status, cause != nil); isFull.Load() {
+			return fault.New(Busy, "the log is full", "")
+		}
+		return nil
+	}
+	for _, c := range []struct {
+		isFull                bool
+		request, heard, reply string
+	}{
+		{false, "GET /", "201 false", "made"}, {false, "TRACE /", "405 true", "405"},
+		{true, "GET /", "201 false", "the log is full"}, {true, "TRACE /", "405 true", "503"},
+	} {
+		isFull.Store(c.isFull)
+		reply := r.send(c.request)
+		if !strings.Contains(reply, c.reply) || len(heard) != 1 || <-heard != c.heard || strings.Contains(reply, notSentHeader) {
+			t.Errorf("%+v: got %s", c, reply)
+		}
+	}
 }
 
 func TestKeyIsReplacedByTheCredential(t *testing.T) {
@@ -183,9 +250,7 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 	elsewhere := newRig(t, "generic", ok)
 	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, r.FormValue("to"), http.StatusTemporaryRedirect)
-	}, func(target *target.Spec) {
-		target.CA += elsewhere.config.Target.CA
-	})
+	}, func(spec *target.Spec) { spec.CA += elsewhere.spec.CA })
 	for to, want := range map[string]string{
 		elsewhere.upstream.String(): elsewhere.upstream.String(),
 		"/base/next":                r.URL() + "/next",
@@ -247,20 +312,20 @@ func TestFailuresComeInTheCallersProtocol(t *testing.T) {
 		code                           fault.Code
 		want                           []string
 	}{
-		{"generic", "GET /", "", exchange.IssuerUnavailable, []string{"503", `"error":"issuer_unavailable"`, line}},
-		{"kubernetes", "GET /api", "", exchange.CredentialRejected, []string{"502", `"kind":"Status"`, line, `Warning: 299 - "tokenbroker: `}},
-		{"forgejo", "GET /a.git/info/refs", "", exchange.CredentialRejected, []string{"502", "text/plain", line}},
-		{"forgejo", "GET /api/v1/user", "", exchange.CredentialRejected, []string{"502", `"message":"tokenbroker: `}},
-		{"argocd", "POST /s/m", "application/grpc-web+proto", exchange.AccessDenied, []string{"200", "Grpc-Status: 7", "no luck"}},
+		{"generic", "GET /", "", fault.IssuerUnavailable, []string{"503", `"error":"issuer_unavailable"`, line}},
+		{"kubernetes", "GET /api", "", fault.CredentialRejected, []string{"502", `"kind":"Status"`, line, `Warning: 299 - "tokenbroker: `}},
+		{"forgejo", "GET /a.git/info/refs", "", fault.CredentialRejected, []string{"502", "text/plain", line}},
+		{"forgejo", "GET /api/v1/user", "", fault.CredentialRejected, []string{"502", `"message":"tokenbroker: `}},
+		{"argocd", "POST /s/m", "application/grpc-web+proto", fault.AccessDenied, []string{"200", "Grpc-Status: 7", "no luck"}},
 	} {
 		r := newRig(t, c.provider, ok)
-		r.failure.Store(&exchange.Error{Code: c.code, Message: "no luck", Hint: "mend it"})
+		r.failure.Store(&fault.Error{Code: c.code, Message: "no luck", Hint: "mend it"})
 		testkit.WantIn(t, r.send(c.request, "Content-Type: "+c.contentType), c.want...)
 	}
 }
 
 func TestUpstreamCertificateIsVerified(t *testing.T) {
-	r := newRig(t, "generic", ok, func(target *target.Spec) { target.CA = "" })
+	r := newRig(t, "generic", ok, func(spec *target.Spec) { spec.CA = "" })
 	testkit.WantIn(t, r.send("GET /"), "502", "not trusted", "ca_file")
 	if r.calls.Load() != 0 {
 		t.Error("the credential went to an untrusted server")

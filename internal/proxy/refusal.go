@@ -7,10 +7,24 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// The kinds of refusal that only a proxy has.
+const (
+	// InvalidKey asks the caller for its key.
+	InvalidKey fault.Code = "invalid_key"
+	// Forbidden refuses a request whatever its key.
+	Forbidden fault.Code = "forbidden"
+	// Busy refuses a request that may pass later.
+	Busy = fault.Internal
+
+	badMethod     fault.Code = "method_not_allowed"
+	badGateway    fault.Code = "upstream_unavailable"
+	tokenTooLarge fault.Code = "token_too_large"
+	cancelled     fault.Code = "cancelled"
 )
 
 // gRPC status codes, as they appear in a header.
@@ -23,81 +37,87 @@ const (
 	grpcUnauthenticated   = "16"
 )
 
-// A Refusal is an answer of the proxy's own.
-type Refusal struct {
-	status        int
-	grpcStatus    string
-	code          client.Code
-	message, hint string
+// statusCancelled is the customary status for the log when a caller has left. No caller sees it.
+const statusCancelled = 499
+
+// notSentHeader marks a refusal of a request that never reached the service, and that is therefore safe to repeat.
+const notSentHeader = "Tokenbroker-Not-Sent"
+
+type answer struct {
+	status     int
+	grpcStatus string
 }
 
-// Forbidden refuses a request whatever its key.
-func Forbidden(message, hint string) *Refusal {
-	return &Refusal{http.StatusForbidden, grpcPermissionDenied, "forbidden", message, hint}
+// A missing credential is never a 401: git and kubectl would blame the key and hide the cause.
+var answers = map[fault.Code]answer{
+	fault.BadRequest:         {http.StatusBadRequest, grpcInvalidArgument},
+	InvalidKey:               {http.StatusUnauthorized, grpcUnauthenticated},
+	Forbidden:                {http.StatusForbidden, grpcPermissionDenied},
+	badMethod:                {http.StatusMethodNotAllowed, grpcUnimplemented},
+	tokenTooLarge:            {http.StatusRequestHeaderFieldsTooLarge, grpcResourceExhausted},
+	cancelled:                {statusCancelled, grpcUnavailable},
+	badGateway:               {http.StatusBadGateway, grpcUnavailable},
+	fault.CredentialRejected: {http.StatusBadGateway, grpcUnauthenticated},
+	fault.TokenInvalid:       {http.StatusBadGateway, grpcUnauthenticated},
+	fault.AccessDenied:       {http.StatusBadGateway, grpcPermissionDenied},
 }
 
-// Unauthenticated asks the caller for its key.
-func Unauthenticated(message, hint string) *Refusal {
-	return &Refusal{http.StatusUnauthorized, grpcUnauthenticated, "invalid_key", message, hint}
+func answerFor(refusal *fault.Error) answer {
+	return cmp.Or(answers[refusal.Code], answer{http.StatusServiceUnavailable, grpcUnavailable})
 }
 
-// Unavailable refuses a request that may pass later.
-func Unavailable(message, hint string) *Refusal {
-	return &Refusal{http.StatusServiceUnavailable, grpcUnavailable, client.Internal, message, hint}
+func hasType(h http.Header, part string) bool {
+	return strings.Contains(strings.ToLower(h.Get("Content-Type")), part)
 }
 
-func badGateway(message, hint string) *Refusal {
-	return &Refusal{http.StatusBadGateway, grpcUnavailable, "upstream_unavailable", message, hint}
+func isGRPC(h http.Header) bool    { return hasType(h, "application/grpc") }
+func isGRPCWeb(h http.Header) bool { return hasType(h, "application/grpc-web") }
+
+// Refuse answers a request that the host does not admit, and returns the HTTP status that stands for the refusal.
+func (p *Proxy) Refuse(w http.ResponseWriter, r *http.Request, err error) (status int) {
+	abandonBody(w, r)
+	w.Header().Set(notSentHeader, "true")
+	return p.writeRefusal(w, r, fault.From(err))
 }
 
-// noCredential is never a 401: git and kubectl would blame the key and hide the cause.
-func noCredential(err error) *Refusal {
-	failure := fault.From(err)
-	r := &Refusal{http.StatusBadGateway, grpcUnauthenticated, failure.Code, failure.Message, failure.Hint}
-	switch failure.Code {
-	case client.CredentialRejected, client.TokenInvalid:
-	case client.AccessDenied:
-		r.grpcStatus = grpcPermissionDenied
-	default:
-		r.status, r.grpcStatus = http.StatusServiceUnavailable, grpcUnavailable
+// abandonBody keeps a refusal from waiting for an upload that may never end.
+func abandonBody(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+		// Closing on bytes that are still arriving would reset the connection, and the refusal with it.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 	}
-	return r
 }
 
-func isGRPC(h http.Header) bool { return strings.HasPrefix(h.Get("Content-Type"), "application/grpc") }
-
-func isGRPCWeb(h http.Header) bool {
-	return strings.HasPrefix(h.Get("Content-Type"), "application/grpc-web")
-}
-
-// refuse answers in the caller's protocol, so that the caller shows the cause.
-func (p *Proxy) refuse(w http.ResponseWriter, r *http.Request, refusal *Refusal) {
-	p.config.Count(refusal.status)
-	p.config.Log.Debug("proxy refused a request", "target", p.config.Target.Name, "status", refusal.status, "cause", refusal.message)
-	line := fault.Line(&client.Error{Message: refusal.message, Hint: refusal.hint})
-	header := w.Header()
+// writeRefusal answers in the caller's protocol, so that the caller shows the cause.
+func (p *Proxy) writeRefusal(w http.ResponseWriter, r *http.Request, refusal *fault.Error) int {
+	answer, line, header := answerFor(refusal), fault.Line(refusal), w.Header()
+	p.log.Debug("proxy refused a request", "target", p.spec.Name, "status", answer.status, "cause", refusal.Message)
 	if isGRPC(r.Header) {
 		// Trailers-only, the one form in which Argo CD's gRPC-web client reads an error.
 		header.Set("Content-Type", r.Header.Get("Content-Type"))
-		header.Set("Grpc-Status", refusal.grpcStatus)
+		header.Set("Grpc-Status", answer.grpcStatus)
 		header.Set("Grpc-Message", strings.ReplaceAll(url.PathEscape(line), "%20", " "))
-		return
+		return answer.status
 	}
 
 	var own http.Header
 	var body []byte
-	provider := providers.Get(p.config.Target.Provider)
-	if provider.Failure != nil {
-		own, body = provider.Failure(r, refusal.status, line)
+	if p.provider.Failure != nil {
+		own, body = p.provider.Failure(r, answer.status, line)
 	}
 	if body == nil {
 		own = http.Header{"Content-Type": {"application/json"}}
-		body, _ = json.Marshal(client.Error{Code: refusal.code, Message: line})
+		body, _ = json.Marshal(fault.New(refusal.Code, line, ""))
 	}
-	if refusal.status == http.StatusUnauthorized {
-		header.Set("WWW-Authenticate", cmp.Or(provider.Challenge, "Bearer")+` realm="tokenbroker"`)
+	switch answer.status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", cmp.Or(p.provider.Challenge, "Bearer")+` realm="tokenbroker"`)
+	case http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
 	}
 	maps.Copy(header, own)
-	w.WriteHeader(refusal.status)
+	w.WriteHeader(answer.status)
 	_, _ = w.Write(body)
+	return answer.status
 }

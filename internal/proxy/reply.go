@@ -5,28 +5,33 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/tokenbroker/tokenbroker/providers"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 // inspect sees each final reply before the client does.
 func (c *call) inspect(reply *http.Response) error {
 	if reply.StatusCode == http.StatusRequestHeaderFieldsTooLarge && c.hasLargeToken() {
-		return &refusedReply{c.tokenTooLarge()}
+		return c.explainLargeToken()
 	}
 	reply.Header.Del("Set-Cookie")
+	reply.Header.Del(notSentHeader)
 	c.inspectMetadata(reply.Header)
 	c.localizeHeader(reply.Header, reply.Request.URL)
-	if reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden && providers.Get(c.config.Target.Provider).Forbids {
-		c.config.Rejected(c.token)
+	if reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden && c.provider.Forbids {
+		c.rejected()
 	}
 	if upstream, ok := reply.Body.(halfCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
-		reply.Body = tunnel{upstream}
+		reply.Body = upgraded{upstream}
 	} else if err := c.inspectBody(reply); err != nil {
 		return err
 	}
-	c.config.Count(reply.StatusCode)
+	if err := c.report(reply.StatusCode, nil); err != nil {
+		return fault.From(err)
+	}
 	return nil
 }
+
+func (c *call) rejected() { c.caller.Tokens.Rejected(c.caller.ID, c.token) }
 
 func (c *call) inspectBody(reply *http.Response) error {
 	if err := decompress(reply); err != nil {
@@ -38,17 +43,43 @@ func (c *call) inspectBody(reply *http.Response) error {
 		}
 	}
 	if isGRPCWeb(reply.Header) {
-		reply.Body = &frameWatcher{reply.Body, func() { c.config.Rejected(c.token) }}
+		reply.Body = &frameWatcher{reply.Body, c.rejected}
 	}
-	reply.Body = &endWatcher{&maskingReader{ReadCloser: reply.Body, secrets: c.secrets}, func() { c.inspectMetadata(reply.Trailer) }}
+	masked := &maskingReader{ReadCloser: reply.Body, secrets: c.secrets}
+	reply.Body = &endWatcher{masked, func() { c.inspectMetadata(reply.Trailer) }}
 	c.closeIfUploading(reply.Header)
-	return nil
+	if !isDownload(reply) {
+		return nil
+	}
+	masked.onSecret = c.stopDownload
+	if reply.ContentLength <= 0 || reply.ContentLength > bufferSize {
+		return nil
+	}
+	// A small file is read before its reply begins, so that the caller gets the cause and not a broken connection.
+	whole := new(bytes.Buffer)
+	_, err := whole.ReadFrom(reply.Body) // It never offers Read less than 512 bytes, which is more than maxSpelled.
+	reply.Body = readCloser{whole, reply.Body}
+	return err
+}
+
+// isDownload tells a file, which asterisks would damage, from an error page or the message of an API.
+func isDownload(reply *http.Response) bool {
+	h := reply.Header
+	isMessage := hasType(h, "json") || hasType(h, "protobuf") || isGRPC(h)
+	return reply.StatusCode < http.StatusMultipleChoices && (!isMessage || h["Content-Disposition"] != nil)
+}
+
+func (c *call) stopDownload() error {
+	refusal := fault.New(badGateway, "the proxy stopped a download that holds the credential of target "+c.spec.Name,
+		"remove the credential from that file, and replace it")
+	c.log.Warn(refusal.Message, "hint", refusal.Hint)
+	return refusal
 }
 
 func (c *call) inspectMetadata(header http.Header) {
 	c.secrets.maskHeader(header)
 	if header.Get("Grpc-Status") == grpcUnauthenticated {
-		c.config.Rejected(c.token)
+		c.rejected()
 	}
 }
 
@@ -61,7 +92,8 @@ type frameWatcher struct {
 
 func (f *frameWatcher) Read(p []byte) (int, error) {
 	n, err := f.ReadCloser.Read(p)
-	if _, status, found := bytes.Cut(p[:n], []byte("grpc-status:")); found && bytes.HasPrefix(bytes.TrimLeft(status, " "), []byte(grpcUnauthenticated)) {
+	_, status, _ := bytes.Cut(p[:n], []byte("grpc-status:"))
+	if bytes.HasPrefix(bytes.TrimLeft(status, " "), []byte(grpcUnauthenticated)) {
 		f.unauthenticated()
 	}
 	return n, err

@@ -20,7 +20,7 @@ func forHTTP1(t *http.Transport) {
 		if err != nil {
 			return nil, err
 		}
-		return patientConn{conn}, nil
+		return upstreamConn{conn, t}, nil
 	}
 }
 
@@ -38,21 +38,35 @@ func forGRPC(t *http.Transport) {
 	}
 }
 
-// A patientConn leaves it to reads to find that the upstream has hung up. A server
-// may refuse an upload and close, and net/http would report the failed write in
-// place of the reply that is waiting to be read.
-type patientConn struct{ net.Conn }
+// An upstreamConn is an HTTP/1.1 connection to the service.
+type upstreamConn struct {
+	net.Conn
+	pool *http.Transport
+}
 
-func (c patientConn) Write(p []byte) (int, error) {
+// Read empties the pool when a server has gone silent. Its other connections are
+// dead too, and a second try on each of them would take as long again.
+func (c upstreamConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, syscall.ETIMEDOUT) || errors.Is(err, syscall.EHOSTUNREACH) {
+		c.pool.CloseIdleConnections()
+	}
+	return n, err
+}
+
+// Write leaves it to Read to find that the server has hung up. A server may
+// refuse an upload and close, and net/http would report the failed write in
+// place of the reply that is waiting to be read.
+func (c upstreamConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
-	if err != nil && (errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)) {
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		return len(p), nil
 	}
 	return n, err
 }
 
 // CloseWrite passes on the end of one direction of an upgraded connection.
-func (c patientConn) CloseWrite() error {
+func (c upstreamConn) CloseWrite() error {
 	if tcp, ok := c.Conn.(*net.TCPConn); ok {
 		return tcp.CloseWrite()
 	}
@@ -64,12 +78,12 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-// A tunnel is the upstream's side of an upgraded connection. It does the copying
+// An upgraded is the upstream's side of an upgraded connection. It does the copying
 // itself, because io.Copy would hold 32 KiB for each direction.
-type tunnel struct{ halfCloser }
+type upgraded struct{ halfCloser }
 
-func (t tunnel) WriteTo(w io.Writer) (int64, error)  { return copyInSmallSteps(w, t.halfCloser) }
-func (t tunnel) ReadFrom(r io.Reader) (int64, error) { return copyInSmallSteps(t.halfCloser, r) }
+func (t upgraded) WriteTo(w io.Writer) (int64, error)  { return copyInSmallSteps(w, t.halfCloser) }
+func (t upgraded) ReadFrom(r io.Reader) (int64, error) { return copyInSmallSteps(t.halfCloser, r) }
 
 func copyInSmallSteps(w io.Writer, r io.Reader) (int64, error) {
 	return io.CopyBuffer(w, r, make([]byte, 8<<10))

@@ -1,18 +1,20 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"crypto/subtle"
-	"crypto/tls"
-	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -22,78 +24,117 @@ import (
 // A loopbackProxy serves one target's proxy to local tools that show its key.
 type loopbackProxy struct {
 	proxyIdentity
-	target   target.Spec
-	listener net.Listener
-	url      url.URL
-	handler  *proxy.Proxy
+	sidecar   *Sidecar
+	spec      target.Spec
+	provider  providers.Provider
+	forwarder *proxy.Proxy
+	// token and earlierToken are what `tokenbroker token` gives and last gave, if that is not the key.
+	token, earlierToken atomic.Pointer[exchange.Secret]
 }
 
-// listenForProxy binds the target's proxy_addr.
-func (s *Sidecar) listenForProxy(target target.Spec, limit *proxy.Limit) (*loopbackProxy, error) {
-	identity, err := loadIdentity(s.owner.Dir, target)
-	if err != nil {
-		return nil, err
+// url is the address for tools. The port takes both schemes.
+func (p *loopbackProxy) url() string {
+	if p.provider.NeedsTLS {
+		return "https://" + p.address
 	}
-	listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", cmp.Or(target.ProxyAddr, "127.0.0.1:0"))
-	if err != nil {
-		return nil, cannotListen("proxy_addr of target "+target.Name, err)
-	}
-	p := &loopbackProxy{proxyIdentity: identity, target: target, listener: listener, url: url.URL{Scheme: "http", Host: listener.Addr().String()}}
-	if identity.Certificate != nil {
-		p.url.Scheme = "https"
-	}
-	audited := func(token exchange.Token, err error) (exchange.Token, error) {
-		if err == nil {
-			s.engine.Audit(target.Name, token, engine.Caller{UID: -1, Via: "proxy"})
-		}
-		return token, err
-	}
-	p.handler, err = proxy.New(proxy.Config{
-		Target: target, URL: p.url.String(), Authenticate: p.authenticate, Limit: limit, Log: s.Log,
-		Credential: func(ctx context.Context) (exchange.Token, error) { return audited(s.engine.Token(ctx, target.Name, 0)) },
-		Replacement: func(ctx context.Context, refused exchange.Token) (exchange.Token, error) {
-			return audited(s.engine.Replacement(ctx, target.Name, refused))
-		},
-		Rejected: func(token exchange.Token) { s.engine.Rejected(target.Name, token) },
-		Count:    func(status int) { s.engine.Metrics.CountProxied(target.Name, status) },
-	})
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	s.Log.Info("proxying", "target", target.Name, "address", p.url.String(), "upstream", target.URL)
-	return p, nil
+	return "http://" + p.address
 }
 
-// newServer has no idle timeout, because Argo CD's client dials only once.
+// newServer has no idle timeout, because Argo CD's client dials only once. The listener does the TLS.
 func (p *loopbackProxy) newServer() *http.Server {
-	server := &http.Server{Handler: p.handler, Protocols: new(http.Protocols)}
+	server := &http.Server{Handler: p, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(p.Certificate != nil)
-	server.Protocols.SetUnencryptedHTTP2(p.Certificate == nil)
-	if p.Certificate != nil {
-		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*p.Certificate}, MinVersion: tls.VersionTLS12}
-	}
+	server.Protocols.SetUnencryptedHTTP2(true)
 	return server
 }
 
-func (p *loopbackProxy) authenticate(r *http.Request) *proxy.Refusal {
-	host, port, _ := net.SplitHostPort(r.Host)
-	switch {
-	// A page can reach loopback under its own host name, through DNS rebinding.
-	case r.Host != p.url.Host && (port != p.url.Port() || !transport.IsLoopback(host)):
-		return proxy.Forbidden("the request names another host", "connect to "+p.url.String())
-	case hasForeignOrigin(r), r.Header["Sec-Fetch-Site"] != nil:
-		return proxy.Forbidden("the proxy does not serve browsers", "open the service's own address")
-	case subtle.ConstantTimeCompare([]byte(providers.Get(p.target.Provider).Key(r)), []byte(p.Key)) != 1:
-		return proxy.Unauthenticated("the proxy's key is missing or wrong", "send the output of `tokenbroker token "+p.target.Name+"` as the token")
+func (p *loopbackProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if p.provider.Git && (r.Method == http.MethodConnect || r.URL.IsAbs()) {
+		p.serveGit(w, r)
+	} else if err := p.authenticate(r); err != nil {
+		p.refuse(w, r, err)
+	} else {
+		p.forward(w, r, schemeOf(r)+"://"+p.address)
 	}
-	return nil
 }
 
-// hasForeignOrigin lets the proxy's own address pass, which WebSocket clients send
-// as their origin. A page of that origin would have needed the key to be loaded.
-func hasForeignOrigin(r *http.Request) bool {
-	origins := r.Header["Origin"]
-	_, host, _ := strings.Cut(strings.Join(origins, ","), "://")
-	return origins != nil && host != r.Host
+func (p *loopbackProxy) authenticate(r *http.Request) error {
+	asked := url.URL{Host: r.Host}
+	_, port, _ := net.SplitHostPort(p.address)
+	// WebSocket clients send the address that they dial as their origin. A page
+	// of that origin would have needed the key to be loaded.
+	origin := strings.Join(r.Header["Origin"], ",")
+	shown := p.provider.Key(r)
+	isToken := func(token *exchange.Secret) bool { return token != nil && equal(shown, token.Reveal()) }
+	switch {
+	// A page can reach loopback under its own host name, through DNS rebinding.
+	case asked.Port() != port || !transport.IsLoopback(asked.Hostname()):
+		return fault.New(proxy.Forbidden, "the request names another host", "connect to "+p.url())
+	case origin != "" && !strings.HasSuffix(origin, "://"+r.Host), r.Header["Sec-Fetch-Site"] != nil:
+		return fault.New(proxy.Forbidden, "the proxy does not serve browsers", "open the service's own address")
+	// A script may put the target's own token in the key's place, and keep the proxy's address.
+	case equal(shown, p.key), isToken(p.token.Load()), isToken(p.earlierToken.Load()):
+		return nil
+	case shown == "" || strings.HasPrefix(shown, keyPrefix):
+		return fault.New(proxy.InvalidKey, "the proxy's key is missing or wrong",
+			"start the tool with `tokenbroker run`, or take its variables from `tokenbroker env` again")
+	}
+	return fault.New(proxy.InvalidKey,
+		"the tool sent a login of its own to the proxy of target "+p.spec.Name+", which takes only its key",
+		"remove that password or token from the tool's settings; to use it, name the service's own address too")
+}
+
+// equal takes the same time however much of a secret is right. An empty secret matches nothing.
+func equal(shown, secret string) bool {
+	return secret != "" && subtle.ConstantTimeCompare([]byte(shown), []byte(secret)) == 1
+}
+
+// forward passes on the request of a caller who has shown the key, and who sees the service at base.
+func (p *loopbackProxy) forward(w http.ResponseWriter, r *http.Request, base string) {
+	s := p.sidecar
+	defer s.proxied.Add(-1)
+	// The refusal comes at once, since a queue behind watches would never move.
+	if s.proxied.Add(1) > maxProxyRequests {
+		message := fmt.Sprintf("the proxy is at its limit of %d requests at a time", maxProxyRequests)
+		p.refuse(w, r, fault.New(proxy.Busy, message, "find the client that leaves watches or streams open"))
+	} else if p.prove(w, r) {
+		p.forwarder.Forward(w, r, proxy.Caller{
+			URL: base, Tokens: auditedTokens{s.engine}, ID: p.spec.Name,
+			OnReply: func(status int, _ *fault.Error) error {
+				s.engine.Metrics.CountProxied(p.spec.Name, status)
+				return nil
+			},
+		})
+	}
+}
+
+// prove counts the connection among those that have shown the key. At their limit it refuses the request.
+func (p *loopbackProxy) prove(w http.ResponseWriter, r *http.Request) bool {
+	err := listen.Prove(r)
+	if err != nil {
+		p.refuse(w, r, fault.New(proxy.Busy, err.Error(), listen.FullHint))
+	}
+	return err == nil
+}
+
+func (p *loopbackProxy) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	p.sidecar.engine.Metrics.CountProxied(p.spec.Name, p.forwarder.Refuse(w, r, err))
+}
+
+// auditedTokens writes the audit line for each token that a proxy uses.
+type auditedTokens struct{ *engine.Engine }
+
+func (a auditedTokens) Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error) {
+	token, err := a.Engine.Token(ctx, id, minTTL)
+	if err == nil {
+		a.Audit(id, token, engine.Caller{UID: -1, Via: "proxy"})
+	}
+	return token, err
+}
+
+func (a auditedTokens) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
+	if token, err := a.Engine.Replacement(ctx, id, refused); err != nil {
+		return token, err
+	}
+	return a.Token(ctx, id, 0)
 }

@@ -6,10 +6,12 @@ import (
 	"crypto/tls"
 	"encoding/pem"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
@@ -22,45 +24,77 @@ const (
 	minKeyLength = len(keyPrefix) + 26
 )
 
-// A proxyIdentity is what running clients hold on to, and so what a restart must keep.
+// A proxyIdentity is what running tools hold on to, and so what a restart must keep.
 type proxyIdentity struct {
-	Key string
-	// Certificate is nil for a proxy without TLS. CA is the same for clients to trust.
-	Certificate *tls.Certificate
-	CA          []byte
-	// Files is what the caller must write for loadIdentity to find next time.
-	Files map[string][]byte
+	key, address string
+	listener     net.Listener
+	// localTLS is for loopback. forgeTLS is for the forge's own name, and only git is told to trust it.
+	localTLS, forgeTLS *tls.Config
 }
 
-// loadIdentity returns what an earlier broker left in dir, and makes anew
-// whatever is missing or damaged.
-func loadIdentity(dir files.Dir, target target.Spec) (proxyIdentity, error) {
-	keyPath, tlsPath := dir.Proxy(target.Name, ".key"), dir.Proxy(target.Name, ".pem")
-	key := string(files.ReadPrivate(keyPath))
-	if !strings.HasPrefix(key, keyPrefix) || len(key) < minKeyLength || !text.IsToken(key) {
-		key = keyPrefix + rand.Text()
+// openProxy listens for a target. It takes what an earlier broker left in the
+// folder, and makes anew whatever is missing or damaged.
+func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
+	p = &loopbackProxy{sidecar: s, spec: spec, provider: providers.Get(spec.Provider)}
+	if p.forwarder, err = proxy.New(spec, s.Log); err != nil {
+		return nil, err
 	}
-	identity := proxyIdentity{Key: key, Files: map[string][]byte{keyPath: []byte(key)}}
-	if !providers.Get(target.Provider).NeedsTLS {
-		return identity, nil
+	wanted := cmp.Or(spec.ProxyAddr, "127.0.0.1:0")
+	host, port, _ := net.SplitHostPort(wanted)
+	p.localTLS, err = s.certify(s.owner.Proxy(spec.Name, ".pem"), host, selfsigned.Loopback...)
+	if forge, _ := url.Parse(spec.URL); err == nil && p.provider.Git {
+		p.forgeTLS, err = s.certify(s.owner.Proxy(spec.Name, ".git"), forge.Hostname())
 	}
+	if err != nil {
+		return nil, err
+	}
+	p.localTLS.NextProtos = []string{"h2", "http/1.1"}
 
-	host, _, _ := net.SplitHostPort(cmp.Or(target.ProxyAddr, "127.0.0.1:0"))
-	bundle := files.ReadPrivate(tlsPath)
-	pair, err := tls.X509KeyPair(bundle, bundle)
-	const spareLife = 30 * 24 * time.Hour
-	if err != nil || pair.Leaf.VerifyHostname(host) != nil || time.Until(pair.Leaf.NotAfter) < spareLife || time.Now().Before(pair.Leaf.NotBefore) {
-		certPEM, keyPEM, err := selfsigned.Issue(selfsigned.Server("tokenbroker proxy for "+target.Name, append(selfsigned.Loopback, host)...), nil)
-		if err != nil {
-			return proxyIdentity{}, err
+	keyPath, portPath := s.owner.Proxy(spec.Name, ".key"), s.owner.Proxy(spec.Name, ".port")
+	p.key = string(files.ReadPrivate(keyPath))
+	var listener net.Listener
+	if stored := files.ReadPrivate(portPath); port == "0" && stored != nil {
+		if listener, err = net.Listen("tcp", net.JoinHostPort(host, string(stored))); err != nil {
+			s.Log.Warn("the proxy's port is taken, so it has a new port and a new key", "target", spec.Name)
+			p.key = "" // Tools that still run may have sent it to whoever has the port now.
 		}
+	}
+	if listener == nil {
+		if listener, err = net.Listen("tcp", wanted); err != nil {
+			return nil, cannotListen("proxy_addr of target "+spec.Name, err)
+		}
+	}
+	if !strings.HasPrefix(p.key, keyPrefix) || len(p.key) < minKeyLength || !text.IsToken(p.key) {
+		p.key = keyPrefix + rand.Text()
+	}
+	p.listener, p.address = dualListener{listener, p.localTLS}, listener.Addr().String()
+	_, port, _ = net.SplitHostPort(p.address)
+	s.publishSecret(keyPath, p.key)
+	s.publishSecret(portPath, port)
+	s.Log.Info("proxying", "target", spec.Name, "address", p.url(), "upstream", spec.Reached().URL)
+	return p, nil
+}
+
+// certify returns a server's TLS settings for host and its aliases. They are kept at path.
+func (s *Sidecar) certify(path, host string, aliases ...string) (*tls.Config, error) {
+	const spareLife = 30 * 24 * time.Hour
+	bundle := files.ReadPrivate(path)
+	pair, err := tls.X509KeyPair(bundle, bundle)
+	if err != nil || pair.Leaf.VerifyHostname(host) != nil ||
+		time.Until(pair.Leaf.NotAfter) < spareLife || time.Now().Before(pair.Leaf.NotBefore) {
+		// Some clients look for a trusted certificate by its name alone, so each has its own.
+		template := selfsigned.Server("tokenbroker proxy "+rand.Text(), append(aliases, host)...)
+		certPEM, keyPEM, issueErr := selfsigned.Issue(template, nil)
 		bundle = append(certPEM, keyPEM...)
 		if pair, err = tls.X509KeyPair(bundle, bundle); err != nil {
-			return proxyIdentity{}, err
+			return nil, cmp.Or(issueErr, err)
 		}
 	}
-	identity.Files[tlsPath] = bundle
-	identity.Certificate = &pair
-	identity.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Leaf.Raw})
-	return identity, nil
+	s.publishSecret(path, string(bundle))
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+}
+
+// certificateOf is what a client must trust, in PEM.
+func certificateOf(server *tls.Config) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificates[0].Leaf.Raw}))
 }

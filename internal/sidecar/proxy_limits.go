@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/proxy"
 )
 
 // These limits can all be reached at once within the memory limit of the shipped
@@ -19,16 +18,8 @@ const (
 var (
 	socketLimits  = listen.Limits{Proven: 512, HeaderBytes: 128 << 10, StopGrace: stopGrace}
 	metricsLimits = listen.Limits{Unproven: 32, Patience: patience, HeaderBytes: 16 << 10, StopGrace: stopGrace}
-	// There are more connections than requests, so that idle ones leave room.
-	proxyLimits = listen.Limits{Proven: 192, Unproven: 128, Patience: patience, HeaderBytes: 32 << 10, StopGrace: stopGrace}
+	// There are more connections than requests, so that idle ones leave room. All proxies share both limits.
+	proxyLimits = listen.Limits{
+		Proven: 192, Unproven: 128, Patience: patience, HeaderBytes: 32 << 10, StopGrace: stopGrace,
+	}
 )
-
-// A proxyBudget is shared by all the proxies of a broker, as its memory is.
-type proxyBudget struct {
-	gate     *listen.Gate
-	requests *proxy.Limit
-}
-
-func newProxyBudget() proxyBudget {
-	return proxyBudget{listen.NewGate(proxyLimits), proxy.NewLimit(maxProxyRequests)}
-}

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io/fs"
@@ -65,12 +64,14 @@ func (p *publisher) retry(all bool) (err error) {
 	return err
 }
 
-// publishToken writes or removes the file of a target without a proxy.
+// publishToken writes or removes the file of a target, unless that holds its key.
 func (s *Sidecar) publishToken(name string, token exchange.Token) {
-	path := s.owner.Token(name)
-	if s.proxies[name] != nil {
+	if p := s.proxies[name]; p != nil && p.spec.OnlyKey() {
 		return
+	} else if p != nil {
+		p.earlierToken.Store(p.token.Swap(&token.Value))
 	}
+	path := s.owner.Token(name)
 	s.publisher.publish(path, func() (err error) {
 		if token.Value.Reveal() != "" {
 			if err = s.owner.WriteSecret(path, []byte(token.Value.Reveal())); err == nil {
@@ -83,8 +84,14 @@ func (s *Sidecar) publishToken(name string, token exchange.Token) {
 	})
 }
 
-func (s *Sidecar) publishFile(path string, content []byte, write func(string, []byte) error) {
-	s.publisher.publish(path, func() error { return write(path, content) })
+func (s *Sidecar) publishSecret(path, content string) {
+	s.publisher.publish(path, func() error { return s.owner.WriteSecret(path, []byte(content)) })
+}
+
+// publishPublic returns the path again.
+func (s *Sidecar) publishPublic(path, content string) string {
+	s.publisher.publish(path, func() error { return s.owner.WritePublic(path, []byte(content)) })
+	return path
 }
 
 // A setUp is what tools are told, apart from the tokens.
@@ -92,45 +99,50 @@ type setUp struct {
 	targets    []client.Target
 	kubeconfig []byte
 	// roots has each target's own roots as they were when this was made.
-	roots [][]byte
+	roots []string
 }
 
-// publishSetUp writes the kubeconfig and the CA files for targets, unless they are current, and returns what they say.
-func (s *Sidecar) publishSetUp(targets []target.Spec) *setUp {
+// publishSetUp writes the kubeconfig and the CA files for specs, unless they are current, and returns what they say.
+func (s *Sidecar) publishSetUp(specs []target.Spec) *setUp {
 	s.settingUp.Lock()
 	defer s.settingUp.Unlock()
-	next, contents := &setUp{}, map[string][]byte{}
-	for _, t := range targets {
-		next.roots = append(next.roots, []byte(t.Route().Roots()))
+	next, contents := &setUp{}, map[string]string{}
+	for _, spec := range specs {
+		next.roots = append(next.roots, spec.Route().Roots())
 	}
-	if s.setUp != nil && slices.EqualFunc(s.setUp.roots, next.roots, bytes.Equal) {
+	if s.setUp != nil && slices.Equal(s.setUp.roots, next.roots) {
 		return s.setUp
 	}
-	var all []client.Target
-	for i, t := range targets {
-		described, ca := t.Describe(t.OnlyKey()), next.roots[i]
-		described.TokenFile = s.owner.Token(t.Name)
-		if p := s.proxies[t.Name]; p != nil {
-			s.publishFile(described.TokenFile, []byte(p.Key), s.owner.WriteSecret)
-			described.URL, ca = p.url.String(), p.CA
-			for path, content := range p.Files {
-				s.publishFile(path, content, s.owner.WriteSecret)
+	for i, spec := range specs {
+		described, ca := spec.Describe(spec.OnlyKey()), next.roots[i]
+		described.TokenFile = s.owner.Token(spec.Name)
+		p := s.proxies[spec.Name]
+		if p != nil {
+			described.Proxy = p.address
+			described.ProxyCAFile = s.publishPublic(s.owner.ProxyCA(spec.Name), certificateOf(p.localTLS))
+			if p.forgeTLS != nil {
+				described.GitCAFile = s.publishPublic(s.owner.GitCA(spec.Name), certificateOf(p.forgeTLS))
 			}
 		}
-		if len(ca) > 0 {
-			described.CAFile = s.owner.CA(t.Name)
-			contents[described.CAFile] = ca
-			s.publishFile(described.CAFile, ca, s.owner.WritePublic)
+		if spec.OnlyKey() {
+			s.publishSecret(described.TokenFile, p.key)
+			if described.URL, ca = p.url(), ""; p.provider.NeedsTLS {
+				ca = certificateOf(p.localTLS)
+			}
 		}
-		all = append(all, described)
+		if ca != "" {
+			described.CAFile = s.publishPublic(s.owner.CA(spec.Name), ca)
+			contents[described.CAFile] = ca
+		}
+		next.targets = append(next.targets, described)
 	}
-	next.targets = all
 	command := s.Executable
 	if s.Config.Install {
 		command = s.owner.Binary()
 	}
-	next.kubeconfig, _ = tools.Kubeconfig(all, tools.SocketPlugin(command, s.Config.Dir), func(path string) ([]byte, error) { return contents[path], nil })
-	s.publishFile(s.owner.Kubeconfig(), next.kubeconfig, s.owner.WritePublic)
+	next.kubeconfig, _ = tools.Kubeconfig(next.targets, tools.SocketPlugin(command, s.Config.Dir),
+		func(path string) ([]byte, error) { return []byte(contents[path]), nil })
+	s.publishPublic(s.owner.Kubeconfig(), string(next.kubeconfig))
 	s.setUp = next
 	return next
 }

@@ -24,6 +24,7 @@ type handler func(*Sidecar, http.ResponseWriter, *http.Request) error
 func routes() map[string]handler {
 	return map[string]handler{
 		"GET /v1/tokens/{target}":          (*Sidecar).serveToken,
+		"GET /v1/keys/{target}":            (*Sidecar).serveToken,
 		"GET /v1/exec-credential/{target}": (*Sidecar).serveExecCredential,
 		"GET /v1/kubeconfig":               (*Sidecar).serveKubeconfig,
 		"GET /v1/targets":                  (*Sidecar).serveTargets,
@@ -48,7 +49,7 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 				var err error
 				if !isProbe {
-					err = s.awaitTargets(r.Context())
+					err = s.awaitTargets()
 				}
 				if err == nil {
 					err = handle(s, w, r)
@@ -95,7 +96,7 @@ func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 	}
 	for i, target := range status.Targets {
 		if p := s.proxies[target.Name]; p != nil {
-			status.Targets[i].Proxy = p.url.String()
+			status.Targets[i].Proxy = p.url()
 		}
 	}
 	writeJSON(w, http.StatusOK, status)

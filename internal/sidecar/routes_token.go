@@ -2,11 +2,9 @@ package sidecar
 
 import (
 	"cmp"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -36,23 +34,9 @@ func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
 	case strings.HasPrefix(r.Header.Get("Accept"), "text/plain"):
 		writeText(w, "text/plain; charset=utf-8", token.Token)
 	default:
-		writeToken(w, token)
+		writeJSON(w, http.StatusOK, token)
 	}
 	return nil
-}
-
-// writeToken spares the busiest route the JSON encoder, which would be two thirds
-// of its work. Tokens are printable ASCII, so only two characters need escaping.
-func writeToken(w http.ResponseWriter, token client.Token) {
-	if token.ExpiresAt.IsZero() || strings.Contains(token.Token, `"`) || strings.Contains(token.Token, `\`) {
-		writeJSON(w, http.StatusOK, token)
-		return
-	}
-	writeText(w, "application/json", `{"token":"`)
-	_, _ = io.WriteString(w, token.Token)
-	rest := token.ExpiresAt.AppendFormat(append(make([]byte, 0, 80), `","expires_at":"`...), time.RFC3339Nano)
-	rest = strconv.AppendInt(append(rest, `","expires_in":`...), token.ExpiresIn, 10)
-	_, _ = w.Write(append(rest, "}\n"...))
 }
 
 func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) error {
@@ -71,9 +55,8 @@ func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) er
 	return err
 }
 
-// tokenFor is the one place where a token leaves through the socket. For a proxied
-// target it gives the key, and only while there is a credential behind it, so
-// that a caller learns of a refusal before it starts its work.
+// tokenFor is the one place where a token or a key leaves through the socket. It gives a key only
+// while there is a credential behind it, so that a caller learns of a refusal before it starts its work.
 func (s *Sidecar) tokenFor(r *http.Request, query url.Values, via string) (client.Token, error) {
 	var minTTL time.Duration
 	if asked := query.Get("min_ttl"); asked != "" {
@@ -84,16 +67,19 @@ func (s *Sidecar) tokenFor(r *http.Request, query url.Values, via string) (clien
 	}
 	name := r.PathValue("target")
 	proxy := s.proxies[name]
-	if proxy != nil {
+	givesKey := strings.Contains(r.Pattern, "/keys/") || proxy != nil && proxy.spec.OnlyKey()
+	if givesKey {
 		minTTL = 0
 	}
 	s.engine.Refresh(r.Context(), name)
 	token, err := s.engine.Token(r.Context(), name, minTTL)
-	if err != nil {
+	switch {
+	case err != nil:
 		return client.Token{}, err
-	}
-	if proxy != nil {
-		token = exchange.Token{Value: exchange.NewSecret(proxy.Key)}
+	case givesKey && proxy == nil:
+		return client.Token{}, fault.Usage("target "+name+" has no proxy", "ask for its token, or set proxy_addr")
+	case givesKey:
+		token = exchange.Token{Value: exchange.NewSecret(proxy.key)}
 	}
 	uid, _ := r.Context().Value(uidKey{}).(int)
 	s.engine.Metrics.TokensServed.WithLabelValues(name, via).Inc()

@@ -8,18 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
@@ -51,8 +48,13 @@ type Sidecar struct {
 	engine  *engine.Engine
 	proxies map[string]*loopbackProxy
 	serving atomic.Bool
-	// listing, if set, asks a hub for the targets until it has them.
-	listing *broker.Broker
+	// proxied counts the requests that are under way in all proxies.
+	proxied atomic.Int32
+
+	// askingHub is held while a hub is asked for the targets, and guards the last answer.
+	askingHub   sync.Mutex
+	hubFailure  error
+	askHubAgain time.Time
 
 	settingUp sync.Mutex
 	setUp     *setUp
@@ -116,7 +118,7 @@ func (s *Sidecar) start() error {
 		s.Log.Error("the settings are wrong; every call gets this cause", "cause", failure.Message, "hint", failure.Hint)
 		s.serveNoTargets()
 	case s.Config.FromHub:
-		s.askHubForTargets()
+		s.background(s.keepAskingHub)
 	default:
 		if err := s.serveTargetsOf(s.Config); err != nil {
 			return err
@@ -159,19 +161,12 @@ func (s *Sidecar) listenOnSocket(after <-chan struct{}) error {
 // maintain declares the broker ready, and keeps its folder as it should be.
 func (s *Sidecar) maintain() error {
 	// Hundreds of targets take turns, so their first attempts may outlast the wait of a probe.
-	first, cancel := context.WithTimeout(s.ctx, budget.Attempt)
-	defer cancel()
-	await := func(attempted <-chan struct{}) {
+	if patience := time.After(budget.Attempt); s.awaitTargets() == nil {
 		select {
-		case <-attempted:
-		case <-first.Done():
+		case <-s.engine.Attempted():
+		case <-patience:
+		case <-s.ctx.Done():
 		}
-	}
-	if s.listing != nil {
-		await(s.listing.Ready())
-	}
-	if s.serving.Load() {
-		await(s.engine.Attempted())
 	}
 	for tick := time.Tick(time.Second); s.ctx.Err() == nil; {
 		if err := s.mendFolder(); err != nil {
@@ -232,9 +227,11 @@ func cannotListen(setting string, err error) error {
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.
 func (s *Sidecar) Wait() error {
 	err := s.tasks.Wait()
-	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(s.proxies)))
+	s.askingHub.Lock() // A caller's request may outlast its server by a moment.
+	defer s.askingHub.Unlock()
+	s.removeTokens()
 	for _, p := range s.proxies {
-		p.handler.Close()
+		p.forwarder.Close()
 	}
 	s.owner.Release()
 	return err

@@ -2,14 +2,14 @@ package sidecar
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"math/rand/v2"
+	"time"
 
-	"github.com/tokenbroker/tokenbroker/broker"
-	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
@@ -20,60 +20,78 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 	if s.engine, err = engine.New(options); err != nil {
 		return err
 	}
-	proxies, shared := map[string]*loopbackProxy{}, newProxyBudget()
-	for _, target := range c.Targets {
-		if !target.OnlyKey() {
+	proxies := map[string]*loopbackProxy{}
+	for _, spec := range c.Targets {
+		if !spec.HasProxy() {
 			continue
 		}
-		p, err := s.listenForProxy(target.Reached(), shared.requests)
+		p, err := s.openProxy(spec)
 		if err != nil {
-			for _, bound := range proxies {
-				_ = bound.listener.Close()
+			for _, opened := range proxies {
+				_ = opened.listener.Close()
 			}
 			return err
 		}
-		proxies[target.Name] = p
+		proxies[spec.Name] = p
 	}
 	s.proxies = proxies
-	s.owner.RemoveTokensExcept(slices.Collect(maps.Keys(proxies))) // A broker that was killed leaves its tokens behind.
+	s.removeTokens() // A broker that was killed leaves its tokens behind.
 	s.background(s.engine.Run)
-	published := make(chan struct{})
-	defer close(published)
-	for _, p := range proxies {
-		s.serve(published, p.newServer(), p.listener, shared.gate)
-	}
 	s.publishSetUp(c.Targets)
+	gate := listen.NewGate(proxyLimits)
+	for _, p := range proxies {
+		s.tasks.Go(func() error { return gate.Serve(s.ctx, p.newServer(), p.listener, s.Log) })
+	}
 	s.serving.Store(true)
 	return nil
 }
 
+// removeTokens leaves the files that hold keys, since those stay good after a restart.
+func (s *Sidecar) removeTokens() {
+	s.owner.RemoveTokensExcept(func(name string) bool { return s.proxies[name] != nil && s.proxies[name].spec.OnlyKey() })
+}
+
 // serveNoTargets leaves a kubeconfig whose plugin gets the cause, and no old token.
 func (s *Sidecar) serveNoTargets() {
-	s.owner.RemoveTokensExcept(nil)
+	s.removeTokens()
 	s.publishSetUp(nil)
 }
 
-// askHubForTargets keeps asking until it can serve them. A broker.Broker paces the
-// attempts and shares them among callers, as it does for any token.
-func (s *Sidecar) askHubForTargets() {
-	ask := func(ctx context.Context) (exchange.Token, error) {
-		if s.serving.Load() {
-			return exchange.Token{Value: exchange.NewSecret("serving")}, nil
+// keepAskingHub asks for the targets while no caller does, less and less often.
+func (s *Sidecar) keepAskingHub(ctx context.Context) {
+	for pause := time.Second; s.awaitTargets() != nil; pause = min(2*pause, 30*time.Second) {
+		select {
+		case <-time.After(pause + rand.N(pause)): // Pods that started together then ask at different times.
+		case <-ctx.Done():
+			return
 		}
-		err := s.adopt(ctx)
-		if err == nil {
-			return exchange.Token{Value: exchange.NewSecret("serving")}, nil
-		}
-		s.serveNoTargets()
-		failure := fault.From(err)
-		s.Log.Warn("cannot get the targets from the hub", "error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint)
-		return exchange.Token{}, failure
 	}
-	s.listing = broker.New(broker.Config{Sources: map[string]broker.Source{"": ask}})
-	s.background(s.listing.Run)
 }
 
-func (s *Sidecar) adopt(ctx context.Context) error {
+// awaitTargets returns nil once there are targets to serve, or why there are none.
+// Until a hub has granted them it asks the hub, and callers who come together share one answer.
+func (s *Sidecar) awaitTargets() error {
+	if s.serving.Load() || s.Broken != nil {
+		return s.Broken
+	}
+	s.askingHub.Lock()
+	defer s.askingHub.Unlock()
+	if s.serving.Load() || time.Now().Before(s.askHubAgain) {
+		return s.hubFailure
+	}
+	if s.hubFailure = s.adopt(); s.hubFailure != nil {
+		s.serveNoTargets()
+		failure := fault.From(s.hubFailure)
+		s.askHubAgain = time.Now().Add(min(max(failure.RetryAfter, time.Second), time.Minute))
+		s.Log.Warn("cannot get the targets from the hub",
+			"error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint)
+	}
+	return s.hubFailure
+}
+
+func (s *Sidecar) adopt() error {
+	ctx, cancel := context.WithTimeout(s.ctx, budget.Attempt)
+	defer cancel()
 	var sources source.Factory
 	defer sources.Close()
 	granted, err := sources.Hub(s.Config.Shared).Targets(ctx)
@@ -86,13 +104,4 @@ func (s *Sidecar) adopt(ctx context.Context) error {
 	}
 	s.Log.Info("the hub has granted the targets", "caller", adopted.HubCaller, "targets", len(adopted.Targets))
 	return s.serveTargetsOf(adopted)
-}
-
-// awaitTargets returns nil once there are targets to serve, or why there are none.
-func (s *Sidecar) awaitTargets(ctx context.Context) error {
-	if s.serving.Load() || s.Broken != nil {
-		return s.Broken
-	}
-	_, err := s.listing.Token(ctx, "", 0)
-	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/tools/git"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -40,9 +41,6 @@ func Check(ctx context.Context, r Request) ([]Finding, error) {
 		return nil, err
 	}
 	findings := p.findings()
-	if _, err := gitVariables(p.chosen, nil, r.Plugin, r.Inherited, p.git); err != nil {
-		findings = append(findings, stop(gitTargets(p.chosen)[0], err.Error(), fault.From(err).Hint))
-	}
 	for i, f := range findings {
 		findings[i].Message, findings[i].Hint = text.Safe(f.Message), text.Safe(f.Hint)
 	}
@@ -112,10 +110,9 @@ func (p plan) findings() []Finding {
 		findings = append(findings, p.checkBlocks(target, tokens[i], described)...)
 	}
 	if p.call.mayRunGit && (!p.bestEffort || p.call.tofu.fetchesModules()) {
-		for _, target := range gitTargets(p.chosen) {
-			if p.call.mayUse(providers.Get(target.Provider)) {
-				findings = append(findings, gitRivals(target, p.Inherited, p.git)...)
-			}
+		_, _, err := p.gitVariables(func(client.Target) string { return "" })
+		if err != nil && p.call.mayUse(providers.Get("forgejo")) {
+			findings = append(findings, stop(git.Forges(p.chosen)[0], err.Error(), fault.From(err).Hint))
 		}
 	}
 	return findings

@@ -122,7 +122,6 @@ var machineCases = []checkCase{
 	{forge, "NETRC=~/other", "-- other --\ndefault login me password secret-of-mine", "", "stop: other has a login"},
 	{forge, "", "-- .netrc --\n# machine git.example.com\nmachine other.example.com login default password machine", "", ""},
 	{forge, "", "-- .netrc --\nmachine git.example.com\n" + mainTF(`provider "forgejo" {}`), "tofu init", ""},
-	{forge, "", "-- .netrc --\nmachine git.example.com\n" + mainTF(`module "a" { source = "git::https://git.example.com/a" }`), "tofu init", "stop: .netrc"},
 	{forgeProxied, "GIT_SSL_NO_VERIFY=1", "-- .netrc --\nmachine git.example.com", "", ""},
 	{forge, "GIT_SSL_NO_VERIFY=", "", "", "stop: GIT_SSL_NO_VERIFY"},
 	{forge, "GIT_SSL_CAINFO=/dev/null", "", "", ""},

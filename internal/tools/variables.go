@@ -3,7 +3,6 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/tools/git"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -80,9 +80,22 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 		return SetUp{}, err
 	}
 	variables, _ := p.variables(tokens)
-	git, err := gitVariables(p.chosen, tokens, r.Plugin, r.Inherited, p.git)
-	maps.Copy(variables, git)
-	return SetUp{variables, append(tokens, gitHeaderValues(git)...), p}, cmp.Or(err, p.addRoots(variables))
+	forGit, secrets, _ := p.gitVariables(func(t client.Target) string { // findings has judged the error.
+		if t.Proxy != "" && t.Upstream == "" {
+			key, _ := client.Client{Dir: string(r.Dir)}.Key(ctx, t.Name)
+			return key
+		}
+		return tokens[slices.IndexFunc(p.chosen, func(c client.Target) bool { return c.Name == t.Name })]
+	})
+	maps.Copy(variables, forGit)
+	return SetUp{variables, append(tokens, secrets...), p}, p.addRoots(variables)
+}
+
+func (p plan) gitVariables(credential func(client.Target) string) (map[string]string, []string, error) {
+	return git.Variables(git.Request{
+		Targets: p.chosen, Credential: credential, Command: p.Plugin.Command, Flags: p.Plugin.Flags,
+		Inherited: p.Inherited, Folder: p.Folder, Dir: p.Dir,
+	})
 }
 
 // A plan is what is known of a request before any token is asked for.
@@ -91,8 +104,6 @@ type plan struct {
 	all, chosen []client.Target
 	kubeconfig  string
 	call        call
-	// git is what git would read in the folder, if a target serves git.
-	git []gitSetting
 }
 
 func (r Request) newPlan(ctx context.Context) (plan, error) {
@@ -103,9 +114,6 @@ func (r Request) newPlan(ctx context.Context) (plan, error) {
 	}
 	if p.chosen, err = config.Choose(p.all, r.Targets, func(t client.Target) string { return t.Name }); err != nil {
 		return p, err
-	}
-	if len(gitTargets(p.chosen)) > 0 {
-		p.git = readGitConfig(r.Folder, r.Inherited)
 	}
 	return p, nil
 }

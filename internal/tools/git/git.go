@@ -1,0 +1,148 @@
+// Package git makes git and git-lfs act as a target's account, through the
+// settings that they take from GIT_CONFIG_COUNT and its companions.
+//
+// With a proxy, git sends CONNECT to it, and the proxy answers as the forge. git's own
+// matching of URLs then applies, so it does not matter how an address is spelled.
+// With or without one, git gets a fixed Authorization header. That header beats a
+// password in a URL or in .netrc, so neither has to be looked for.
+package git
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// A Request says what git is to be set up for.
+type Request struct {
+	// Targets may hold others besides forges.
+	Targets []client.Target
+	// Credential gives the key of a target that has a Proxy, and otherwise its token. It gives "" if it has none.
+	Credential func(client.Target) string
+	// Command and Flags are how git calls tokenbroker.
+	Command string
+	Flags   []string
+	// Inherited is the environment that git would get otherwise, and Folder is where it would start.
+	Inherited map[string]string
+	Folder    string
+	Dir       files.Dir
+}
+
+type setting struct{ key, value string }
+
+// A builder collects what git gets for all the forges of a Request.
+type builder struct {
+	Request
+	existing  []existingSetting
+	settings  []setting
+	variables map[string]string
+	secrets   []string
+	// rival is the first thing found that no setting of ours can beat.
+	rival error
+}
+
+// Variables returns what goes on top of the inherited environment, and the secrets that it holds
+// besides the credentials. An error names something that would make git act as someone else.
+// The variables are whole even then, so a command that cannot run git may go on.
+func Variables(r Request) (variables map[string]string, secrets []string, err error) {
+	forges := Forges(r.Targets)
+	if len(forges) == 0 {
+		return nil, nil, nil
+	}
+	b := &builder{Request: r, existing: readSettings(r.Folder, r.Inherited), variables: map[string]string{}}
+	for _, forge := range forges {
+		b.addForge(forge)
+	}
+	b.export()
+	return b.variables, b.secrets, b.rival
+}
+
+// Forges returns one target for each service that git uses. Of two, the one named after its provider wins.
+func Forges(targets []client.Target) (forges []client.Target) {
+	for _, t := range targets {
+		i := slices.IndexFunc(forges, func(other client.Target) bool { return serviceOf(other) == serviceOf(t) })
+		switch {
+		case !providers.Get(t.Provider).Git || t.URL == "":
+		case i < 0:
+			forges = append(forges, t)
+		case t.Name == t.Provider:
+			forges[i] = t
+		}
+	}
+	return forges
+}
+
+func serviceOf(t client.Target) string { return cmp.Or(t.Upstream, t.URL) }
+
+func (b *builder) set(key, value string) { b.settings = append(b.settings, setting{key, value}) }
+
+func (b *builder) variable(name string) string { return cmp.Or(b.variables[name], b.Inherited[name]) }
+
+func (b *builder) stop(cause, cure string) {
+	b.rival = cmp.Or[error](b.rival, fault.Usage(cause, cure))
+}
+
+func (b *builder) addForge(t client.Target) {
+	service, credential := serviceOf(t), b.Credential(t)
+	var header string
+	if credential != "" {
+		basic := base64.StdEncoding.EncodeToString([]byte("tokenbroker:" + credential))
+		header, b.secrets = "Authorization: Basic "+basic, append(b.secrets, basic)
+	}
+	route := []setting{
+		{"sslCAInfo", t.CAFile}, {"sslCert", t.ClientCertFile}, {"sslKey", t.ClientKeyFile}, {"proxy", t.HTTPSProxy},
+	}
+	if t.Proxy != "" {
+		route = b.routeThroughProxy(t, credential, header)
+	}
+	b.findRivals(t)
+	b.setHelper(service, t)
+	for _, scope := range b.scopes(service) {
+		for _, s := range route {
+			if s.value != "" {
+				b.set("http."+scope+"."+s.key, s.value)
+			}
+		}
+		b.set("http."+scope+".sslVerify", "true")
+		b.set("http."+scope+".cookieFile", "")
+		b.setHeaders(scope, scope, header)
+	}
+}
+
+// setHelper has git ask tokenbroker, and nobody else, for a password at an address.
+func (b *builder) setHelper(address string, t client.Target) {
+	words := append([]string{b.Command, "git-credential", "--target", t.Name}, b.Flags...)
+	b.set("credential."+address+".helper", "") // This clears the others, which git would hand the token to keep.
+	b.set("credential."+address+".helper", "!"+shellquote.Join(words...))
+}
+
+// export numbers our settings after the inherited ones. It drops those that ours replace,
+// so that a nested call, or a second eval, neither piles them up nor keeps an old token.
+func (b *builder) export() {
+	const keyVariable, valueVariable = "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"
+	count, err := strconv.ParseUint(cmp.Or(b.Inherited["GIT_CONFIG_COUNT"], "0"), 10, 16)
+	if err != nil {
+		b.stop("GIT_CONFIG_COUNT is not a number", "correct it or unset it")
+	}
+	var all []setting
+	for i := range count {
+		inherited := setting{b.Inherited[fmt.Sprint(keyVariable, i)], b.Inherited[fmt.Sprint(valueVariable, i)]}
+		if !slices.ContainsFunc(b.settings, func(s setting) bool { return s.key == inherited.key }) {
+			all = append(all, inherited)
+		}
+	}
+	all = append(all, b.settings...)
+	b.variables["GIT_CONFIG_COUNT"] = strconv.Itoa(len(all))
+	for i, s := range all {
+		b.variables[fmt.Sprint(keyVariable, i)], b.variables[fmt.Sprint(valueVariable, i)] = s.key, s.value
+	}
+}

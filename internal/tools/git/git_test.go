@@ -1,0 +1,146 @@
+package git
+
+import (
+	"encoding/base64"
+	"maps"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+// request has a home folder with these settings of git's, and the credential "ours".
+func request(t *testing.T, settings string, targets ...client.Target) Request {
+	home := testkit.Dir(t)
+	testkit.Write(t, home+"/.gitconfig", settings)
+	return Request{
+		Targets: targets, Credential: func(client.Target) string { return "ours" }, Command: "false",
+		Inherited: map[string]string{"HOME": home, "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_NOSYSTEM": "1"},
+		Folder:    home, Dir: files.Dir(home),
+	}
+}
+
+func runGit(r Request, arguments ...string) ([]byte, error) {
+	git := exec.Command("git", arguments...)
+	git.Dir = r.Folder
+	for name, value := range r.Inherited {
+		git.Env = append(git.Env, name+"="+value)
+	}
+	return git.CombinedOutput()
+}
+
+var proxied = client.Target{
+	Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: "http://127.0.0.1:1"},
+	Upstream: "https://git.example.com", Proxy: "127.0.0.1:1",
+}
+
+func TestNoProxyLosesOnlyWhatNoToolNeeds(t *testing.T) {
+	for _, c := range []struct {
+		noProxy, httpsProxy, want string
+		isRewritten               bool
+	}{
+		{"other.example.com,it.example.com,10.0.0.0/8", "", "other.example.com,it.example.com,10.0.0.0/8", false},
+		{"other.example.com", "http://proxy", "other.example.com", false},
+		{"a, GIT.example.com:443,.example.com,*.example.com,example.com,b", "", "a,b", false},
+		{"*", "", "", false},
+		{".example.com", "http://proxy", ".example.com", true},
+	} {
+		r := request(t, "", proxied)
+		r.Inherited["NO_PROXY"], r.Inherited["HTTPS_PROXY"] = c.noProxy, c.httpsProxy
+		variables, _, err := Variables(r)
+		maps.Copy(r.Inherited, variables)
+		address, _ := runGit(r, "ls-remote", "--get-url", proxied.Upstream+"/a/b")
+		if err != nil || r.Inherited["NO_PROXY"] != c.want || strings.HasPrefix(string(address), proxied.URL) != c.isRewritten {
+			t.Errorf("%+v: got NO_PROXY=%s and %s, %v", c, r.Inherited["NO_PROXY"], address, err)
+		}
+		if again, _, err := Variables(r); err != nil || again["GIT_CONFIG_COUNT"] != variables["GIT_CONFIG_COUNT"] {
+			t.Errorf("%+v: a nested call got %v, %v", c, again, err)
+		}
+	}
+}
+
+func TestASecondCallLeavesNoOldToken(t *testing.T) {
+	r := request(t, "[http \"https://*.example.com\"]\nextraHeader = X-Gateway: the-gateways-secret", proxied)
+	r.Inherited["GIT_CONFIG_COUNT"], r.Inherited["GIT_CONFIG_KEY_0"], r.Inherited["GIT_CONFIG_VALUE_0"] = "1", "user.name", "kept"
+	var secrets []string
+	for _, key := range []string{"old-key", "new-key"} {
+		r.Credential = func(client.Target) string { return key }
+		variables, masked, err := Variables(r)
+		testkit.Check(t, err)
+		maps.Copy(r.Inherited, variables)
+		secrets = masked
+	}
+	listing, _ := runGit(r, "config", "--list")
+	testkit.WantIn(t, string(listing), "user.name=kept", ":new-key@", "git.example.com.extraheader=X-Gateway")
+	if strings.Contains(string(listing), "old-key") || !slices.Contains(secrets, "the-gateways-secret") {
+		t.Errorf("git has %s, and a CI log hides %q", listing, secrets)
+	}
+}
+
+// Real git calls a server that takes any credential, as a forge takes a person's.
+func TestGitActsAsTheTargetOrStops(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("git is not installed")
+	}
+	var mu sync.Mutex
+	var last http.Header
+	server, ca := testkit.TLSServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		if last = r.Header; r.Header.Get("Authorization") == "" {
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	caFile := testkit.Write(t, filepath.Join(testkit.Dir(t), "ca.pem"), string(ca))
+	fill := strings.NewReplacer("URL", server.URL, "HOST", strings.TrimPrefix(server.URL, "https://"), ";", "\n").Replace
+
+	for settings, wantStop := range map[string]string{
+		`[credential "URL/org"];helper = "!echo username=me && echo password=mine #";username = me`: "",
+		`[http];extraHeader = Authorization: token mine`:                                            "",
+		`[http "URL/"];extraheader = AUTHORIZATION: basic bWU6bWluZQ==;extraheader = Sudo: admin`:   "",
+		`[http "URL/org"];sslCAInfo = /dev/null`:                                                    "",
+		`[http "https://other.example.com/org"];extraHeader = Authorization: token mine`:            "",
+		`[url "URL/"];insteadOf = git@example.com:`:                                                 "",
+		`[remote "a"];url = https://me@HOST/org/a.git`:                                              "",
+		`[http "URL/org/a.git"];extraHeader = Authorization: token mine`:                            "",
+
+		`[filter "lfs"];process = x;[http "URL/"];extraHeader = Authorization: mine`:  "holds a credential",
+		`[filter "lfs"];process = x;[http "URL/a"];extraHeader = Authorization: mine`: "holds a credential",
+		`[filter "lfs"];process = x;[http];sslVerify = false`:                         "git-lfs applies",
+		`[url "https://me:mine@HOST/"];insteadOf = URL/`:                              "",
+		`[url "git@example.com:"];pushInsteadOf = URL/org/`:                           "such as to SSH",
+		`[url "git://"];insteadOf = https://`:                                         "such as to SSH",
+		`[remote "origin"];url = https://me:mine@HOST/org/a.git`:                      "",
+		`[lfs];url = https://0123456789012345678901234567890123456789@HOST/org/a.git`: "",
+	} {
+		r := request(t, fill("[http];extraHeader = X-Gateway: kept;"+settings),
+			client.Target{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: server.URL, CAFile: caFile}})
+		variables, _, err := Variables(r)
+		if wantStop != "" || err != nil {
+			if wantStop == "" || !fault.Is(err, client.BadRequest) || !strings.Contains(err.Error(), wantStop) || strings.Contains(err.Error(), "mine") {
+				t.Errorf("%s: got %v", settings, err)
+			}
+			continue
+		}
+		maps.Copy(r.Inherited, variables)
+		output, err := runGit(r, "ls-remote", server.URL+"/org/a.git")
+		mu.Lock()
+		ours := []string{"Basic " + base64.StdEncoding.EncodeToString([]byte("tokenbroker:ours"))}
+		if err != nil || !slices.Equal(last["Authorization"], ours) || last.Get("Sudo") != "" || !slices.Equal(last["X-Gateway"], []string{"kept"}) {
+			t.Errorf("%s: the server got %v; git said %v\n%s", settings, last, err, output)
+		}
+		mu.Unlock()
+		if again, _, err := Variables(r); err != nil || !maps.Equal(again, variables) {
+			t.Errorf("%s: a nested call got %v, %v", settings, again, err)
+		}
+	}
+}
