@@ -47,7 +47,7 @@ func TestTargetCannotChangeTheRequest(t *testing.T) {
 	dir := serving(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"token":%q}`, r.URL.Path+" "+r.URL.RawQuery)
 	})
-	if got, err := (client.Client{Dir: dir}).Token(t.Context(), target, time.Minute); got.Token != "/v1/tokens/"+target+" min_ttl=1m0s" {
+	if got, err := (client.Client{Dir: dir}).Token(t.Context(), target, time.Minute); got.Token != "/v1/tokens/"+target+" min_ttl=1m0s&via=" {
 		t.Errorf("got %q, %v", got.Token, err)
 	}
 }

@@ -112,7 +112,9 @@ func (p *Proxy) writeRefusal(w http.ResponseWriter, r *http.Request, refusal *fa
 	}
 	switch answer.status {
 	case http.StatusUnauthorized:
-		header.Set("WWW-Authenticate", cmp.Or(p.provider.Challenge, "Bearer")+` realm="tokenbroker"`)
+		if p.provider.Challenge != "" || header.Get("WWW-Authenticate") == "" { // The host may have set its own.
+			header.Set("WWW-Authenticate", cmp.Or(p.provider.Challenge, "Bearer")+` realm="tokenbroker"`)
+		}
 	case http.StatusServiceUnavailable:
 		header.Set("Retry-After", "1")
 	}

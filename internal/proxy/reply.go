@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
@@ -56,9 +57,11 @@ func (c *call) inspectBody(reply *http.Response) error {
 		return nil
 	}
 	// A small file is read before its reply begins, so that the caller gets the cause and not a broken connection.
-	whole := new(bytes.Buffer)
-	_, err := whole.ReadFrom(reply.Body) // It never offers Read less than 512 bytes, which is more than maxSpelled.
-	reply.Body = readCloser{whole, reply.Body}
+	var whole strings.Builder
+	buffer := buffers.Get()
+	defer buffers.Put(buffer)
+	_, err := io.CopyBuffer(&whole, reply.Body, buffer)
+	reply.Body = readCloser{strings.NewReader(whole.String()), reply.Body}
 	return err
 }
 

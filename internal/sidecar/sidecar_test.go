@@ -191,7 +191,7 @@ func TestStaticTokens(t *testing.T) {
 	w := testkit.NewWorld(t)
 	file := testkit.Write(t, w.Home+"/static", "first\n")
 	r := start(t, w, "TARGETS=forgejo,gateway", "TARGET_FORGEJO_STATIC_TOKEN_FILE="+file, "TARGET_GATEWAY_STATIC_TOKEN_FILE="+w.TokenFile)
-	testkit.WantIn(t, r.log.String(), `which is being handed out to every caller" target=gateway`)
+	testkit.WantIn(t, r.log.String(), "holds a Kanidm API token, which is never handed out")
 	testkit.Write(t, file, "second")
 	if token := r.token(t, "forgejo"); token != "second" {
 		t.Errorf("got %q", token)

@@ -18,7 +18,8 @@ func AskedOrigin(request io.Reader) (string, error) {
 	for lines.Scan() && lines.Text() != "" {
 		key, value, _ := strings.Cut(lines.Text(), "=")
 		// A second host can only have been smuggled in, through a crafted URL.
-		if _, twice := fields[key]; twice && (key == "host" || key == "protocol") {
+		_, twice := fields[key]
+		if (key == "host" || key == "protocol") && (twice || strings.ContainsAny(value, "@/?#")) {
 			return "", fault.Usage("git's request has two values for "+key, "check the URL of the remote or submodule")
 		}
 		fields[key] = value
