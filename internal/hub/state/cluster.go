@@ -1,0 +1,76 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
+)
+
+// PodAccount is where Kubernetes mounts the token, the CA and the namespace of a pod's ServiceAccount.
+const PodAccount = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+// A Cluster is the API server of the hub's own pod.
+type Cluster struct {
+	URL, Namespace string
+	// TokenFile is read for each call, since the kubelet replaces it.
+	TokenFile string
+	Transport http.RoundTripper
+}
+
+// InCluster finds the API server as every pod does.
+func InCluster() (*Cluster, error) {
+	namespace, err := os.ReadFile(PodAccount + "namespace")
+	if err != nil {
+		return nil, fault.Usage("hub.state.secret needs a pod with its ServiceAccount mounted: "+err.Error(),
+			"outside Kubernetes, use hub.state.dir")
+	}
+	return &Cluster{
+		URL:       "https://" + net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")),
+		Namespace: strings.TrimSpace(string(namespace)),
+		TokenFile: PodAccount + "token",
+		Transport: transport.NewPool(transport.Route{CAFile: PodAccount + "ca.crt"}, nil),
+	}, nil
+}
+
+// Call sends body, unless it is nil, and decodes the answer into reply. The body of a PATCH is a merge patch.
+// A conflict is ErrConflict.
+func (c *Cluster) Call(ctx context.Context, method, path string, body, reply any) error {
+	contentType := "application/json"
+	if method == http.MethodPatch {
+		contentType = "application/merge-patch+json"
+	}
+	return c.send(ctx, method, path, contentType, body, reply)
+}
+
+var errNotFound = fault.New(fault.IssuerUnavailable, "there is no such object", "upgrade the hub's chart")
+
+func (c *Cluster) send(ctx context.Context, method, path, contentType string, body, reply any) error {
+	token, err := os.ReadFile(c.TokenFile)
+	if err != nil {
+		return err
+	}
+	answer, err := transport.Send(ctx, c.Transport, transport.Request{
+		Server: "the API server", Method: method, URL: c.URL + path, Bearer: strings.TrimSpace(string(token)),
+		Header: http.Header{"Content-Type": {contentType}}, JSON: body,
+	})
+	switch {
+	case err != nil:
+		return err
+	case answer.Status == http.StatusConflict:
+		return ErrConflict
+	case answer.Status == http.StatusNotFound:
+		return fmt.Errorf("%s: %w", path, errNotFound)
+	case answer.Status == http.StatusForbidden:
+		return answer.Fail(fault.IssuerUnavailable, "the API server does not let the hub "+method+" "+path,
+			"give the hub's ServiceAccount that right, as its chart does")
+	case !answer.Decode(reply):
+		return answer.Unexpected()
+	}
+	return nil
+}

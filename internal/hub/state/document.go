@@ -1,0 +1,79 @@
+package state
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+)
+
+// format is the newest layout of a Document that this program knows. A release that adds a field raises it,
+// because an older replica would drop that field when it writes.
+const format = 1
+
+// A Document is all that the replicas of a hub share.
+type Document struct {
+	Format int    `json:"format"`
+	Keeper Keeper `json:"keeper,omitzero"`
+	// SigningKeys sign the tokens of signed targets.
+	SigningKeys []Key `json:"signing_keys,omitempty"`
+	// Authorities issue the hub's own certificate.
+	Authorities []Key `json:"authorities,omitempty"`
+}
+
+// Keeper is the keeper's API token, and what is needed to replace it safely.
+type Keeper struct {
+	// Mark is in the label of every API token that this hub makes, and tells them from anyone else's.
+	Mark string `json:"mark"`
+	// Owner is the account's address in Kanidm's API. The token is sent nowhere else, whatever the settings become.
+	Owner   string    `json:"owner"`
+	Token   Secret    `json:"token"`
+	TokenID string    `json:"token_id"`
+	Created time.Time `json:"created"`
+	// Given has the IDs of the tokens that were given to `hub adopt`, which the hub may destroy too.
+	Given []string `json:"given"`
+}
+
+// A Key is a private key in PEM and, for an authority, its certificate.
+type Key struct {
+	Private     Secret    `json:"private"`
+	Certificate string    `json:"certificate,omitempty"`
+	Created     time.Time `json:"created"`
+}
+
+// A Secret is hidden from fmt, but encoding/json reveals it so that it can be saved. Never log a Document.
+type Secret struct{ exchange.Secret }
+
+// NewSecret hides s.
+func NewSecret(s string) Secret { return Secret{exchange.NewSecret(s)} }
+
+// MarshalJSON returns the secret itself.
+func (s Secret) MarshalJSON() ([]byte, error) { return json.Marshal(s.Reveal()) }
+
+// UnmarshalText hides text.
+func (s *Secret) UnmarshalText(text []byte) error {
+	*s = NewSecret(string(text))
+	return nil
+}
+
+// decode reads a saved document. No content is the state of a new hub.
+func decode(content []byte) (*Document, error) {
+	if content == nil {
+		return &Document{Format: format}, nil
+	}
+	var document Document
+	// The error is not shown, since it could quote a secret.
+	err := json.Unmarshal(content, &document)
+	if document.Format > format {
+		return nil, fault.Usage(
+			fmt.Sprintf("the hub's state has format %d, and this release knows only up to %d", document.Format, format),
+			"run the newer release that wrote it; this one leaves it as it is")
+	}
+	if err != nil || document.Format < 1 {
+		return nil, fault.Usage("the hub's state is damaged",
+			"restore "+stateFile+" from a backup, or remove it and run `tokenbroker hub adopt`")
+	}
+	return &document, nil
+}

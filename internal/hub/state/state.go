@@ -1,0 +1,133 @@
+// Package state keeps the few secrets that the replicas of a hub share, in one Secret or one folder.
+// Each replica works from a copy in memory, and so serves on while the store cannot be reached.
+package state
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+)
+
+// PollInterval is how soon a replica learns of what another has written.
+const PollInterval = 10 * time.Second
+
+// The files of a folder, which are also the keys of a Secret.
+const (
+	stateFile = "state.json"
+	caFile    = "ca.crt"
+)
+
+// ErrConflict means that someone else wrote to the store after it was read.
+var ErrConflict = errors.New("the hub's state was changed by another replica")
+
+// A Store is where the state is saved.
+type Store interface {
+	// Load returns the saved document, or nil if there is none yet, and the version to pass to Save.
+	Load(ctx context.Context) (document []byte, version string, err error)
+	// Save returns ErrConflict unless the store is still at version. After another error it may have saved or not.
+	Save(ctx context.Context, document, authorities []byte, version string) error
+}
+
+// A State is one replica's view of a Store. Its methods are safe for concurrent use.
+type State struct {
+	store Store
+	// turn is held while the store is used, so that a slow read cannot bring back an older document.
+	turn    *semaphore.Weighted
+	current atomic.Pointer[Document]
+	failure atomic.Pointer[error]
+}
+
+// New returns a State that is empty until its first Refresh or Update.
+func New(store Store) *State {
+	s := &State{store: store, turn: semaphore.NewWeighted(1)}
+	s.current.Store(&Document{})
+	s.failure.Store(new(error))
+	return s
+}
+
+// Open is New for the store that the settings name. It creates a folder that is missing.
+func Open(settings config.HubState) (*State, error) {
+	if settings.Dir != "" {
+		return New(Folder(settings.Dir)), os.MkdirAll(settings.Dir, 0o700)
+	}
+	cluster, err := InCluster()
+	return New(SecretStore{cluster, settings.Secret}), err
+}
+
+// Current is the document as it was last read or written. The caller must not change its slices.
+func (s *State) Current() Document { return *s.current.Load() }
+
+// Err says why the store could not be read the last time. It is nil if it could.
+func (s *State) Err() error { return *s.failure.Load() }
+
+// Refresh reads the store. If that fails, Current stays as it was.
+func (s *State) Refresh(ctx context.Context) error {
+	return s.Update(ctx, func(*Document) error { return nil })
+}
+
+// Follow refreshes the state at each interval, until ctx ends.
+func (s *State) Follow(ctx context.Context, interval time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			_ = s.Refresh(ctx) // Err reports it.
+		}
+	}
+}
+
+// Update reads the store, lets change edit a copy, and saves the copy if it differs and nobody has written since.
+// Otherwise it starts again. A write whose reply was lost looks like someone else's, so change must first look
+// whether its work is done. It must not call the State's Refresh or Update.
+func (s *State) Update(ctx context.Context, change func(*Document) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.turn.Release(1)
+	for {
+		if err := s.tryUpdate(ctx, change); !errors.Is(err, ErrConflict) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) error {
+	content, version, err := s.store.Load(ctx)
+	var saved *Document
+	if err == nil {
+		saved, err = decode(content)
+	}
+	if s.failure.Store(new(err)); err != nil {
+		return err
+	}
+	s.current.Store(saved)
+
+	draft, _ := decode(content) // It has just been decoded once.
+	if err := change(draft); err != nil {
+		return err
+	}
+	before, _ := json.Marshal(saved) // Strings and times always encode.
+	after, _ := json.Marshal(draft)
+	if bytes.Equal(before, after) {
+		return nil
+	}
+	var authorities []byte
+	for _, authority := range draft.Authorities {
+		authorities = append(authorities, authority.Certificate...)
+	}
+	if err = s.store.Save(ctx, after, authorities, version); err == nil {
+		s.current.Store(draft)
+	}
+	return err
+}
