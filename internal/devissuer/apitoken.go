@@ -44,6 +44,9 @@ type APIToken struct {
 // not have replicated yet. A compact token means nothing without its record.
 const replicationGrace = 5 * time.Minute
 
+// SetGrace changes for how long a new API token works even if it is destroyed.
+func (iss *Issuer) SetGrace(d time.Duration) { iss.locked(func() { iss.grace = d }) }
+
 // NewAPIToken issues an API token for an account.
 func (iss *Issuer) NewAPIToken(account string, options APITokenOptions) string {
 	iss.mu.Lock()
@@ -66,7 +69,7 @@ func (iss *Issuer) newAPIToken(account string, options APITokenOptions) string {
 		record.Purpose = "readwrite"
 	}
 	if !options.Compact {
-		record.graceEnds = issuedAt.Add(replicationGrace)
+		record.graceEnds = issuedAt.Add(iss.grace)
 		payload = must(json.Marshal(record))
 	}
 	key := jose.JSONWebKey{Key: iss.apiTokenKey, KeyID: "api-tokens"}

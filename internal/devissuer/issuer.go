@@ -33,6 +33,7 @@ type Issuer struct {
 
 	mu          sync.Mutex
 	lifetime    time.Duration
+	grace       time.Duration
 	clockOffset time.Duration
 	version     string
 	interceptor Interceptor
@@ -85,6 +86,7 @@ func New(origin string) *Issuer {
 		routes:      http.NewServeMux(),
 		served:      make(chan struct{}),
 		lifetime:    900 * time.Second,
+		grace:       replicationGrace,
 		version:     "1.11.1",
 		apiTokenKey: []byte(rand.Text() + rand.Text()),
 		apiTokens:   map[string]*APIToken{},

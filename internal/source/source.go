@@ -46,6 +46,8 @@ func (issued) Close(context.Context) error { return nil }
 type Factory struct {
 	// Transport, if set, replaces the network, as in a simulation.
 	Transport http.RoundTripper
+	// Keeper is needed only for targets of the kind Kept.
+	Keeper Keeper
 
 	mu    sync.Mutex
 	pools map[transport.Route]*transport.Pool
@@ -60,6 +62,8 @@ func (f *Factory) New(t target.Spec) (from Source, err error) {
 		from = f.Hub(c)
 	case target.Relayed:
 		from = relay{f.Hub(c)}
+	case target.Kept:
+		from, err = newKept(c, f.Pool(c.Issuer), f.Keeper)
 	default:
 		from, err = newExchanger(c, f.Pool(c.Issuer))
 	}

@@ -1,0 +1,145 @@
+// Package keeper manages the hub's Kanidm API tokens. The keeper is a service account that manages itself and
+// the accounts that callers act as. The hub saves only the keeper's token, and mints the others as it needs them.
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+)
+
+// Settings say who the keeper is, and how to reach Kanidm. With no account, the keeper does nothing.
+type Settings struct {
+	config.Keeper
+	// Origin is Kanidm's, such as https://idm.example.com.
+	Origin    string
+	Transport http.RoundTripper
+}
+
+func (s *Settings) owner() string { return s.Origin + accountPath(s.Account) }
+
+// A Keeper is one replica's use of the keeper's account.
+type Keeper struct {
+	state    *state.State
+	log      *slog.Logger
+	settings atomic.Pointer[Settings]
+	// replica tells this process's API tokens from those of the other replicas.
+	replica string
+	results *prometheus.CounterVec
+	// given stands in for the saved token while Adopt runs.
+	given exchange.Secret
+
+	mu       sync.Mutex
+	accounts map[string]*account
+
+	// Only Tend uses these. They are IDs of the keeper's tokens: the one that was saved at the last call,
+	// the last one whose strays are gone, and the one that candidate is to replace.
+	seen, tidied, replacing string
+	candidate               minted
+}
+
+// New does no I/O. Call Configure before anything else.
+func New(saved *state.State, log *slog.Logger, registry prometheus.Registerer) *Keeper {
+	k := &Keeper{state: saved, log: log, replica: newMark(), accounts: map[string]*account{}}
+	k.results = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tokenbroker_keeper_results_total",
+		Help: "API tokens that the keeper minted, and its failures, by account.",
+	}, []string{"account", "result"})
+	registry.MustRegister(k.results, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "tokenbroker_keeper_token_expiry_timestamp_seconds",
+		Help: "When the keeper's saved API token expires, or 0 if there is none.",
+	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(keeperLife).Unix(), 0)) }))
+	return k
+}
+
+func newMark() string { return rand.Text()[:8] }
+
+// Configure puts settings in force. It may be called at any time.
+func (k *Keeper) Configure(settings Settings) { k.settings.Store(&settings) }
+
+// Run calls Tend until ctx ends, and then destroys the tokens that this replica holds for accounts.
+func (k *Keeper) Run(ctx context.Context) {
+	defer k.Close()
+	for reported := ""; ; {
+		err := k.Tend(ctx)
+		if err != nil && err.Error() != reported && ctx.Err() == nil {
+			k.log.Warn("the keeper failed, and keeps trying", "error", err, "hint", fault.From(err).Hint)
+		}
+		reported = fmt.Sprint(err)
+		// The random part keeps replicas that started together from rotating together.
+		pause := min(cmp.Or(k.settings.Load().RotateEvery/8, time.Minute), 5*time.Minute)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause + mathrand.N(pause)):
+		}
+	}
+}
+
+// Tend does what is due: it destroys tokens that are no longer needed, and replaces the keeper's own.
+// Calls must not overlap.
+func (k *Keeper) Tend(ctx context.Context) error {
+	account := k.settings.Load().Account
+	if account == "" {
+		return nil
+	}
+	err := k.rotate(ctx)
+	k.sweepAccounts(ctx, false)
+	return k.count(account, err)
+}
+
+func (k *Keeper) count(account string, err error) error {
+	if err != nil {
+		k.results.WithLabelValues(account, "failed").Inc()
+	}
+	return err
+}
+
+// Diagnose asks Kanidm whether the saved token is good, and describes it.
+func (k *Keeper) Diagnose(ctx context.Context) (string, error) {
+	account := k.settings.Load().Account
+	stateErr := k.state.Refresh(ctx)
+	records, err := k.list(ctx, account)
+	if err = cmp.Or(stateErr, err); err != nil {
+		return "", err
+	}
+	// A destroyed token works until it is five minutes old, so only the list shows that it is alive.
+	saved := k.state.Current().Keeper
+	if !isListed(records, saved.TokenID) {
+		return "", k.lockedOut("Kanidm does not list it, or the account does not manage itself")
+	}
+	return fmt.Sprintf("%s, whose token was made %s ago and expires on %s", account,
+			time.Since(saved.Created).Round(time.Second), saved.Created.Add(keeperLife).Format(time.DateOnly)),
+		k.refuseAdministrator(ctx, account, saved.Token.Secret)
+}
+
+// bearer is the keeper's token, if it was made for the account and the server that the settings name.
+func (k *Keeper) bearer() (exchange.Secret, error) {
+	switch saved := k.state.Current().Keeper; {
+	case k.given.Reveal() != "":
+		return k.given, nil
+	case saved.Owner == k.settings.Load().owner():
+		return saved.Token.Secret, nil
+	}
+	return exchange.Secret{}, fault.New(fault.CredentialRejected, "the state has none for this account and issuer_url", "")
+}
+
+func (k *Keeper) lockedOut(cause string) error {
+	return fault.New(fault.CredentialRejected, "the hub's keeper has no working API token: "+cause,
+		"run `kanidm service-account api-token generate "+k.settings.Load().Account+" adopt --readwrite | tokenbroker hub adopt`; "+
+			"in a cluster, put `kubectl exec -i -n NAMESPACE deploy/tokenbroker --` before tokenbroker")
+}

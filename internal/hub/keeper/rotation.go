@@ -1,0 +1,143 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+)
+
+// Replicas rotate the keeper's token with no lock and no leader. Two rules make that safe:
+//
+//  1. A new token's label names the saved token that it is to replace, and it is saved only in place of that one.
+//  2. A token is destroyed only if the state, read after the token was listed, holds neither it nor the one that
+//     its label names. By the first rule, nobody can save such a token any more.
+//
+// So a replica may stall or die between any two steps, and any reply may be lost.
+
+// keeperLife is how long Kanidm or the hub may be down before a person must run `hub adopt`.
+const keeperLife = 30 * 24 * time.Hour
+
+func labelPrefix(saved state.Keeper) string { return "tokenbroker " + saved.Mark + " " }
+
+func successorLabel(saved state.Keeper) string {
+	return labelPrefix(saved) + "after " + cmp.Or(saved.TokenID, "none")
+}
+
+// rotate takes the next step of a rotation, if one is due.
+func (k *Keeper) rotate(ctx context.Context) error {
+	var tidyErr error
+	// The old token lasts for one more call, in which time the other replicas read the new one.
+	id := k.state.Current().Keeper.TokenID
+	if id == k.seen && id != k.tidied {
+		if tidyErr = k.tidy(ctx); tidyErr == nil {
+			k.tidied = id
+		}
+	}
+	k.seen = id
+	if !k.isDue(k.state.Current().Keeper) {
+		return tidyErr
+	}
+	// A token is minted only if there is a state to save it in, and no other replica has done so.
+	if err := k.state.Refresh(ctx); err != nil {
+		return err
+	}
+	if saved := k.state.Current().Keeper; k.isDue(saved) {
+		return k.replace(ctx, saved)
+	}
+	return tidyErr
+}
+
+// isDue also holds for a token from the future, so that a clock which was wrong does not end the rotation.
+func (k *Keeper) isDue(saved state.Keeper) bool {
+	return time.Since(saved.Created).Abs() >= k.settings.Load().RotateEvery
+}
+
+// replace saves a new token in place of the one in old, unless someone else replaces that first.
+// A token that could not be saved is kept for the next try.
+func (k *Keeper) replace(ctx context.Context, old state.Keeper) error {
+	settings, label := k.settings.Load(), successorLabel(old)
+	records, err := k.list(ctx, settings.Account)
+	if err != nil {
+		return err
+	}
+	if k.replacing != label || !isListed(records, k.candidate.id) {
+		if k.candidate, err = k.mint(ctx, settings.Account, label, keeperLife, records); err != nil {
+			return err
+		}
+		k.replacing = label
+	}
+	return k.state.Update(ctx, func(d *state.Document) error {
+		if successorLabel(d.Keeper) == label {
+			d.Keeper = old
+			d.Keeper.Owner, d.Keeper.Token.Secret = settings.owner(), k.candidate.token
+			d.Keeper.TokenID, d.Keeper.Created = k.candidate.id, k.candidate.created
+		}
+		return nil
+	})
+}
+
+// tidy destroys the keeper's tokens that this hub made or was given, and that can never be saved again.
+func (k *Keeper) tidy(ctx context.Context) error {
+	account := k.settings.Load().Account
+	records, err := k.list(ctx, account)
+	if err == nil {
+		err = k.state.Refresh(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	saved := k.state.Current().Keeper
+	return k.destroy(ctx, account, records, func(r record) bool {
+		isOurs := strings.HasPrefix(r.Label, labelPrefix(saved)) || slices.Contains(saved.Given, r.ID)
+		return isOurs && r.ID != saved.TokenID && r.Label != successorLabel(saved)
+	})
+}
+
+// Adopt saves a new token for the keeper, made with the given one, and then destroys the given one.
+// It must be the only user of its Keeper.
+func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret) error {
+	account := k.settings.Load().Account
+	info, ok := jwt.ParseAPIToken(given.Reveal())
+	if !ok || !info.ReadWrite && !info.Compact {
+		return k.lockedOut("the given text is not a read-write API token of Kanidm")
+	}
+	k.given = given
+	records, err := k.list(ctx, account)
+	if err != nil {
+		return err
+	}
+	if !isListed(records, info.ID) {
+		return k.lockedOut("the given one is destroyed or another account's, or " + account + " does not manage itself")
+	}
+	if err := k.refuseAdministrator(ctx, account, given); err != nil {
+		return err
+	}
+	// The mark is saved first, so that a token which is minted but never saved is still known as ours.
+	if err := k.state.Update(ctx, func(d *state.Document) error {
+		d.Keeper.Mark = cmp.Or(d.Keeper.Mark, newMark())
+		return nil
+	}); err != nil {
+		return err
+	}
+	// If a replica rotates meanwhile, its token is replaced in turn.
+	for !slices.Contains(k.state.Current().Keeper.Given, info.ID) {
+		old := k.state.Current().Keeper
+		old.Given = append(slices.Clip(old.Given), info.ID)
+		if err := k.replace(ctx, old); err != nil {
+			return err
+		}
+	}
+	k.given = exchange.Secret{}
+	if err := k.tidy(ctx); err != nil {
+		return fault.New(fault.IssuerUnavailable, "the new token is saved, but the given one is not destroyed yet: "+err.Error(),
+			"a running hub destroys it within 20 minutes")
+	}
+	return nil
+}

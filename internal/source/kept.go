@@ -1,0 +1,46 @@
+package source
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/target"
+)
+
+// A Keeper mints API tokens for the accounts of a hub.
+type Keeper interface {
+	Token(ctx context.Context, account string) (exchange.Secret, error)
+}
+
+// A kept source exchanges an API token that it gets from the keeper each time. The keeper owns that token,
+// since all targets of an account share it.
+type kept struct {
+	exchanger
+	keeper  Keeper
+	account string
+}
+
+func newKept(c target.Credential, web http.RoundTripper, keeper Keeper) (kept, error) {
+	exchanger, err := newExchanger(c, web)
+	return kept{exchanger, keeper, c.Account}, err
+}
+
+func (kept) Secrets() (exchange.Credentials, error) { return exchange.Credentials{}, nil }
+
+func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (_ exchange.Token, err error) {
+	if secrets.SubjectToken, err = k.keeper.Token(ctx, k.account); err != nil {
+		return exchange.Token{}, err
+	}
+	return k.Exchange(ctx, secrets)
+}
+
+func (k kept) Diagnose(ctx context.Context, d *Diagnosis) {
+	_, err := k.keeper.Token(ctx, k.account)
+	if d.AccountName = k.account; err != nil {
+		d.Fail(secretCheck, err)
+	} else {
+		d.Pass(secretCheck, "the keeper minted one for "+k.account)
+	}
+	d.checkExchange(ctx, err == nil, k.Discover)
+}
