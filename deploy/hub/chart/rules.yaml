@@ -44,3 +44,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hub has {{ $labels.result }} callers. Its audit lines say who asked.
+      - alert: TokenbrokerHubStateUnreadable
+        expr: min by (job) (tokenbroker_hub_state_readable{job="tokenbroker/tokenbroker"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub serves from memory. It rotates nothing, and a new replica cannot serve. `tokenbroker doctor` has the cause.
+      - alert: TokenbrokerKeeperFails
+        expr: sum by (job, account) (increase(tokenbroker_keeper_results_total{job="tokenbroker/tokenbroker", result="failed"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The keeper keeps failing to get an API token for {{ $labels.account }}. `tokenbroker doctor` has the cure.
+      - alert: TokenbrokerKeeperTokenExpiresSoon
+        expr: max by (job) (tokenbroker_keeper_token_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"} > 0) - time() < 14 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: The keeper's token was not rotated, and has less than 14 days left. After that, only `tokenbroker hub adopt` helps.

@@ -50,3 +50,31 @@ tests:
           - exp_labels: {severity: warning, job: auth/hub, target: t}
             exp_annotations:
               summary: The API token of t has less than 14 days left. Put a new one in its Secret.
+
+  - name: a keeper that is well, after one failure and a short loss of the state, and a replica with no keeper
+    interval: 1m
+    input_series:
+      - {series: 'up{job="auth/hub",pod="a"}', values: 1x40}
+      - {series: 'tokenbroker_hub_state_readable{job="auth/hub",pod="a"}', values: 1x34 0x5}
+      - {series: 'tokenbroker_keeper_results_total{job="auth/hub",account="a",result="minted"}', values: 1+1x40}
+      - {series: 'tokenbroker_keeper_results_total{job="auth/hub",account="a",result="failed"}', values: 1x29 2x10}
+      - {series: 'tokenbroker_keeper_token_expiry_timestamp_seconds{job="auth/hub",pod="a"}', values: 2592000x40}
+      - {series: 'tokenbroker_keeper_token_expiry_timestamp_seconds{job="auth/hub",pod="b"}', values: 0x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 40m, exp_samples: []}
+
+  - name: a keeper that cannot rotate
+    interval: 1m
+    input_series:
+      - {series: 'up{job="auth/hub",pod="a"}', values: 1x40}
+      - {series: 'tokenbroker_hub_state_readable{job="auth/hub",pod="a"}', values: 0x40}
+      - {series: 'tokenbroker_hub_state_readable{job="auth/hub",pod="b"}', values: 1x40}
+      - {series: 'tokenbroker_keeper_results_total{job="auth/hub",account="tokenbroker",result="failed"}', values: 1+1x40}
+      - {series: 'tokenbroker_keeper_token_expiry_timestamp_seconds{job="auth/hub",pod="a"}', values: 864000x40}
+    promql_expr_test:
+      - expr: count by (alertname, account) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {value: 1, labels: '{alertname="TokenbrokerHubStateUnreadable"}'}
+          - {value: 1, labels: '{alertname="TokenbrokerKeeperFails",account="tokenbroker"}'}
+          - {value: 1, labels: '{alertname="TokenbrokerKeeperTokenExpiresSoon"}'}
