@@ -1,7 +1,7 @@
 #!/bin/sh
 # Creates the accounts, groups and clients that the example roots need. Log in
 # first with `kanidm login --name idm_admin`. It can be run again: what exists is
-# kept, and gets the members, scopes and claims below.
+# kept, and gets the manager, members, scopes and claims below.
 set -eu
 
 # create KIND NAME [ARGUMENT...] makes an entry unless there is one of that name.
@@ -20,12 +20,26 @@ create() {
 # shellcheck disable=SC2086
 exists() { kanidm $1 get "$2" | grep -qxF "name: $2"; }
 
+# account NAME DESCRIPTION makes a service account whose API tokens the hub's keeper may mint.
+# Never use it for an account that can administer Kanidm: the keeper could then do so too.
+account() {
+	create service-account "$1" "$2" tokenbroker_managers
+	kanidm service-account update "$1" --entry-managed-by tokenbroker_managers
+}
+
+# An account has only one manager, so that is a group of the keeper and idm_admin.
+# The keeper can do nothing until `tokenbroker hub adopt` gives a hub its token.
+create group tokenbroker_managers
+kanidm group add-members tokenbroker_managers idm_admin
+account tokenbroker "The keeper of the tokenbroker hub"
+kanidm group add-members tokenbroker_managers tokenbroker
+
 # An account for each root, and a group for each right.
-create service-account tofu-k8s "OpenTofu: k8s-config" idm_admin
-create service-account tofu-argocd "OpenTofu: argocd-config" idm_admin
+account tofu-k8s "OpenTofu: k8s-config"
+account tofu-argocd "OpenTofu: argocd-config"
 # Argo CD's log names a caller by this address, and without one by a UUID.
 kanidm service-account update tofu-argocd --mail tofu-argocd@example.com
-create service-account tofu-vault "OpenTofu: vault-config" idm_admin
+account tofu-vault "OpenTofu: vault-config"
 create group k8s_configmap_writers
 create group argocd_admins
 create group vault_writers
