@@ -80,7 +80,8 @@ func CheckOffline(sources Sources) (*Config, []error) {
 }
 
 func (s *Settings) check(c *checker) *Config {
-	config := &Config{File: s.file, FromHub: strings.EqualFold(s.top.IssuerKind.text, string(HubKind)), settings: s, withoutSecrets: c.withoutSecrets}
+	config := &Config{File: s.file, FromHub: strings.EqualFold(s.top.IssuerKind.text, string(HubKind))}
+	config.settings, config.withoutSecrets = s, c.withoutSecrets
 	if len(s.names) == 0 && !config.FromHub {
 		c.fail(fault.Usage(strings.TrimSuffix("no targets are configured in "+s.file, " in "),
 			"list them under targets in the file that --config names, or in "+targetsVariable))
@@ -101,7 +102,10 @@ func (s *Settings) check(c *checker) *Config {
 		config.Targets = append(config.Targets, t)
 	}
 	c.distinctListeners(config)
-	config.Hub = c.hub(s.hub, config)
+	if config.Hub = c.hub(s.hub, config); config.Hub != nil {
+		// A hub adopts no targets, so it need not keep the parsed file, which may take many megabytes.
+		config.settings = &Settings{secretsGiven: s.secretsGiven}
+	}
 	if s.secretsGiven && !c.withoutSecrets && !c.offline {
 		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
 			// A caller with a token file of its own means that account, and not the variable's.

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
-	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
@@ -44,7 +42,8 @@ func (s *Settings) readFile(setting value) error {
 			return setting.wrong("cannot be read: "+err.Error(), "give the path of a YAML settings file")
 		}
 	}
-	s.file, s.document = path, &document{name: setting.text, base: filepath.Dir(path), budget: 4 * maxValues, problems: &s.problems}
+	s.file = path
+	s.document = &document{name: setting.text, base: filepath.Dir(path), budget: 4 * maxValues, problems: &s.problems}
 	return s.parseFile(s.document, content)
 }
 
@@ -53,39 +52,36 @@ func (s *Settings) parseFile(d *document, content []byte) error {
 	if err != nil || root == nil {
 		return err
 	}
-	if err := readKeys(d, root, "the file", "", &s.top, &s.top.Unknown); err != nil {
+	if err := readKeys(d, root, "the file", "", &s.top); err != nil {
 		return err
 	}
 	if s.hub, err = d.readHub(s.top.Hub); err != nil || s.top.Targets.node == nil {
 		return err
 	}
-	var targets map[string]yaml.Node
-	if err := load(d, s.top.Targets.node, "targets", &targets); err != nil {
+	targets, err := d.entries(s.top.Targets.node, "targets", 0)
+	if err != nil {
 		return err
 	}
-	if err := s.setTargets(s.top.Targets.where, inOrder(targets)); err != nil {
+	var names []string
+	for _, t := range targets {
+		names = append(names, t.name)
+	}
+	if err := s.setTargets(s.top.Targets.where, names); err != nil {
 		return err
 	}
-	for _, name := range s.names {
-		node, keys := targets[name], s.targets[name]
-		if err := readKeys(d, &node, "target "+strconv.Quote(name), " of target "+name, keys, &keys.Unknown); err != nil {
+	for _, t := range targets {
+		if err := readKeys(d, t.node, "target "+strconv.Quote(t.name), " of target "+t.name, s.targets[t.name]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// inOrder lists a mapping's keys as they stand in the file.
-func inOrder(nodes map[string]yaml.Node) []string {
-	return slices.SortedFunc(maps.Keys(nodes), func(a, b string) int {
-		return cmp.Or(nodes[a].Line-nodes[b].Line, nodes[a].Column-nodes[b].Column)
-	})
-}
-
 func (d *document) parse(content []byte) (*yaml.Node, error) {
 	count := func(mark string) int { return bytes.Count(content, []byte(mark)) }
 	if count(",")+count("[")+count("{")+count(":")+max(count("\n"), count("\r")) > maxValues {
-		return nil, d.wrong(1, fmt.Sprintf("it has more than the limit of %d lines and values", maxValues), "split it among several brokers")
+		return nil, d.wrong(1, fmt.Sprintf("it has more than the limit of %d lines and values", maxValues),
+			"split it among several brokers")
 	}
 	// Pages and word processors put no-break spaces in indentation.
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text.Decode(content), "\u00a0", " ")))
@@ -101,7 +97,8 @@ func (d *document) parse(content []byte) (*yaml.Node, error) {
 			if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
 				line = max(syntax.Mark.Line, 1)
 			}
-			return nil, d.wrong(line, "this is not valid YAML", "indent with spaces, not tabs; close quotes and brackets; save the file as UTF-8")
+			return nil, d.wrong(line, "this is not valid YAML",
+				"indent with spaces, not tabs; close quotes and brackets; save the file as UTF-8")
 		case len(node.Content) == 0 || isNull(node.Content[0]):
 		case root != nil:
 			return nil, d.wrong(node.Content[0].Line, "a second YAML document starts here", "remove the --- line above it")
@@ -131,23 +128,62 @@ func moveValuesToTheirKeys(node *yaml.Node) {
 	}
 }
 
-// load has the library resolve a mapping's merges, aliases and duplicates, and explains a refusal.
-func load[T any](d *document, node *yaml.Node, what string, into *T) error {
-	if node = cmp.Or(node.Alias, node); node.Kind != yaml.MappingNode && !isNull(node) {
-		return d.wrong(node.Line, what+" must be a mapping", "write it as indented `name: value` lines, with a space after each colon")
+// An entry is one key of a mapping, with its value.
+type entry struct {
+	name string
+	node *yaml.Node
+}
+
+// entries lists a mapping in order, followed by what its merge key adds. An absent or null
+// mapping has none. The library's own decoder would take quadratic time, and quadratic
+// memory for a key that is repeated.
+func (d *document) entries(node *yaml.Node, what string, depth int) (entries []entry, err error) {
+	const deepestMerge = 100
+	if node == nil || isNull(node) {
+		return nil, nil
 	}
-	err := node.Load(into, yaml.WithPlugin(loaderlimits.New(loaderlimits.AliasFunc(func(int, int) error { return d.spend(node, 1) }))))
-	if err == nil || d.budget < 0 {
-		return d.spend(node, 0)
+	if node = cmp.Or(node.Alias, node); node.Kind != yaml.MappingNode {
+		return nil, d.wrong(node.Line, what+" must be a mapping",
+			"write it as indented `name: value` lines, with a space after each colon")
 	}
 	lines := map[string]int{}
+	var merged []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
-		if first, seen := lines[pair[0].Value]; seen {
-			return d.wrong(pair[0].Line, fmt.Sprintf("%s is already set on line %d", text.Quoted(pair[0].Value), first), "remove one of the two")
+		key, value := cmp.Or(pair[0].Alias, pair[0]), pair[1]
+		first, isRepeated := lines[key.Value]
+		switch lines[key.Value] = pair[0].Line; {
+		case key.Kind != yaml.ScalarNode || depth > deepestMerge:
+			return nil, d.wrong(node.Line, "a key here is not a name, or its merge keys go too deep",
+				"use plain names, and fewer merge keys")
+		case isRepeated:
+			return nil, d.wrong(pair[0].Line, fmt.Sprintf("%s is already set on line %d", text.Quoted(key.Value), first),
+				"remove one of the two")
+		case key.Value == "<<":
+			merged = itemsOf(value)
+		default:
+			entries = append(entries, entry{key.Value, value})
 		}
-		lines[pair[0].Value] = pair[0].Line
 	}
-	return d.wrong(node.Line, "a key here is not a name, or its merge keys go too deep or name no mapping", "use plain names, and fewer merge keys")
+	for _, mapping := range merged {
+		more, err := d.entries(mapping, "what << merges", depth+1)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range more {
+			if _, isSet := lines[e.name]; !isSet {
+				entries, lines[e.name] = append(entries, e), e.node.Line
+			}
+		}
+	}
+	return entries, d.spend(node, 1+len(entries)+len(merged))
+}
+
+// itemsOf takes a list, or one item in place of a list.
+func itemsOf(node *yaml.Node) []*yaml.Node {
+	if list := cmp.Or(node.Alias, node); list.Kind == yaml.SequenceNode {
+		return list.Content
+	}
+	return []*yaml.Node{node}
 }
 
 func (d *document) spend(node *yaml.Node, work int) error {
@@ -158,21 +194,24 @@ func (d *document) spend(node *yaml.Node, work int) error {
 }
 
 // readKeys fills keys from a mapping, and notes where each value came from.
-func readKeys[Keys keySet](d *document, node *yaml.Node, what, owner string, keys *Keys, unknown *map[string]yaml.Node) error {
-	err := load(d, node, what, keys)
-	if err != nil {
-		return err
-	}
-	for _, name := range inOrder(*unknown)[:min(len(*unknown), 10)] {
-		d.fail(d.wrong((*unknown)[name].Line, "unknown setting "+text.Quoted(name)+owner, unknownKeyHint(name, fileKeys[Keys]())))
-	}
-	for _, f := range fieldsOf(keys) {
-		if f.node != nil {
-			f.where, f.base = fmt.Sprintf("%s%s (%s:%d)", f.key, owner, d.name, f.node.Line), d.base
+func readKeys[Keys keySet](d *document, node *yaml.Node, what, owner string, keys *Keys) error {
+	entries, err := d.entries(node, what, 0)
+	fields, unknown := fieldsOf(keys), 0
+	for _, e := range entries {
+		i := slices.IndexFunc(fields, func(f field) bool { return f.key == e.name && !f.variableOnly })
+		if i < 0 {
+			if unknown++; unknown <= 10 {
+				d.fail(d.wrong(e.node.Line, "unknown setting "+text.Quoted(e.name)+owner, unknownKeyHint(e.name, fileKeys[Keys]())))
+			}
+			continue
+		}
+		f := fields[i]
+		if f.where = fmt.Sprintf("%s%s (%s:%d)", f.key, owner, d.name, e.node.Line); !isNull(e.node) {
+			f.node, f.base = e.node, d.base
 			d.fail(d.readValue(f))
 		}
 	}
-	return d.spend(node, 0)
+	return err
 }
 
 func (d *document) readValue(f field) (err error) {
@@ -185,11 +224,12 @@ func (d *document) readValue(f field) (err error) {
 		items, err = d.scalars(f.node)
 		f.text = "[" + strings.Join(items, ",") + "]"
 	case f.form == "pairs":
-		var nodes map[string]yaml.Node
-		f.pairs, err = map[string][]string{}, load(d, f.node, f.key, &nodes)
-		for name, node := range nodes {
+		var entries []entry
+		entries, err = d.entries(f.node, f.key, 0)
+		f.pairs = map[string][]string{}
+		for _, e := range entries {
 			if err == nil {
-				f.pairs[name], err = d.scalars(&node)
+				f.pairs[e.name], err = d.scalars(e.node)
 			}
 		}
 	default:
@@ -214,18 +254,15 @@ func unknownKeyHint(key string, known []string) string {
 
 // scalars reads one value or a list of them.
 func (d *document) scalars(node *yaml.Node) ([]string, error) {
-	items := []*yaml.Node{node}
-	if node = cmp.Or(node.Alias, node); node.Kind == yaml.SequenceNode {
-		items = node.Content
-	}
 	var values []string
-	for _, item := range items {
+	for _, item := range itemsOf(node) {
 		item = cmp.Or(item.Alias, item)
 		if err := d.spend(item, 1+len(item.Value)/16); err != nil {
 			return nil, err
 		}
 		if item.Kind != yaml.ScalarNode || isNull(item) {
-			return nil, d.wrong(item.Line, "expected a value or a list of values", "write it as `name: value` or `name: [a, b]`")
+			return nil, d.wrong(item.Line, "expected a value or a list of values",
+				"write it as `name: value` or `name: [a, b]`")
 		}
 		values = append(values, strings.TrimSpace(item.Value))
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -11,6 +12,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
+
+// MaxPairs bounds the tokens that a hub keeps: one for each target as each account.
+const MaxPairs = 5000
 
 // Hub is the checked `hub:` section.
 type Hub struct {
@@ -90,7 +94,9 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 		needsState = "the keeper's token"
 	}
 	for _, t := range config.Targets {
-		if isStatic(t) && t.VaultRole != "" {
+		if t.Credential.Kind == target.Signed {
+			needsState = "the keys that sign for target " + t.Name
+		} else if isStatic(t) && t.VaultRole != "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
 				"and a static token never leaves the hub", "remove static_token_file, so that the hub exchanges for the JWT"))
 		} else if isStatic(t) && t.URL == "" {
@@ -104,7 +110,10 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 	} else if h.State == (HubState{}) && needsState != "" {
 		c.fail(s.section.wrong("has no state in which to keep "+needsState, stateCure))
 	}
-	h.addGrants(s, config.Targets)
+	if h.addGrants(s, config.Targets); len(h.Policy.Pairs()) > MaxPairs {
+		c.fail(s.Grants.wrong(fmt.Sprintf("name more than the limit of %d pairs of a target and an account", MaxPairs),
+			"split them among several hubs"))
+	}
 	return h
 }
 

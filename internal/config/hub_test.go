@@ -11,6 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -58,7 +59,7 @@ func TestHubSection(t *testing.T) {
 		if !reflect.DeepEqual(c.Hub, want) {
 			t.Errorf("got %+v", c.Hub)
 		}
-		job := c.Hub.Policy.Decide("ci", grants.Claims{"repository_id": {"42"}, "event_name": {"push"}}, "forgejo").Grant
+		job := c.Hub.Policy.Decide("ci", jwt.Claims{"repository_id": {"42"}, "event_name": {"push"}}, "forgejo").Grant
 		pod := c.Hub.Policy.Decide("cluster", grants.PodClaims("iac", "k8s-config", "git-1"), "forgejo").Grant
 		stranger := c.Hub.Policy.Targets("cluster", grants.PodClaims("iac", "other", "git-1"))
 		if job != "apply" || pod != "grant 3" || len(stranger) > 0 {
@@ -128,8 +129,8 @@ func FuzzHubGrants(f *testing.F) {
 			return
 		}
 		got := slices.Concat(
-			c.Hub.Policy.Targets("cluster", grants.Claims{"service_account": {"k8s-config"}, "pod": {"git-1"}}),
-			c.Hub.Policy.Targets("ci", grants.Claims{"event_name": {"push"}, "ref": {"refs/heads/master"}}))
+			c.Hub.Policy.Targets("cluster", jwt.Claims{"service_account": {"k8s-config"}, "pod": {"git-1"}}),
+			c.Hub.Policy.Targets("ci", jwt.Claims{"event_name": {"push"}, "ref": {"refs/heads/master"}}))
 		if len(got) > 0 {
 			t.Fatalf("a stranger gets %q", got)
 		}

@@ -48,6 +48,7 @@ func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec) 
 	for _, name := range grant.Targets {
 		switch t := targets[name]; {
 		case t == nil || isStatic(*t):
+		case t.Credential.Kind == target.Signed: // The account is only a name in the token.
 		case grant.Account == "" && !t.Credential.Secret.IsSet():
 			return fault.Usage("has no account, and target "+name+" has no subject_token_file",
 				"set account to the service account that its callers act as")
@@ -67,13 +68,42 @@ func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec) 
 	return nil
 }
 
+// HubSpecs has a Spec for each target as each account that a grant names, and for
+// each target that has a credential of its own.
+func (c *Config) HubSpecs() (specs []target.Spec) {
+	accounts := map[string][]string{}
+	for _, pair := range c.Hub.Policy.Pairs() {
+		accounts[pair.Target] = append(accounts[pair.Target], pair.Account)
+	}
+	for _, t := range c.Targets {
+		isSigned := t.Credential.Kind == target.Signed
+		if isSigned || t.Credential.Secret.IsSet() {
+			specs = append(specs, t)
+		}
+		for _, account := range accounts[t.Name] {
+			spec, file := t, c.Hub.Accounts[account]
+			switch spec.Credential.Account = account; {
+			case account == "":
+				continue
+			case isSigned:
+			case file != "":
+				spec.Credential.Secret = target.Secret{Setting: "token_file of account " + account, File: file}
+			default:
+				spec.Credential.Kind, spec.Credential.Secret = target.Kept, target.Secret{}
+			}
+			specs = append(specs, spec)
+		}
+	}
+	return specs
+}
+
 // WithoutRemovedGrants is for a hub whose settings file has been edited and cannot
 // be loaded. It returns these settings with only those grants that are still written
 // in the file, so that a mistake elsewhere does not keep a removed grant alive.
 // If not even the list of grants can be made out, they all stay.
 func (c *Config) WithoutRemovedGrants() *Config {
 	edited, _ := Read(Sources{FileFlag: c.File})
-	if edited.hub == nil || edited.hub.grants == nil && len(edited.hub.Unknown) > 0 {
+	if edited.hub == nil || edited.hub.grants == nil && edited.hub.hasMistakes {
 		return c
 	}
 	// A grant's name may be its place in the list, which a removal changes.

@@ -23,28 +23,20 @@ type hubKeys struct {
 	Accounts            value `yaml:"accounts" form:"section"`
 	Callers             value `yaml:"callers" form:"section"`
 	Grants              value `yaml:"grants" form:"section"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type stateKeys struct {
 	Secret value `yaml:"secret"`
 	Dir    value `yaml:"dir"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type keeperKeys struct {
 	Account     value `yaml:"account"`
 	RotateEvery value `yaml:"rotate_every"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type accountKeys struct {
 	TokenFile value `yaml:"token_file"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type callerKeys struct {
@@ -54,8 +46,6 @@ type callerKeys struct {
 	URL         value `yaml:"url"`
 	CAFile      value `yaml:"ca_file"`
 	TokenFile   value `yaml:"token_file"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 type grantKeys struct {
@@ -64,8 +54,6 @@ type grantKeys struct {
 	Match   value `yaml:"match" form:"pairs"`
 	Account value `yaml:"account"`
 	Targets value `yaml:"targets" form:"list"`
-
-	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
 // HubKeys lists the keys of the hub's section, of a caller and of a grant.
@@ -83,6 +71,8 @@ type (
 		accounts []namedAccount
 		callers  []namedCaller
 		grants   []listedGrant
+		// hasMistakes means that a key of the section itself is wrong, and might be a mistyped `grants`.
+		hasMistakes bool
 	}
 	namedAccount struct {
 		accountKeys
@@ -108,25 +98,22 @@ func (d *document) readHub(section value) (*hubSettings, error) {
 	if section.node == nil {
 		return nil, nil
 	}
-	s := &hubSettings{section: section}
-	if err := readKeys(d, section.node, "hub", " of hub", &s.hubKeys, &s.Unknown); err != nil {
+	s, known := &hubSettings{section: section}, len(*d.problems)
+	if err := readKeys(d, section.node, "hub", " of hub", &s.hubKeys); err != nil {
 		return nil, err
 	}
-	if s.State.node != nil {
-		d.fail(readKeys(d, s.State.node, "state", " of state", &s.state, &s.state.Unknown))
-	}
-	if s.Keeper.node != nil {
-		d.fail(readKeys(d, s.Keeper.node, "keeper", " of keeper", &s.keeper, &s.keeper.Unknown))
-	}
+	s.hasMistakes = len(*d.problems) > known
+	d.fail(readKeys(d, s.State.node, "state", " of state", &s.state))
+	d.fail(readKeys(d, s.Keeper.node, "keeper", " of keeper", &s.keeper))
 	d.readNamed(s.Accounts.node, "account", func(name, what string, node *yaml.Node) error {
 		account := namedAccount{name: name, section: d.section(what, node)}
-		err := readKeys(d, node, what, " of "+what, &account.accountKeys, &account.Unknown)
+		err := readKeys(d, node, what, " of "+what, &account.accountKeys)
 		s.accounts = append(s.accounts, account)
 		return err
 	})
 	d.readNamed(s.Callers.node, "caller", func(name, what string, node *yaml.Node) error {
 		caller := namedCaller{name: name, section: d.section(what, node)}
-		err := readKeys(d, node, what, " of "+what, &caller.callerKeys, &caller.Unknown)
+		err := readKeys(d, node, what, " of "+what, &caller.callerKeys)
 		s.callers = append(s.callers, caller)
 		return err
 	})
@@ -151,15 +138,13 @@ const nameCure = "use up to 64 letters, digits, '-', '_' and '.', starting with 
 
 // readNamed calls read for each entry of a mapping from names to settings.
 func (d *document) readNamed(section *yaml.Node, kind string, read func(name, what string, node *yaml.Node) error) {
-	var nodes map[string]yaml.Node
-	if section != nil {
-		d.fail(load(d, section, kind+"s", &nodes))
-	}
-	for _, name := range inOrder(nodes) {
-		if node := nodes[name]; isSafeName(name) {
-			d.fail(read(name, kind+" "+name, &node))
+	entries, err := d.entries(section, kind+"s", 0)
+	d.fail(err)
+	for _, e := range entries {
+		if isSafeName(e.name) {
+			d.fail(read(e.name, kind+" "+e.name, e.node))
 		} else {
-			d.fail(d.wrong(node.Line, text.Quoted(name)+" cannot be the name of any "+kind, nameCure))
+			d.fail(d.wrong(e.node.Line, text.Quoted(e.name)+" cannot be the name of any "+kind, nameCure))
 		}
 	}
 }
@@ -171,16 +156,18 @@ func (d *document) readGrant(what string, node *yaml.Node) listedGrant {
 	defer func() { d.problems = ofDocument }()
 
 	var keys grantKeys
-	d.fail(readKeys(d, node, what, " of "+what, &keys, &keys.Unknown))
+	d.fail(readKeys(d, node, what, " of "+what, &keys))
 	name := cmp.Or(keys.Name.text, what)
 	if keys.Match.text != "" {
 		d.fail(keys.Match.wrong("must be a mapping", "write it as `match: {claim: value}`, with a space after each colon"))
 	}
 	if len(name) > 100 || name != text.Safe(name) {
 		d.fail(keys.Name.wrong("is not fit for the audit log", "use a short name on one line"))
+	} else if name != what {
+		what = name + ": " + what
 	}
 	// An empty account is a template's slip, and must not fall back on the target's own token.
-	if keys.Account.node != nil && !isSafeName(keys.Account.text) {
+	if keys.Account.where != "" && !isSafeName(keys.Account.text) {
 		d.fail(keys.Account.wrong("is not the short name of an account", nameCure))
 	}
 	return listedGrant{

@@ -3,11 +3,9 @@ package config
 import (
 	"cmp"
 	"reflect"
-
-	"go.yaml.in/yaml/v4"
 )
 
-// The YAML library fills these structs from the file, and envconfig then fills them
+// readKeys fills these structs from the file, and envconfig then fills them
 // from the variables. No field has an envconfig or a default tag: the first would
 // also read the name without its prefix, and the second would overwrite the file.
 
@@ -37,8 +35,6 @@ type topKeys struct {
 	// A secret is never in the file.
 	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
 	ClientSecret value `yaml:"-" variable:"client_secret" split_words:"true"`
-
-	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
 
 // A keySet is any of the structs that a mapping of the file fills.

@@ -60,12 +60,6 @@ type value struct {
 	node  *yaml.Node
 }
 
-// UnmarshalYAML keeps the node, which is judged once its key is known.
-func (v *value) UnmarshalYAML(node *yaml.Node) error {
-	v.node = node
-	return nil
-}
-
 // Decode takes a variable from envconfig. It never fails, because envconfig would print the value.
 func (v *value) Decode(content string) error {
 	if content = tidy(content); content != "" {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -44,8 +42,6 @@ type targetKeys struct {
 	Parameters         value `yaml:"parameters" form:"pairs"`
 	SubjectTokenFile   value `yaml:"subject_token_file" split_words:"true"`
 	SubjectToken       value `yaml:"-" variable:"subject_token" split_words:"true"`
-
-	Unknown map[string]yaml.Node `yaml:",inline" ignored:"true"`
 }
 
 // target is the one validation of a target. For one of a hub's, granted is what the hub says of it, once that is known.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -55,7 +56,7 @@ type Identity struct {
 	// Caller is the name of the platform that vouches for it.
 	Caller  string
 	Subject string
-	Claims  grants.Claims
+	Claims  jwt.Claims
 }
 
 // A Verifier checks callers' tokens. It is safe for concurrent use, and makes no
@@ -105,7 +106,7 @@ type token struct {
 	raw     string
 	signed  *jose.JSONWebSignature
 	payload []byte
-	claims  grants.Claims
+	claims  jwt.Claims
 }
 
 func parse(raw string) (*token, error) {
@@ -122,7 +123,7 @@ func parse(raw string) (*token, error) {
 		return nil, refused("it is not a JWT signed with a public key")
 	}
 	t := &token{raw: raw, signed: signed, payload: signed.UnsafePayloadWithoutVerification()}
-	if t.claims, err = grants.ParseClaims(t.payload); err != nil {
+	if t.claims, err = jwt.ParseClaims(t.payload); err != nil {
 		return nil, refused("%v", err)
 	}
 	return t, nil

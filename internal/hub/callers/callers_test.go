@@ -17,6 +17,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -248,7 +249,7 @@ func FuzzVerify(f *testing.F) {
 			t.Fatalf("an unsigned token got %+v, %v", identity, err)
 		}
 		identity, err := verifier.Verify(t.Context(), cluster.Sign(input), granted)
-		claims, _ := grants.ParseClaims([]byte(input))
+		claims, _ := jwt.ParseClaims([]byte(input))
 		switch {
 		case err != nil && (input == pod || !errors.Is(err, callers.ErrRefused)):
 			t.Fatal(err)

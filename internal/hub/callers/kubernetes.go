@@ -13,6 +13,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -152,7 +153,7 @@ func (c *cluster) review(ctx context.Context, t *token) (pod, error) {
 	body, _ := json.Marshal(request) // Strings always encode.
 	reply, err := call[tokenReview](ctx, c.remote, c.URL+"/apis/authentication.k8s.io/v1/tokenreviews", body)
 	status := reply.Status
-	extra := grants.Claims(status.User.Extra)
+	extra := jwt.Claims(status.User.Extra)
 	reviewed := pod{status.User.Username, extra.One("authentication.kubernetes.io/pod-name")}
 	switch {
 	case hasStatus(err, http.StatusForbidden):

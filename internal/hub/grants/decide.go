@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 // A Decision is the answer to one caller's request for one target.
@@ -23,7 +25,7 @@ func (d Decision) IsGranted() bool { return d.Grant != "" }
 
 // Decide says whether these claims may have the target, and as which account.
 // With an empty target, it says why they have no target at all.
-func (p *Policy) Decide(caller string, claims Claims, target string) Decision {
+func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decision {
 	admitting := p.admitting(caller, claims)
 	if target == "" && len(admitting) > 0 {
 		target = admitting[0].Targets[0] // Only a conflict can have left them with nothing.
@@ -39,6 +41,9 @@ func (p *Policy) Decide(caller string, claims Claims, target string) Decision {
 		}
 		if unmet := r.unmet(claims); d.Unmet == nil || len(unmet) < len(d.Unmet) {
 			nearest, d.Unmet = r, unmet
+		}
+		if len(d.Unmet) == 1 {
+			break // None can be nearer.
 		}
 	}
 	if slices.Sort(d.Unmet); d.Unmet != nil {
@@ -65,7 +70,7 @@ func (p *Policy) decide(admitting []rule, target string) (d Decision) {
 }
 
 // Granted lists all that these claims may have, sorted by target.
-func (p *Policy) Granted(caller string, claims Claims) []Decision {
+func (p *Policy) Granted(caller string, claims jwt.Claims) []Decision {
 	admitting, granted := p.admitting(caller, claims), map[string]Decision{}
 	for _, r := range admitting {
 		for _, target := range r.Targets {
@@ -78,7 +83,7 @@ func (p *Policy) Granted(caller string, claims Claims) []Decision {
 }
 
 // Targets is the names alone of what Granted lists.
-func (p *Policy) Targets(caller string, claims Claims) (targets []string) {
+func (p *Policy) Targets(caller string, claims jwt.Claims) (targets []string) {
 	for _, d := range p.Granted(caller, claims) {
 		targets = append(targets, d.Target)
 	}
@@ -87,7 +92,7 @@ func (p *Policy) Targets(caller string, claims Claims) (targets []string) {
 
 // Explain has a sentence on what each grant of the caller makes of these claims.
 // It is for the operator and never for the caller.
-func (p *Policy) Explain(caller string, claims Claims) (verdicts []string) {
+func (p *Policy) Explain(caller string, claims jwt.Claims) (verdicts []string) {
 	for _, r := range p.rules {
 		if r.Caller == caller {
 			verdicts = append(verdicts, r.explain(claims))
@@ -97,7 +102,7 @@ func (p *Policy) Explain(caller string, claims Claims) (verdicts []string) {
 }
 
 // admitting lists the rules that these claims meet, in the order of the settings.
-func (p *Policy) admitting(caller string, claims Claims) (rules []rule) {
+func (p *Policy) admitting(caller string, claims jwt.Claims) (rules []rule) {
 	candidates := slices.Clone(p.index[indexKey{caller: caller}])
 	for claim, values := range claims {
 		for _, value := range values {
@@ -114,7 +119,7 @@ func (p *Policy) admitting(caller string, claims Claims) (rules []rule) {
 }
 
 // unmet names, in no order, the claims for which the rule does not admit this token.
-func (r rule) unmet(claims Claims) (unmet []string) {
+func (r rule) unmet(claims jwt.Claims) (unmet []string) {
 	for claim, allowed := range r.Match {
 		if !slices.ContainsFunc(claims[claim], func(value string) bool { return allows(allowed, value) }) {
 			unmet = append(unmet, claim)
@@ -126,6 +131,11 @@ func (r rule) unmet(claims Claims) (unmet []string) {
 	return unmet
 }
 
+// Allows reports whether the grant lets a claim have this value, as it does if it does not match that claim.
+func (g Grant) Allows(claim, value string) bool {
+	return g.Match[claim] == nil || allows(g.Match[claim], value)
+}
+
 func allows(allowed []string, value string) bool {
 	return slices.ContainsFunc(allowed, func(pattern string) bool {
 		prefix, isPrefix := strings.CutSuffix(pattern, "*")
@@ -135,7 +145,7 @@ func allows(allowed []string, value string) bool {
 
 func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 
-func (r rule) explain(claims Claims) string {
+func (r rule) explain(claims jwt.Claims) string {
 	var reasons []string
 	for _, claim := range slices.Sorted(slices.Values(r.unmet(claims))) {
 		got := cmp.Or(quoteAll(claims[claim], " and "), "missing")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 type match = map[string][]string
@@ -77,7 +78,7 @@ func TestWhoGetsWhat(t *testing.T) {
 		{"no claims", "other", `{}`, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			claims, err := grants.ParseClaims([]byte(c.claims))
+			claims, err := jwt.ParseClaims([]byte(c.claims))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -90,7 +91,7 @@ func TestWhoGetsWhat(t *testing.T) {
 }
 
 // wantAgreement checks that Decide, Targets and Explain tell one story.
-func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims grants.Claims) {
+func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Claims) {
 	for _, target := range append([]string{"*"}, targets...) {
 		explained := ""
 		for _, verdict := range slices.Backward(p.Explain(caller, claims)) {
@@ -107,7 +108,7 @@ func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims grants.
 }
 
 func TestExplain(t *testing.T) {
-	got := policy(t).Explain("ci", grants.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
+	got := policy(t).Explain("ci", jwt.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
 	want := []string{`apply does not apply: event_name is missing, not "push" or "schedule"; ` +
 		`ref is "refs/heads/x\n", not "refs/heads/master"`}
 	if !reflect.DeepEqual(got, want) {
@@ -172,6 +173,7 @@ func TestAddRefuses(t *testing.T) {
 		{"gitlab", match{"project_id": {"42"}, "ref": {"release-*"}}, "both a branch and a tag"},
 		{"gitlab", match{"sub": {"project_id:42*"}}, everyone},
 		{"gitlab", match{"sub": {"project_path:acme*"}}, everyone},
+		{"gitlab", match{"sub": {"job_project_id:42:ref_type:branch:ref:master"}}, everyone},
 		{"gitlab", match{"sub": {"organization:acme:*"}}, everyone},
 		{"gitlab", match{"sub": {"project_id:42:*"}}, ""},
 		{"gitlab", match{"project_id": {"42"}, "ref": {"main"}, "ref_type": {"branch"}}, ""},
@@ -214,7 +216,7 @@ func FuzzClaims(f *testing.F) {
 	}
 	p := policy(f)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		claims, err := grants.ParseClaims(payload)
+		claims, err := jwt.ParseClaims(payload)
 		if (err == nil) != (claims != nil) {
 			t.Fatalf("got %v and %v", claims, err)
 		}

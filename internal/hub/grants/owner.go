@@ -3,6 +3,8 @@ package grants
 import (
 	"slices"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
 // An issuer that many customers share gives a token to anyone, and a stranger can
@@ -59,7 +61,7 @@ func (c Caller) proofOf(claim, value string) proof {
 // proofOfSubject reads a sub. That of a CI job is claims and their values between
 // colons. On GitHub each repository chooses which, so a stranger's can be environment:prod.
 func (c Caller) proofOfSubject(value string) (best proof) {
-	isOfJob := c.isActions()
+	isOfJob := c.isActions() || strings.HasPrefix(value, "job_project_")
 	for pair := range slices.Chunk(strings.Split(value, ":"), 2) {
 		claim := pair[0]
 		if claim == "repo" {
@@ -90,7 +92,7 @@ func (c Caller) proofOfSubject(value string) (best proof) {
 
 // uncheckedID names the claim with the ID of the token's repository, if it has one and
 // the rule matched none. The newer forms of sub put the owner's ID after the name.
-func (r rule) uncheckedID(claims Claims) []string {
+func (r rule) uncheckedID(claims jwt.Claims) []string {
 	owner, id := "repo:"+claims.One("repository_owner"), claims.One("repository_owner_id")+"/"
 	for _, value := range r.Match["sub"] {
 		hasID := strings.HasPrefix(value, owner+"-"+id) || strings.HasPrefix(value, owner+"@"+id)
