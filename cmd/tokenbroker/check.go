@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -46,15 +47,15 @@ It exits with 2 if it finds a problem. Warnings alone do not fail it.`,
 			}
 			inputs = append(inputs, input)
 		}
-		report := check.Run(inputs, check.Options{Environ: os.Environ(), ParseArgs: parseInvocation})
-		if err := result(checkText(report)); err != nil {
+		subjects := check.Run(inputs, check.Options{Environ: os.Environ(), ParseArgs: parseInvocation})
+		if err := result(checkText(subjects)); err != nil {
 			return err
 		}
 		switch {
-		case report.Problems() > 0:
+		case slices.ContainsFunc(subjects, (*check.Subject).Failed):
 			return process.Exit{Status: fault.ExitCode(client.BadRequest)}
 		case query.isAsked():
-			return query.answer(report)
+			return query.answer(subjects)
 		}
 		return nil
 	}
@@ -74,42 +75,42 @@ func readInput(name string) (input check.Input, err error) {
 	}
 	switch input.Content, err = io.ReadAll(io.LimitReader(file, check.MaxInputSize+1)); {
 	case err != nil:
-		return input, fault.Usage(err.Error(), "name a file; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
+		return input, fault.Usage(err.Error(),
+			"name a file; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
 	case len(input.Content) > check.MaxInputSize:
-		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20), "check it in parts")
+		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20),
+			"check it in parts")
 	}
 	return input, nil
 }
 
 // parseInvocation reads a container's arguments as this binary would, and runs nothing.
-func parseInvocation(args []string) (check.Invocation, error) {
+func parseInvocation(args []string) (subcommand, settingsFile string, err error) {
 	cmd, rest, err := newRootCommand().Find(args)
 	if err != nil {
-		return check.Invocation{}, err
+		return "", "", err
 	}
 	cmd.InitDefaultHelpFlag()
 	if err := cmd.ParseFlags(rest); err != nil {
-		return check.Invocation{}, usage(cmd, err.Error())
+		return "", "", usage(cmd, err.Error())
 	}
-	invocation := check.Invocation{Subcommand: cmd.Name(), Config: cmd.Flag("config").Value.String(), Dir: cmd.Flag("dir").Value.String()}
-	return invocation, cmd.ValidateArgs(cmd.Flags().Args())
+	return cmd.Name(), cmd.Flag("config").Value.String(), cmd.ValidateArgs(cmd.Flags().Args())
 }
 
-func checkText(report check.Report) string {
+func checkText(subjects []*check.Subject) string {
 	var out strings.Builder
-	for _, finding := range report.Findings {
-		severity := paint(red, "error")
-		if finding.Warning {
-			severity = paint(yellow, "warning")
+	for _, subject := range subjects {
+		for _, finding := range subject.Findings {
+			severity := paint(red, "error")
+			if finding.Warning {
+				severity = paint(yellow, "warning")
+			}
+			fmt.Fprintf(&out, "%s: %s\n    cure: %s\n", severity, finding.Message, finding.Hint)
 		}
-		fmt.Fprintf(&out, "%s: %s\n    cure: %s\n", severity, strings.TrimPrefix(finding.Place+": "+finding.Message, ": "), finding.Hint)
+		if subject.Settings != nil && !subject.Failed() {
+			targets := cmp.Or(strings.Join(subject.Settings.Names(), ", "), "those that the hub grants")
+			fmt.Fprintf(&out, "%s: %s; targets: %.200s\n", paint(green, "ok"), text.Safe(subject.Name), targets)
+		}
 	}
-	for _, subject := range report.Passed {
-		targets := cmp.Or(strings.Join(subject.Settings.Names(), ", "), "those that the hub grants")
-		fmt.Fprintf(&out, "%s: %s; targets: %.200s\n", paint(green, "ok"), text.Safe(subject.Name), targets)
-	}
-	if out.Len() == 0 {
-		return paint(green, "ok") + ": no pod here has settings for tokenbroker\n"
-	}
-	return out.String()
+	return cmp.Or(out.String(), paint(green, "ok")+": no pod here has settings for tokenbroker\n")
 }

@@ -64,11 +64,10 @@ func TestCheckOnARootWithTheComponent(t *testing.T) {
 		exit     int
 		words    string
 	}{
-		"as released":     {"", "", 0, "ok: Terraform my-root; targets: forgejo"},
-		"a typo":          {"FORGEJO_URL", "FORGEJO_ULR", 2, "did you mean TOKENBROKER_TARGET_FORGEJO_URL"},
-		"no label":        {`tokenbroker/sidecar: "true"`, "", 2, "not the label"},
-		"another user":    {"      volumes:", "      securityContext: {runAsUser: 1000}\n      volumes:", 2, "the same runAsUser"},
-		"no Secret named": {"secretName: my-root-token", "", 2, "secretName"},
+		"as released":  {"", "", 0, "ok: Terraform my-root; targets: forgejo"},
+		"a typo":       {"FORGEJO_URL", "FORGEJO_ULR", 2, "did you mean TOKENBROKER_TARGET_FORGEJO_URL"},
+		"no label":     {`tokenbroker/sidecar: "true"`, "", 2, "not the label"},
+		"another user": {"      volumes:", "      securityContext: {runAsUser: 1000}\n      volumes:", 2, "the same runAsUser"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := harness.TempDir(t)

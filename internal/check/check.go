@@ -1,15 +1,14 @@
-// Package check finds mistakes in a settings file or in rendered manifests. It
-// reads nothing but what it is given: no secret, no other file, no network.
+// Package check finds mistakes in a settings file or in rendered manifests: wrong
+// settings, and what would hang a root or expose a secret. It leaves the rest to
+// the API server. It reads nothing but what it is given.
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // MaxInputSize leaves room for a whole cluster's manifests, with their CRDs.
@@ -27,99 +26,65 @@ type Options struct {
 	// Environ adds to a settings file, as it would under any command. It has no
 	// effect on manifests, whose containers have variables of their own.
 	Environ []string
-	// ParseArgs reads the arguments of a container that runs tokenbroker.
-	ParseArgs func(args []string) (Invocation, error)
+	// ParseArgs reads a container's arguments. It returns the subcommand and the value of --config.
+	ParseArgs func(args []string) (subcommand, settingsFile string, err error)
 }
 
-// An Invocation is the part of a command line that decides what the broker does.
-type Invocation struct {
-	// Subcommand is its name, such as "serve". Config and Dir are the flags.
-	Subcommand, Config, Dir string
-}
-
-// A Finding is one mistake, with its cure.
+// A Finding is one mistake, with its cure. Its message starts with the place.
 type Finding struct {
-	// Place is the file, line and object. It is empty if Message says where.
-	Place         string
-	Message, Hint string
+	*fault.Error
 	// Warning marks what works today, or cannot be judged from the input.
 	Warning bool
-
-	line int
 }
 
-// A Subject is one set of settings that was checked.
+// A Subject is one file or one object, with what was found in it.
 type Subject struct {
-	// Name is the file, or the object whose pod has these settings.
+	// Name is the file's, or the object's kind and name.
 	Name     string
-	Settings *config.Config
-}
-
-// A Report is all that was found.
-type Report struct {
 	Findings []Finding
-	// Passed lists the subjects that have no finding but warnings.
-	Passed []Subject
+	// Settings is nil if it has none, or if they cannot be made out.
+	Settings *config.Config
+
+	// node is the object. Its Node is nil for a file as a whole.
+	node
+	input string
 }
 
-// Problems counts the findings that are not warnings.
-func (r Report) Problems() int { return countProblems(r.Findings) }
+// Failed reports whether any finding is more than a warning.
+func (s *Subject) Failed() bool {
+	return slices.ContainsFunc(s.Findings, func(f Finding) bool { return !f.Warning })
+}
 
-func countProblems(findings []Finding) (count int) {
-	for _, finding := range findings {
-		if !finding.Warning {
-			count++
-		}
+// report adds a finding on the line of a node, or else on the object's first.
+func (s *Subject) report(isWarning bool, place node, message, hint string) {
+	if s.Node != nil {
+		message = fmt.Sprintf("%s:%d: %s: %s", s.input, max(place.Line, s.Line), s.Name, message)
 	}
-	return count
+	s.Findings = append(s.Findings, Finding{fault.From(fault.Usage(message, hint)), isWarning})
 }
 
-// Run checks the inputs together, so that a pod in one finds a ConfigMap in another.
-func Run(inputs []Input, options Options) Report {
-	var report Report
-	var objects []object
+func (s *Subject) fail(place node, message, hint string) { s.report(false, place, message, hint) }
+func (s *Subject) warn(place node, message, hint string) { s.report(true, place, message, hint) }
+
+// A checker holds the inputs, so that an object in one can refer to an object in another.
+type checker struct {
+	Options
+	subjects []*Subject
+	// configMaps has the data of each, by namespace/name.
+	configMaps map[string]node
+}
+
+// Run checks the inputs together. It returns the subjects that have settings or findings.
+func Run(inputs []Input, options Options) []*Subject {
+	c := checker{Options: options, configMaps: map[string]node{}}
 	for _, input := range inputs {
-		found, isSettings, findings := parse(input)
-		report.Findings = append(report.Findings, findings...)
-		objects = append(objects, found...)
-		if isSettings {
-			report.settingsFile(input, options.Environ)
+		c.read(input)
+	}
+	for _, s := range c.subjects {
+		if s.Node != nil {
+			c.checkObject(s)
 		}
 	}
-	configMaps := indexConfigMaps(objects)
-	for _, o := range objects {
-		if p := newPod(o, configMaps, options); p != nil {
-			p.check()
-			report.add(p)
-		}
-	}
-	return report
-}
-
-func (r *Report) add(p *pod) {
-	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Compare(a.line, b.line) })
-	r.Findings = append(r.Findings, p.findings...)
-	if countProblems(p.findings) == 0 {
-		r.Passed = append(r.Passed, p.subjects...)
-	}
-}
-
-func (r *Report) settingsFile(input Input, environ []string) {
-	settings, problems := config.CheckOffline(config.Sources{FileFlag: input.Name, Content: input.Content, Environ: environ, SecretsComeLater: true})
-	for _, problem := range problems {
-		failure := fault.From(problem)
-		r.Findings = append(r.Findings, Finding{Message: failure.Message, Hint: failure.Hint})
-	}
-	if len(problems) == 0 {
-		r.Passed = append(r.Passed, Subject{input.Name, settings})
-	}
-}
-
-// at makes a finding safe to print, since it may quote the input.
-func at(input string, line int, object, message, hint string) Finding {
-	place := fmt.Sprintf("%s:%d", input, line)
-	if object != "" {
-		place += ": " + object
-	}
-	return Finding{Place: text.Safe(place), Message: text.Safe(message), Hint: text.Safe(hint), line: line}
+	c.checkTogether()
+	return slices.DeleteFunc(c.subjects, func(s *Subject) bool { return s.Settings == nil && s.Findings == nil })
 }

@@ -1,80 +1,82 @@
 package check
 
 import (
-	"maps"
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
+
+// standIn takes the place of a value that is filled in later. It is a valid host,
+// name and path, and what is wrong with it as anything else is not reported.
+const standIn = "unknown.invalid"
+
+// placeholder is a $(VARIABLE) of Kubernetes or a ${VARIABLE} of Flux.
+var placeholder = regexp.MustCompile(`\$\([^)\n]*\)|\$\{[^}\n]*\}`)
+
+func isUnknown(text string) bool {
+	return strings.Contains(text, standIn) || placeholder.MatchString(text)
+}
 
 // An environment is a container's variables, as far as the input tells.
 type environment struct {
-	values map[string]value
-	// incomplete means that a Secret, or a ConfigMap outside the input, adds more.
-	incomplete bool
+	values map[string]string
+	places map[string]node
+	// isPartial means that something outside the input may add to the settings.
+	isPartial bool
 }
 
-type value struct {
-	text string
-	line int
-	// unknown means that the text is filled in later, by Kubernetes or by Flux.
-	unknown bool
+func (c *checker) configMap(s *Subject, name string) node {
+	return cmp.Or(c.configMaps[s.text("metadata.namespace")+"/"+name], absent)
 }
 
-func (p *pod) environment(c container) environment {
-	e := environment{values: map[string]value{}}
-	for _, source := range c.EnvFrom {
-		configMap, found := p.configMap(source.ConfigMapRef.Name)
-		e.incomplete = e.incomplete || !found
-		for name, content := range configMap.Data {
-			e.values[source.Prefix+name] = known(content.text, c.Name.line)
+func (c *checker) environment(s *Subject, container node) environment {
+	e := environment{values: map[string]string{}, places: map[string]node{}}
+	set := func(name string, value, place node) {
+		if e.values[name], e.places[name] = value.Value, place; isUnknown(value.Value) ||
+			!value.exists() && place.at("valueFrom").exists() {
+			e.values[name] = standIn
 		}
 	}
-	for _, v := range c.Env {
-		e.values[v.Name.text] = known(v.Value.text, v.Name.line)
-		if v.ValueFrom == nil {
-			continue
+	for _, source := range container.list("envFrom") {
+		data := c.configMap(s, source.text("configMapRef.name"))
+		e.isPartial = e.isPartial || !data.exists()
+		for name, value := range data.entries {
+			set(source.text("prefix")+name, value, source)
 		}
-		configMap, _ := p.configMap(v.ValueFrom.ConfigMapKeyRef.Name)
-		if content, found := configMap.Data[v.ValueFrom.ConfigMapKeyRef.Key]; found {
-			e.values[v.Name.text] = known(content.text, v.Name.line)
-		} else {
-			e.values[v.Name.text] = value{line: v.Name.line, unknown: true}
-		}
+	}
+	for _, variable := range container.list("env") {
+		set(variable.text("name"), variable.at("value"), variable)
 	}
 	return e
 }
 
-// known takes text as it is, unless it holds a $(VARIABLE) of Kubernetes or a ${VARIABLE} of Flux.
-func known(text string, line int) value {
-	return value{text: text, line: line, unknown: strings.Contains(text, "$(") || strings.Contains(text, "${")}
-}
-
-func (e environment) has(name string) bool {
-	return e.values[name].text != "" || e.values[name].unknown
-}
-
-// standIn takes the place of an unknown value. It is a valid URL, name and path,
-// and what is wrong with it as anything else is not reported.
-const standIn = "unknown.invalid"
-
-func (e environment) list() []string {
-	var list []string
-	for _, name := range slices.Sorted(maps.Keys(e.values)) {
-		text := e.values[name].text
-		if e.values[name].unknown {
-			text = standIn
-		}
-		list = append(list, name+"="+text)
+// checkSettings checks the variables, with the content of the settings file if there is one.
+func (s *Subject) checkSettings(e environment, place node, file, content string) {
+	sources := config.Sources{
+		FileFlag: file, Content: []byte(placeholder.ReplaceAllString(content, standIn)), SecretsComeLater: e.isPartial,
 	}
-	return list
-}
-
-// namedIn finds the first variable that a message names.
-func (e environment) namedIn(message string) (name string, found bool) {
-	for word := range strings.FieldsSeq(message) {
-		if name = strings.Trim(word, `:,;"()`); e.has(name) {
-			return name, true
+	for name, value := range e.values {
+		sources.Environ = append(sources.Environ, name+"="+value)
+	}
+	var problems []error
+	s.Settings, problems = config.CheckOffline(sources)
+	for _, problem := range problems {
+		failure := fault.From(problem)
+		words := strings.FieldsFunc(failure.Message, func(r rune) bool { return strings.ContainsRune(` :,;"()`, r) })
+		i := slices.IndexFunc(words, func(word string) bool { return e.values[word] != "" })
+		isUnknownName := strings.HasPrefix(failure.Message, "unknown variable")
+		switch {
+		case isUnknown(failure.Message), i >= 0 && e.values[words[i]] == standIn && !isUnknownName:
+		case i >= 0 && (!isUnknownName || !e.isPartial || e.values[targetsVariable] != ""):
+			s.fail(e.places[words[i]], failure.Message, failure.Hint)
+		case e.isPartial || isUnknown(content):
+			s.warn(place, failure.Message+", unless a value from outside the input makes up for it", failure.Hint)
+		default:
+			s.fail(place, failure.Message, failure.Hint)
 		}
 	}
-	return "", false
 }

@@ -1,183 +1,153 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-// program is the name of the binary, and by default of its image and its container.
-const program = "tokenbroker"
-
-// A pod is the pod that one object describes, while it is being checked.
-type pod struct {
-	object
-	podTemplate
-	options    Options
-	configMaps configMaps
-
-	findings []Finding
-	subjects []Subject
-}
-
-// newPod returns nil unless the object describes a pod that uses tokenbroker.
-func newPod(o object, configMaps configMaps, options Options) *pod {
-	template, hasPod := o.template()
-	p := &pod{object: o, podTemplate: template, options: options, configMaps: configMaps}
-	containers := append(p.containers(), template.Spec.Own)
-	if hasPod && (p.isRoot() && p.hasLabel() || slices.ContainsFunc(containers, container.isBroker) || slices.ContainsFunc(containers, container.hasSettings)) {
-		return p
-	}
-	return nil
-}
-
-func (p *pod) check() {
-	if p.isRoot() && !p.becomeRunnerPod() {
-		return
-	}
-	p.checkVolumes()
-	for _, c := range p.containers() {
-		p.checkContainer(c)
-	}
-	brokers := slices.DeleteFunc(p.containers(), func(c container) bool { return !c.isBroker() })
-	hasSidecar := false
-	for _, c := range brokers {
-		if b := p.checkBroker(c); b != nil && b.Subcommand == "serve" {
-			hasSidecar = true
-			p.checkSidecar(b)
-		}
-	}
-	// Without a sidecar, any container may call the binary, with settings of its own.
-	for _, c := range p.containers() {
-		if !hasSidecar && !p.isRoot() && !c.isBroker() && c.hasSettings() {
-			p.checkSettings(&broker{container: c, environment: p.environment(c)})
-		}
-	}
-}
-
-func (p *pod) containers() []container {
-	return slices.Concat(p.podTemplate.Spec.InitContainers, p.podTemplate.Spec.Containers)
-}
-
-func (p *pod) problem(line int, message, hint string) {
-	if line == 0 {
-		line = p.Kind.line
-	}
-	p.findings = append(p.findings, at(p.input, line, p.String(), message, hint))
-}
-
-func (p *pod) warn(line int, message, hint string) {
-	p.problem(line, message, hint)
-	p.findings[len(p.findings)-1].Warning = true
-}
+const (
+	// program is the name of the binary, and by default of its image and its container.
+	program         = "tokenbroker"
+	targetsVariable = config.Prefix + "TARGETS"
+)
 
 // isBroker reports whether the container's own process is tokenbroker.
-func (c container) isBroker() bool {
-	if len(c.Command) > 0 {
-		return path.Base(c.Command[0]) == program
+func isBroker(container node) bool {
+	if command := container.list("command"); command != nil {
+		return path.Base(command[0].Value) == program
 	}
-	image, _, _ := strings.Cut(path.Base(c.Image.text), "@")
-	image, _, _ = strings.Cut(image, ":")
-	return image == program || c.Name.text == program
+	image, _, _ := strings.Cut(strings.ReplaceAll(path.Base(container.text("image")), "@", ":"), ":")
+	return image == program || container.text("name") == program
 }
 
-func (c container) hasSettings() bool {
-	return slices.ContainsFunc(c.Env, func(v variable) bool { return isSetting(v.Name.text) })
-}
-
-// isSetting leaves out the folder, which a container sets only to find the broker.
-func isSetting(name string) bool {
-	return strings.HasPrefix(name, config.Prefix) && name != config.Prefix+"DIR"
-}
-
-// checkVolumes and checkContainer find what makes the API server refuse the pod.
-func (p *pod) checkVolumes() {
-	seen := map[string]bool{}
-	for _, v := range p.podTemplate.Spec.Volumes {
-		switch sources := v.sources(); {
-		case seen[v.Name.text]:
-			p.problem(v.Name.line, fmt.Sprintf("the pod has two volumes named %q, so it is refused", v.Name.text), "rename one")
-		case len(sources) > 1:
-			p.problem(v.Name.line, fmt.Sprintf("volume %q has more than one source (%s), so the pod is refused", v.Name.text, strings.Join(sources, ", ")),
-				"keep one; if a component merges the other in, use the component of this version of tokenbroker")
-		case v.Secret != nil && v.Secret.SecretName == "":
-			p.problem(v.Name.line, fmt.Sprintf("volume %q names no Secret, so the pod is refused", v.Name.text), "set its secret.secretName")
-		}
-		seen[v.Name.text] = true
-	}
-}
-
-func (v volume) sources() []string {
-	sources := slices.DeleteFunc(slices.Collect(maps.Keys(v.Others)), func(name string) bool { return v.Others[name] == nil })
-	for name, source := range map[string]*volumeSource{"secret": v.Secret, "configMap": v.ConfigMap, "projected": v.Projected} {
-		if source != nil {
-			sources = append(sources, name)
+// checkPod checks each container that runs tokenbroker, and what the main ones can read of its secrets.
+func (c *checker) checkPod(s *Subject, spec node, main []node) {
+	for _, container := range slices.Concat(spec.list("initContainers"), main) {
+		if isBroker(container) {
+			c.checkBroker(s, spec, container, main)
 		}
 	}
-	slices.Sort(sources)
-	return sources
-}
-
-func (p *pod) checkContainer(c container) {
-	if c.Image.text == "" {
-		p.problem(c.Name.line, fmt.Sprintf("container %q has no image, so the pod is refused", c.Name.text),
-			"give it one; if it holds the sidecar's settings, name it "+program)
-	}
-	paths := map[string]bool{}
-	for _, m := range c.VolumeMounts {
-		// A StatefulSet's claims are volumes too.
-		if _, exists := p.volume(m.Name.text); !exists && p.Kind.text != "StatefulSet" {
-			p.problem(m.Name.line, fmt.Sprintf("container %q mounts volume %q, which the pod lacks, so it is refused", c.Name.text, m.Name.text),
-				"add that volume, or correct its name")
-		}
-		if paths[m.MountPath] {
-			p.problem(m.Name.line, fmt.Sprintf("container %q has two mounts at %s, so the pod is refused", c.Name.text, m.MountPath), "move or remove one")
-		}
-		paths[m.MountPath] = true
-	}
-	for _, v := range c.Env {
-		if v.Value.line != 0 && !v.Value.isString {
-			p.problem(v.Value.line, fmt.Sprintf("the value of %s is not a string, so the API server refuses it", v.Name.text), "put it in quotes")
+	// Without a sidecar, any container may call the binary with settings of its own.
+	for _, container := range main {
+		hasSettings := container.at("env").mentions(targetsVariable) || container.at("env").mentions(config.Prefix+"CONFIG") ||
+			container.at("env").mentions(config.Prefix+"ISSUER_URL")
+		if hasSettings && s.Settings == nil && !isBroker(container) {
+			c.checkContainer(s, spec, container, "")
 		}
 	}
 }
 
-func (p *pod) volume(name string) (volume, bool) {
-	volumes := p.podTemplate.Spec.Volumes
-	if i := slices.IndexFunc(volumes, func(v volume) bool { return v.Name.text == name }); i >= 0 {
-		return volumes[i], true
+func (c *checker) checkBroker(s *Subject, spec, broker node, main []node) {
+	var args []string
+	for _, arg := range slices.Concat(broker.list("command"), broker.list("args")) {
+		args = append(args, arg.Value)
 	}
-	return volume{}, false
+	name, place := fmt.Sprintf("container %q", broker.text("name")), broker.at("name")
+	subcommand, file, err := c.ParseArgs(args[min(len(broker.list("command")), 1):])
+	if err != nil {
+		s.fail(place, "the arguments of "+name+" are wrong: "+err.Error(), fault.From(err).Hint)
+		return
+	}
+	if broker.text("image") == program {
+		s.warn(broker.at("image"), "no registry has the image "+program+", and a pod that cannot pull its image never starts",
+			"name your own build under images in the kustomization")
+	}
+	if subcommand == "serve" || subcommand == "hub" || file != "" || broker.at("env").mentions(config.Prefix) {
+		c.checkContainer(s, spec, broker, file)
+	}
+	isMain := slices.Contains(main, broker)
+	switch {
+	case subcommand == "hub" && s.Settings != nil && s.Settings.Hub == nil && !s.Failed():
+		s.fail(place, name+" runs the hub, but its settings have no hub section", "name the hub's settings file with --config")
+	case subcommand != "serve" && s.text("kind") == "Terraform":
+		s.fail(place, name+" does not run `serve`", "set its args to [serve, --stay-up]")
+	case subcommand != "serve":
+	case isMain && strings.HasSuffix(s.text("kind"), "Job"), !isMain && broker.text("restartPolicy") != "Always":
+		s.fail(place, name+" never ends, so the pod hangs", "list it under initContainers, with restartPolicy: Always")
+	case s.Settings != nil:
+		s.checkSecrets(spec, broker, main)
+	}
 }
 
-// mountOf finds the mount that holds a path, and the path inside its volume.
-func (c container) mountOf(file string) (found mount, inVolume string, ok bool) {
-	for _, m := range c.VolumeMounts {
-		rest, holds := strings.CutPrefix(file+"/", strings.TrimSuffix(path.Clean(m.MountPath), "/")+"/")
-		if holds && len(m.MountPath) >= len(found.MountPath) {
-			found, inVolume, ok = m, path.Join(m.SubPath, rest), true
+// checkContainer checks a container's settings. file is its --config.
+func (c *checker) checkContainer(s *Subject, spec, container node, file string) {
+	e, place := c.environment(s, container), container.at("name")
+	file = cmp.Or(file, e.values[config.Prefix+"CONFIG"])
+	volume, key := volumeOf(spec, container, file)
+	for _, item := range volume.list("configMap.items") {
+		if item.text("path") == key {
+			key = item.text("key")
 		}
 	}
-	return found, inVolume, ok
-}
-
-func (c container) mounts(volume string) bool {
-	return slices.ContainsFunc(c.VolumeMounts, func(m mount) bool { return m.Name.text == volume })
-}
-
-// user is the container's uid. Its text is empty if that is left to the image.
-func (p *pod) user(c container) scalar {
-	if own := c.SecurityContext.RunAsUser; own.text != "" || p.isRoot() {
-		return own
+	content := c.configMap(s, volume.text("configMap.name")).key(key)
+	if e.values[targetsVariable] == standIn || file != "" && !content.exists() {
+		s.warn(place, fmt.Sprintf("the settings of container %q are not checked, since they are not all in the input", place.Value),
+			"give check their ConfigMap too, with its variables filled in")
+		return
 	}
-	return p.podTemplate.Spec.Own.SecurityContext.RunAsUser
+	s.checkSettings(e, place, file, content.Value)
 }
 
-func (p *pod) configMap(name string) (object, bool) {
-	found, ok := p.configMaps[[2]string{p.object.Metadata.Namespace, name}]
-	return found, ok
+// volumeOf finds the volume that holds a file of the container, and the file's path inside it.
+func volumeOf(spec, container node, file string) (volume node, inVolume string) {
+	name, longest := "", 0
+	for _, mount := range container.list("volumeMounts") {
+		folder := path.Clean(mount.text("mountPath"))
+		if rest, holds := strings.CutPrefix(file+"/", folder+"/"); holds && len(folder) > longest {
+			name, longest, inVolume = mount.text("name"), len(folder), path.Join(mount.text("subPath"), rest)
+		}
+	}
+	return named(spec.list("volumes"), name), inVolume
+}
+
+// named finds the item of a list that has this name.
+func named(items []node, name string) node {
+	if i := slices.IndexFunc(items, func(item node) bool { return item.text("name") == name }); i >= 0 && name != "" {
+		return items[i]
+	}
+	return absent
+}
+
+// checkSecrets checks that only the sidecar can read its tokens, and that its own token is for the hub.
+func (s *Subject) checkSecrets(spec, broker node, main []node) {
+	for _, file := range secretFiles(s.Settings) {
+		volume, inVolume := volumeOf(spec, broker, file)
+		for _, container := range main {
+			if mount := named(container.list("volumeMounts"), volume.text("name")); container != broker && mount.exists() {
+				s.fail(mount, fmt.Sprintf("another container mounts volume %q, and so can read the secret in %s", volume.text("name"), file),
+					"mount that volume in the sidecar alone")
+			}
+		}
+		for _, source := range volume.list("projected.sources") {
+			token, hub := source.at("serviceAccountToken"), hubOf(s.Settings)
+			if audience := token.text("audience"); token.text("path") == inVolume && hub != "" && audience != hub && !isUnknown(audience) {
+				s.fail(token, fmt.Sprintf("the pod's token has the audience %q, so the hub refuses it", audience),
+					"set its audience to the hub's url, "+hub)
+			}
+		}
+	}
+}
+
+// secretFiles leaves out a client certificate's key, since a tool without the proxy reads it too.
+func secretFiles(settings *config.Config) (files []string) {
+	files = []string{settings.Shared.Secret.File}
+	for _, t := range settings.Targets {
+		files = append(files, t.Credential.Secret.File, t.Credential.ClientSecret.File)
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}
+
+// hubOf is the URL of the hub that these settings ask. It is empty if they ask none, or if the input does not tell.
+func hubOf(settings *config.Config) string {
+	if settings == nil || !settings.FromHub || isUnknown(settings.Shared.Exchange.IssuerURL) {
+		return ""
+	}
+	return settings.Shared.Exchange.IssuerURL
 }
