@@ -29,8 +29,7 @@ func TestWorkflows(t *testing.T) {
 	t.Run("with secrets", w.withSecrets)
 	t.Run("with a hub", w.withHub)
 	t.Run("one step", w.oneStep)
-	t.Run("a laptop", w.laptop)
-	t.Run("a laptop with Argo CD", w.laptopWithArgoCD)
+	t.Run("a mask by hand", w.maskByHand)
 }
 
 func shipped(name string) string { return harness.RepoPath("deploy", "ci", name) }
