@@ -3,6 +3,8 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,4 +25,28 @@ func TestTokenThatArrivesLateIsAnOutage(t *testing.T) {
 			t.Fatalf("got %#v", err)
 		}
 	})
+}
+
+// A source that renews a lease, as the Vault login does, can save it only before it ends.
+func TestALastAttemptComesBeforeTheTokenEnds(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			end := began.Add(lifetime)
+			var saved atomic.Bool
+			source := func(context.Context) (exchange.Token, error) {
+				now := time.Now()
+				if now.After(began) && now.Before(end.Add(-7*time.Second)) {
+					return exchange.Token{}, &exchange.Error{Code: exchange.IssuerUnavailable, Message: "sealed"}
+				}
+				saved.CompareAndSwap(false, now.After(began) && now.Before(end))
+				return exchange.Token{Value: exchange.NewSecret("lease"), IssuedAt: now, ExpiresAt: now.Add(lifetime)}, nil
+			}
+			start(t, broker.Config{Sources: map[string]broker.Source{"a": source}, Rand: rand.New(rand.NewPCG(seed, 0))})
+			time.Sleep(lifetime)
+			if !saved.Load() {
+				t.Errorf("seed %d: the back-off overshot the lease", seed)
+			}
+		})
+	}
 }

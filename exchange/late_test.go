@@ -19,5 +19,6 @@ func TestTokenThatExpiresOnItsWayIsAnOutage(t *testing.T) {
 		})
 		_, err := trade(t, exchange.Config{Kind: exchange.Generic, IssuerURL: "https://sts.example.com/realm", Audience: "a", Transport: handlerTransport{slow}}, "subject")
 		_ = wantFailure(t, err, exchange.IssuerUnavailable, "expired on its way")
+		time.Sleep(time.Minute) // The second try ends too.
 	})
 }

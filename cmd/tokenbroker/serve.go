@@ -24,7 +24,7 @@ func newServeCommand(g *connect.Flags) *cobra.Command {
 	}
 	stayUp := cmd.Flags().Bool("stay-up", false, "with wrong settings, become ready anyway and give every call the cause")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+		ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 		defer stop()
 		// A supervisor sends this to have files read again, which happens every second anyway.
 		process.Notify(make(chan os.Signal, 1), syscall.SIGHUP)

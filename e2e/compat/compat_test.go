@@ -1,148 +1,101 @@
+// Package compat_test opens what each release let users store. The releases' own binaries wrote the
+// kubeconfigs and the proxy's files in testdata, for the settings beside them. Never edit those files.
 package compat_test
 
 import (
-	"fmt"
-	"maps"
+	"crypto/tls"
+	"encoding/base64"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
+
+func TestMain(m *testing.M) { harness.Main(m) }
 
 const forgejoToken = "0123456789abcdef0123456789abcdef01234567"
 
-type world struct {
-	released, today string
-	issuer          *harness.Issuer
-	cluster         *harness.Cluster
-	// top is the settings as far as the line "targets:".
-	top string
+// A home is a user's files from one release, with today's binary in place of that release's.
+type home struct {
+	folder      string
+	tokenbroker harness.Command
 }
 
-func TestBesideTheRelease(t *testing.T) {
-	w := world{released: releasedBinary(t), today: harness.Tokenbroker(t), issuer: harness.StartIssuer(t)}
-	apiToken := w.issuer.Grant(harness.Writer, "kubernetes", "argocd")
-	w.cluster = w.issuer.Site.StartCluster(t)
-	w.top = fmt.Sprintf("issuer_url: %s\nissuer_ca_file: %s\nsubject_token_file: %s\ntargets:\n",
-		w.issuer.URL, w.issuer.Site.CAFile, harness.TempFile(t, "api-token", apiToken))
-	first := install(t, w.today, w.top+w.cluster.Target("kubernetes"))
-	w.cluster.AwaitTrust(t, strings.TrimSpace(first.withSettings(w.today).With("token", "kubernetes").Output(t)))
-
-	t.Run("today's commands use the release's sidecar", func(t *testing.T) { w.commandsUseSidecar(t, w.today, w.released) })
-	t.Run("the release's commands use today's sidecar", func(t *testing.T) { w.commandsUseSidecar(t, w.released, w.today) })
-	t.Run("a kubeconfig saved without a daemon", w.kubeconfigWithoutDaemon)
-	t.Run("kubeconfigs saved with a daemon", w.kubeconfigsWithDaemon)
-	t.Run("a folder with a proxy's key and certificate", w.proxyFolder)
-}
-
-func (w world) exchanges() int {
-	return w.issuer.Exchanges("kubernetes") + w.issuer.Exchanges("argocd")
-}
-
-func wantWriter(t *testing.T, kubectl harness.Command) {
+// restore changes only the paths and the addresses, which belong to the machine.
+func restore(t *testing.T, format string, issuer *harness.Issuer, cluster *harness.Cluster, apiToken string) home {
 	t.Helper()
+	folder, clusterCA := harness.TempDir(t), harness.ReadFile(t, cluster.CAFile)
+	machine := strings.NewReplacer(
+		"/home/user", folder, "127.0.0.1:18703", harness.FreeAddr(t),
+		"https://127.0.0.1:1\n", issuer.URL+"\n", "https://127.0.0.1:2", cluster.URL,
+		"CLUSTER_CA", base64.StdEncoding.EncodeToString([]byte(clusterCA)),
+	)
+	stored := func(name string) string { return harness.ReadFile(t, filepath.Join("testdata", format, name)) }
+	for _, name := range []string{"tokenbroker.yaml", "saved-alone.kubeconfig", "saved-from-broker.kubeconfig"} {
+		harness.WriteFile(t, folder, name, machine.Replace(stored(name)))
+	}
+	testkit.Check(t, os.MkdirAll(filepath.Join(folder, "run", "proxy"), 0o700))
+	for name, content := range map[string]string{
+		"api-token": apiToken, "forgejo.token": forgejoToken, "ca.pem": clusterCA, "issuer-ca.pem": string(issuer.CA),
+		"run/broker.lock": "", "run/proxy/proxied.key": stored("proxy/proxied.key"), "run/proxy/proxied.pem": stored("proxy/proxied.pem"),
+	} {
+		testkit.Write(t, filepath.Join(folder, name), content)
+	}
+	binary := filepath.Join(folder, "tokenbroker")
+	testkit.Check(t, os.Symlink(harness.Tokenbroker(t), binary))
+	return home{folder, harness.Command{Path: binary, Env: []string{
+		"TOKENBROKER_DIR=" + filepath.Join(folder, "run"), "TOKENBROKER_CONFIG=" + filepath.Join(folder, "tokenbroker.yaml"),
+	}}}
+}
+
+func (h home) wantWriter(t *testing.T, kubeconfig string, args ...string) {
+	t.Helper()
+	kubectl := harness.Kubectl(t, filepath.Join(h.folder, kubeconfig)).With(args...)
 	if user := harness.WhoAmI(t, kubectl); user.Username != "kanidm:tofu-k8s" {
-		t.Errorf("the apiserver sees %+v", user)
+		t.Errorf("with %s the API server sees %+v", kubeconfig, user)
 	}
 }
 
-func savedKubeconfig(t *testing.T, tokenbroker harness.Command) harness.Command {
-	t.Helper()
-	return harness.Kubectl(t, harness.TempFile(t, "kubeconfig", tokenbroker.With("kubeconfig").Output(t)))
-}
+func TestWhatEachReleaseStoredStillWorks(t *testing.T) {
+	issuer := harness.StartIssuer(t)
+	apiToken := issuer.Grant(harness.Writer, "kubernetes", "argocd")
+	cluster := issuer.Site.StartCluster(t)
+	for _, format := range []string{"format1", "format2"} {
+		t.Run(format, func(t *testing.T) {
+			h := restore(t, format, issuer, cluster, apiToken)
+			cluster.AwaitTrust(t, strings.TrimSpace(h.tokenbroker.With("token", "kubernetes").Output(t)))
+			h.wantWriter(t, "saved-alone.kubeconfig")
+			h.tokenbroker.With("token", "forgejo").Run(t).WantExit(t, 0, forgejoToken)
 
-func (w world) commandsUseSidecar(t *testing.T, commands, sidecar string) {
-	i := install(t, sidecar, w.top+w.cluster.Target("kubernetes", "require_claims: {preferred_username: tofu-k8s}")+fmt.Sprintf(
-		"  argocd: {url: \"https://%s\", proxy_addr: %q}\n  forgejo: {url: \"https://git.example.com\", static_token_file: %q}\n",
-		harness.FreeAddr(t), harness.FreeAddr(t), harness.TempFile(t, "forgejo.token", forgejoToken)))
-	i.serve(t)
-	served := func(target string) string { return harness.ReadFile(t, filepath.Join(i.dir, "tokens", target)) }
-	before := w.exchanges()
-	for name, tokenbroker := range map[string]harness.Command{"with settings": i.withSettings(commands), "without settings": i.withoutSettings(commands)} {
-		t.Run(name, func(t *testing.T) {
-			tokenbroker.With("ready").Output(t)
-			tokenbroker.With("status").Run(t).WantExit(t, 0, "kubernetes", "argocd", "forgejo", "tofu-k8s")
-			for _, target := range []string{"kubernetes", "argocd", "forgejo"} {
-				tokenbroker.With("token", target).Run(t).WantExit(t, 0, served(target))
-			}
-			tokenbroker.With("token", "nowhere").Run(t).WantExit(t, 4, `no target is named "nowhere"`)
-			tokenbroker.With("exec-credential", "kubernetes").Run(t).WantExit(t, 0, `"ExecCredential"`, served("kubernetes"))
-			tokenbroker.With("env").Run(t).WantExit(t, 0, "KUBECONFIG=", "ARGOCD_AUTH_TOKEN='"+served("argocd"), "FORGEJO_API_TOKEN='"+forgejoToken)
-			helper := tokenbroker.With("git-credential", "get")
-			helper.Stdin = "protocol=https\nhost=git.example.com\n\n"
-			helper.Run(t).WantExit(t, 0, "password="+forgejoToken)
-			wantWriter(t, harness.Command{Path: harness.Tool(t, "kubectl")}.Under(tokenbroker.With("run", "--")))
-			wantWriter(t, savedKubeconfig(t, tokenbroker))
-			if own := w.exchanges() - before; own != 0 {
+			key := harness.ReadFile(t, filepath.Join(h.folder, "run/proxy/proxied.key"))
+			h.tokenbroker.With("serve").Start(t)
+			h.tokenbroker.With("ready", "--wait=1m").Output(t)
+			before := issuer.Exchanges("kubernetes")
+			h.tokenbroker.With("token", "proxied").Run(t).WantExit(t, 0, key)
+			h.wantWriter(t, "saved-alone.kubeconfig")
+			h.wantWriter(t, "saved-from-broker.kubeconfig")
+			if own := issuer.Exchanges("kubernetes") - before; own != 0 {
 				t.Errorf("the commands made %d exchanges of their own", own)
+			}
+
+			// A broker replaces a certificate that is near its end, as the stored one will be one day.
+			bundle := []byte(harness.ReadFile(t, filepath.Join("testdata", format, "proxy/proxied.pem")))
+			if time.Until(testkit.Must(tls.X509KeyPair(bundle, bundle)).Leaf.NotAfter) > 60*24*time.Hour {
+				h.wantWriter(t, "saved-from-broker.kubeconfig", "--context=proxied")
+				h.wantWriter(t, "saved-from-broker.kubeconfig", "--context=proxied", "--token", key)
 			}
 		})
 	}
 }
 
-func (w world) kubeconfigWithoutDaemon(t *testing.T) {
-	i := install(t, w.released, w.top+w.cluster.Target("kubernetes"))
-	kubectl := savedKubeconfig(t, i.withSettings(i.binary))
-	wantWriter(t, kubectl)
-	// Each binary meets the cache that the other left.
-	for _, binary := range []string{w.today, w.released} {
-		i.replaceBinary(t, binary)
-		wantWriter(t, kubectl)
-		before := w.exchanges()
-		wantWriter(t, kubectl)
-		if w.exchanges() != before {
-			t.Errorf("%s does not cache its token", binary)
-		}
-	}
-}
-
-func (w world) kubeconfigsWithDaemon(t *testing.T) {
-	i := install(t, w.released, w.top+w.cluster.Target("kubernetes"))
-	broker := i.serve(t)
-	kubectls := []harness.Command{
-		savedKubeconfig(t, i.withSettings(i.binary)),
-		savedKubeconfig(t, i.withoutSettings(i.binary)),
-		harness.Kubectl(t, harness.TempFile(t, "kubeconfig", harness.ReadFile(t, filepath.Join(i.dir, "kubeconfig")))),
-	}
-	useAll := func() {
-		before := w.exchanges()
-		for _, kubectl := range kubectls {
-			wantWriter(t, kubectl)
-		}
-		if own := w.exchanges() - before; own != 0 {
-			t.Errorf("the plugin made %d exchanges of its own", own)
-		}
-	}
-	i.replaceBinary(t, w.today)
-	useAll() // The old broker still runs.
-	broker.Stop()
-	i.serve(t)
-	useAll()
-}
-
-func (w world) proxyFolder(t *testing.T) {
-	i := install(t, w.released, w.top+w.cluster.Target("kubernetes", "proxy_addr: "+harness.FreeAddr(t)))
-	identity := func() map[string]string {
-		files := map[string]string{}
-		for _, name := range []string{"proxy/kubernetes.key", "proxy/kubernetes.pem", "tokens/kubernetes"} {
-			files[name] = harness.ReadFile(t, filepath.Join(i.dir, name))
-		}
-		return files
-	}
-	broker := i.serve(t)
-	released := identity()
-	saved := savedKubeconfig(t, i.withoutSettings(i.binary))
-	// A running client holds the key, and does not ask the plugin again.
-	holdingKey := saved.With("--token", released["tokens/kubernetes"])
-	wantWriter(t, holdingKey)
-
-	broker.Kill()
-	i.replaceBinary(t, w.today)
-	i.serve(t)
-	wantWriter(t, holdingKey)
-	wantWriter(t, saved)
-	if !maps.Equal(identity(), released) {
-		t.Error("today's broker replaced the proxy's key or certificate")
-	}
+func TestTheSecondReleasesHubSettingsStillWork(t *testing.T) {
+	check := harness.Command{Path: harness.Tokenbroker(t), Args: []string{"check", testkit.Must(filepath.Abs("testdata/format2/hub.yaml"))}}
+	check.With("--caller=cluster", "--claim=namespace=iac", "--claim=service_account=k8s-config").Run(t).
+		WantExit(t, 0, "gets: forgejo, kubernetes")
+	check.With("--caller=forge", "--claim=repository_id=42", "--claim=ref=refs/heads/master", "--claim=event_name=push").Run(t).
+		WantExit(t, 0, "gets: argocd")
 }

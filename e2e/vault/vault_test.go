@@ -215,7 +215,7 @@ func TestDoctor(t *testing.T) {
 		"audience": {`"bound_audiences":["other"]`, 7, "invalid audience"},
 	} {
 		w.AddRole(t, role, c.field)
-		w.alone(t, "doctor").WithEnv("TOKENBROKER_TARGET_VAULT_VAULT_ROLE="+role).Run(t).WantExit(t, c.code, c.want)
+		w.alone(t, "doctor").WithEnv("TOKENBROKER_TARGET_VAULT_VAULT_ROLE="+role, "TOKENBROKER_TARGET_VAULT_PROXY_ADDR=none").Run(t).WantExit(t, c.code, c.want)
 	}
 	w.alone(t, "doctor").WithEnv("TOKENBROKER_TARGET_VAULT_VAULT_MOUNT=missing").Run(t).WantExit(t, 7, "no JWT login at auth/missing")
 	w.WantLogins(t, 0)

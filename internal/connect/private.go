@@ -19,7 +19,7 @@ import (
 // signal ends use's context but not the sidecar, because a command that is winding
 // down still needs its tokens.
 func Private(ctx context.Context, options sidecar.Options, use func(context.Context, Connection) error) error {
-	interruptible, stop := process.UntilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	interruptible, stop := process.UntilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
 	dir, err := PrivateDir()
 	if err != nil {
