@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -59,7 +59,7 @@ func examine(ctx context.Context, g *connect.Flags, names []string) (client.Repo
 	// A running broker has examined its own side. What follows concerns the caller's.
 	report = doctor.Extend(report, checkOtherBroker(ctx, c)...)
 	report = doctor.Extend(report, doctor.ExamineWrapper(files.Dir(c.Dir))...)
-	report = doctor.Extend(report, doctor.ExaminePod(ctx, doctor.OwnPod(os.Getenv))...)
+	report = doctor.Extend(report, doctor.ExaminePod(ctx, cluster.Own())...)
 	return doctor.Extend(report, checkTools(ctx, c, names)...), nil
 }
 

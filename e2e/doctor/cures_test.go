@@ -2,8 +2,6 @@ package doctor_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -13,7 +11,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
-	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 // alone is doctor with no broker, for the given lines under `targets:`.
@@ -106,10 +103,7 @@ func testServiceAccount(t *testing.T, cluster *harness.Cluster) {
 		"other":      {[]string{"rolebinding", "--namespace=kube-system"}, client.Warn, "in namespace kube-system"},
 		"everywhere": {[]string{"clusterrolebinding"}, client.Warn, "in every namespace"},
 	} {
-		pod := doctor.Pod{APIServer: cluster.URL, AccountDir: harness.TempDir(t)}
-		harness.WriteFile(t, pod.AccountDir, "token", cluster.ServiceAccountToken(t, "default", name))
-		harness.WriteFile(t, pod.AccountDir, "namespace", "default")
-		testkit.Check(t, os.Symlink(cluster.CAFile, filepath.Join(pod.AccountDir, "ca.crt")))
+		pod := cluster.AsPod(t, "default", name)
 		cluster.Admin(t, "create").With(c.binding...).With(name, "--clusterrole=secret-reader", "--serviceaccount=default:"+name).Output(t)
 		cluster.Admin(t, "auth", "can-i", "list", "secrets", "--as=system:serviceaccount:default:"+name).With(c.binding[1:]...).AwaitSuccess(t)
 		checks := doctor.ExaminePod(t.Context(), pod)

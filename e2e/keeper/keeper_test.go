@@ -13,6 +13,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -72,7 +73,7 @@ func listed(t *testing.T, directory harness.Directory, account string) (ids []st
 func TestOnARealAPIServer(t *testing.T) {
 	t.Parallel()
 	server := harness.StartCluster(t, harness.ClusterOptions{})
-	cluster := &state.Cluster{
+	cluster := &cluster.Cluster{
 		URL: server.URL, Namespace: "default", Transport: transport.NewPool(transport.Route{CAFile: server.CAFile}, nil),
 		TokenFile: harness.TempFile(t, "token", server.ServiceAccountToken(t, "default", "hub")),
 	}

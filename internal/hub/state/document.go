@@ -13,6 +13,10 @@ import (
 // because an older replica would drop that field when it writes.
 const format = 1
 
+// ErrDamaged means that the saved document, or a key in it, cannot be read.
+var ErrDamaged = fault.Usage("the hub's state is damaged",
+	"restore "+stateFile+" from a backup, or remove it and run `tokenbroker hub adopt`")
+
 // A Document is all that the replicas of a hub share.
 type Document struct {
 	Format int    `json:"format"`
@@ -34,12 +38,15 @@ type Keeper struct {
 	Created time.Time `json:"created"`
 	// Given has the IDs of the tokens that were given to `hub adopt`, which the hub may destroy too.
 	Given []string `json:"given"`
+	// Trusted are the readers of the state that `hub adopt --trust` accepted, as namespace/account.
+	Trusted []string `json:"trusted,omitempty"`
 }
 
-// A Key is a private key in PEM and, for an authority, its certificate.
+// A Key is a private key in PEM and, for an authority, its certificate and the one host that it vouches for.
 type Key struct {
 	Private     Secret    `json:"private"`
 	Certificate string    `json:"certificate,omitempty"`
+	Host        string    `json:"host,omitempty"`
 	Created     time.Time `json:"created"`
 }
 
@@ -72,8 +79,7 @@ func decode(content []byte) (*Document, error) {
 			"run the newer release that wrote it; this one leaves it as it is")
 	}
 	if err != nil || document.Format < 1 {
-		return nil, fault.Usage("the hub's state is damaged",
-			"restore "+stateFile+" from a backup, or remove it and run `tokenbroker hub adopt`")
+		return nil, ErrDamaged
 	}
 	return &document, nil
 }

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 )
 
 // A SecretStore is a Store in a Secret of the hub's own namespace. The hub creates it, so that no
 // upgrade or removal of a chart touches it.
 type SecretStore struct {
-	Cluster *Cluster
+	Cluster *cluster.Cluster
 	Name    string
 }
 
@@ -26,9 +28,9 @@ type secretObject struct {
 func (s SecretStore) Load(ctx context.Context) ([]byte, string, error) {
 	var secret secretObject
 	err := s.Cluster.Call(ctx, http.MethodGet, s.path(), nil, &secret)
-	if errors.Is(err, errNotFound) {
+	if errors.Is(err, cluster.ErrNotFound) {
 		// Unlike a POST, an apply needs the right to create only this name, and harms nothing if another replica was first.
-		err = s.Cluster.send(ctx, http.MethodPatch, s.path()+"?fieldManager=tokenbroker", "application/apply-patch+yaml",
+		err = s.Cluster.Send(ctx, http.MethodPatch, s.path()+"?fieldManager=tokenbroker", "application/apply-patch+yaml",
 			json.RawMessage(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "`+s.Name+`"}}`), &secret)
 	}
 	return secret.Data[stateFile], secret.Metadata.ResourceVersion, err

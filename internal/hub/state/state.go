@@ -13,7 +13,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 // PollInterval is how soon a replica learns of what another has written.
@@ -26,7 +28,7 @@ const (
 )
 
 // ErrConflict means that someone else wrote to the store after it was read.
-var ErrConflict = errors.New("the hub's state was changed by another replica")
+var ErrConflict = cluster.ErrConflict
 
 // A Store is where the state is saved.
 type Store interface {
@@ -58,8 +60,11 @@ func Open(settings config.HubState) (*State, error) {
 	if settings.Dir != "" {
 		return New(Folder(settings.Dir)), os.MkdirAll(settings.Dir, 0o700)
 	}
-	cluster, err := InCluster()
-	return New(SecretStore{cluster, settings.Secret}), err
+	if own := cluster.Own(); own != nil {
+		return New(SecretStore{own, settings.Secret}), nil
+	}
+	return nil, fault.Usage("hub.state.secret needs a pod with its ServiceAccount mounted",
+		"outside Kubernetes, use hub.state.dir")
 }
 
 // Current is the document as it was last read or written. The caller must not change its slices.

@@ -1,7 +1,9 @@
-package state
+// Package cluster calls the API server of the pod that this program runs in.
+package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,7 +17,13 @@ import (
 // PodAccount is where Kubernetes mounts the token, the CA and the namespace of a pod's ServiceAccount.
 const PodAccount = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
-// A Cluster is the API server of the hub's own pod.
+// The answers that callers act on.
+var (
+	ErrConflict = errors.New("someone else wrote to it after it was read")
+	ErrNotFound = fault.New(fault.IssuerUnavailable, "there is no such object", "upgrade the hub's chart")
+)
+
+// A Cluster is an API server, as a pod's ServiceAccount reaches it.
 type Cluster struct {
 	URL, Namespace string
 	// TokenFile is read for each call, since the kubelet replaces it.
@@ -23,19 +31,19 @@ type Cluster struct {
 	Transport http.RoundTripper
 }
 
-// InCluster finds the API server as every pod does.
-func InCluster() (*Cluster, error) {
+// Own finds the API server as every pod does. It returns nil outside a pod, and in one without its ServiceAccount.
+func Own() *Cluster {
 	namespace, err := os.ReadFile(PodAccount + "namespace")
-	if err != nil {
-		return nil, fault.Usage("hub.state.secret needs a pod with its ServiceAccount mounted: "+err.Error(),
-			"outside Kubernetes, use hub.state.dir")
+	host := os.Getenv("KUBERNETES_SERVICE_HOST")
+	if err != nil || host == "" {
+		return nil
 	}
 	return &Cluster{
-		URL:       "https://" + net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")),
+		URL:       "https://" + net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")),
 		Namespace: strings.TrimSpace(string(namespace)),
 		TokenFile: PodAccount + "token",
 		Transport: transport.NewPool(transport.Route{CAFile: PodAccount + "ca.crt"}, nil),
-	}, nil
+	}
 }
 
 // Call sends body, unless it is nil, and decodes the answer into reply. The body of a PATCH is a merge patch.
@@ -45,12 +53,11 @@ func (c *Cluster) Call(ctx context.Context, method, path string, body, reply any
 	if method == http.MethodPatch {
 		contentType = "application/merge-patch+json"
 	}
-	return c.send(ctx, method, path, contentType, body, reply)
+	return c.Send(ctx, method, path, contentType, body, reply)
 }
 
-var errNotFound = fault.New(fault.IssuerUnavailable, "there is no such object", "upgrade the hub's chart")
-
-func (c *Cluster) send(ctx context.Context, method, path, contentType string, body, reply any) error {
+// Send is Call for a body of another type.
+func (c *Cluster) Send(ctx context.Context, method, path, contentType string, body, reply any) error {
 	token, err := os.ReadFile(c.TokenFile)
 	if err != nil {
 		return err
@@ -65,7 +72,7 @@ func (c *Cluster) send(ctx context.Context, method, path, contentType string, bo
 	case answer.Status == http.StatusConflict:
 		return ErrConflict
 	case answer.Status == http.StatusNotFound:
-		return fmt.Errorf("%s: %w", path, errNotFound)
+		return fmt.Errorf("%s: %w", path, ErrNotFound)
 	case answer.Status == http.StatusForbidden:
 		return answer.Fail(fault.IssuerUnavailable, "the API server does not let the hub "+method+" "+path,
 			"give the hub's ServiceAccount that right, as its chart does")

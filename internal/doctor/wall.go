@@ -1,0 +1,84 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// StateReaders lists, as namespace/account, the runners that could read the hub's Secrets.
+func StateReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub) ([]string, error) {
+	readers, err := findReaders(ctx, own, hub, nil)
+	return slices.Sorted(maps.Keys(readers)), err
+}
+
+// ExamineWall fails for each runner that could read the Secrets of the hub or of another root, unless it is trusted.
+// Outside a pod, own is nil.
+func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, trusted []string) []client.Check {
+	const name = "wall"
+	var d source.Diagnosis
+	if own == nil {
+		d.Add(name, client.Skip, "the hub is not in a pod, so it cannot ask what runners may read", "")
+		return d.Checks
+	}
+	pods, patterns := hub.GrantedPods()
+	roots := slices.Sorted(maps.Keys(pods))
+	readers, err := findReaders(ctx, own, hub, roots)
+	for _, account := range slices.Sorted(maps.Keys(readers)) {
+		if message := account + " can read Secrets in " + readers[account]; slices.Contains(trusted, account) {
+			d.Add(name, client.Warn, message+"; `hub adopt` was told to trust it", "")
+		} else {
+			d.Fail(name, fault.New(fault.AccessDenied, message, narrowRights))
+		}
+	}
+	if err != nil {
+		d.Fail(name, err)
+	} else if len(readers) == 0 {
+		d.Pass(name, "no runner can read the hub's Secrets or another root's; asked for "+
+			text.Brief(append(roots, hub.ControllerNamespace)))
+	}
+	if patterns != nil {
+		d.Add(name, client.Warn, "the runners of namespaces "+text.Brief(patterns)+" were not checked",
+			"name each namespace in the grant")
+	}
+	return d.Checks
+}
+
+// findReaders says for each runner, of the controller's namespace or a granted one, what it can read of the hub's
+// namespace and of the other roots'. The controller can read every Secret, so its namespace counts as the hub's.
+func findReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub, roots []string) (map[string]string, error) {
+	pods, _ := hub.GrantedPods()
+	pods[hub.ControllerNamespace] = append(pods[hub.ControllerNamespace], config.Runner)
+	var mu sync.Mutex
+	readers := map[string]string{}
+	reviews, ctx := errgroup.WithContext(ctx)
+	reviews.SetLimit(16)
+	for namespace, accounts := range pods {
+		guarded := unique(append(without(roots, namespace), own.Namespace, hub.ControllerNamespace))
+		for _, name := range unique(accounts) {
+			reviews.Go(func() error {
+				account := namespace + "/" + name
+				where, err := reviewer{own, account, hub.State.Secret}.findReadable(ctx, guarded)
+				mu.Lock()
+				defer mu.Unlock()
+				if where != "" {
+					readers[account] = where
+				}
+				return err
+			})
+		}
+	}
+	return readers, reviews.Wait()
+}
+
+func unique(all []string) []string { return slices.Compact(slices.Sorted(slices.Values(all))) }
