@@ -48,6 +48,8 @@ type Factory struct {
 	Transport http.RoundTripper
 	// Keeper is needed only for targets of the kind Kept.
 	Keeper Keeper
+	// Sign makes the tokens of signed targets. Only a hub has it.
+	Sign Signer
 
 	mu    sync.Mutex
 	pools map[transport.Route]*transport.Pool
@@ -62,6 +64,8 @@ func (f *Factory) New(t target.Spec) (from Source, err error) {
 		from = f.Hub(c)
 	case target.Relayed:
 		from = relay{f.Hub(c)}
+	case target.Signed:
+		from = signed{sign: f.Sign, credential: c}
 	case target.Kept:
 		from, err = newKept(c, f.Pool(c.Issuer), f.Keeper)
 	default:

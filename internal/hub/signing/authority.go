@@ -1,0 +1,85 @@
+package signing
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+)
+
+const (
+	// CertificateLife is how long the hub's certificate lasts. Each replica makes its own, in memory.
+	CertificateLife = 30 * 24 * time.Hour
+
+	// AuthorityLife is long, because outside the cluster someone has to copy an authority.
+	AuthorityLife = 10 * Overlap
+	// Overlap is how long before the end of an authority its successor is published.
+	Overlap = 365 * 24 * time.Hour
+)
+
+// Authorities are the hub's CAs, the oldest first. Each can vouch for one host alone.
+type Authorities []state.Key
+
+// Rotated drops the authorities that have expired, and adds one unless host has one with over a year left.
+// Those of other hosts stay, since replicas do not learn of a new hub.url at the same moment.
+func (all Authorities) Rotated(host string) (Authorities, error) {
+	all = slices.DeleteFunc(all, func(ca state.Key) bool { return time.Since(ca.Created) > AuthorityLife })
+	if all.Find(host, Overlap).Host != "" {
+		return all, nil
+	}
+	cert, key, err := selfsigned.Issue(authorityFor(host), nil)
+	ca := state.Key{Private: state.NewSecret(string(key)), Certificate: string(cert), Host: host, Created: time.Now()}
+	return append(all, ca), err
+}
+
+// Find returns the oldest authority for host that has that long left, since most callers know that one.
+// It returns the zero Key if there is none.
+func (all Authorities) Find(host string, left time.Duration) state.Key {
+	for _, ca := range all {
+		if ca.Host == host && time.Since(ca.Created) < AuthorityLife-left {
+			return ca
+		}
+	}
+	return state.Key{}
+}
+
+// Issue makes a certificate for an authority's host.
+func Issue(ca state.Key) (tls.Certificate, error) {
+	issuer, err := tls.X509KeyPair([]byte(ca.Certificate), []byte(ca.Private.Reveal()))
+	if err != nil {
+		return tls.Certificate{}, state.ErrDamaged
+	}
+	template := selfsigned.Server("tokenbroker hub", ca.Host)
+	template.NotAfter = time.Now().Add(CertificateLife)
+	cert, key, err := selfsigned.Issue(template, &issuer)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+// authorityFor describes a CA that is harmless among a service's roots, even if its key is stolen.
+// A kind of name that no constraint mentions is free, so both kinds are always limited.
+func authorityFor(host string) *x509.Certificate {
+	ca := selfsigned.Server("tokenbroker hub CA " + time.Now().UTC().Format(time.DateTime))
+	ca.NotAfter = time.Now().Add(AuthorityLife)
+	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	ca.PermittedDNSDomainsCritical = true
+	if ip := net.ParseIP(host); ip != nil {
+		if short := ip.To4(); short != nil {
+			ip = short
+		}
+		ca.PermittedIPRanges = []*net.IPNet{{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))}}
+		host = "invalid" // RFC 6761 keeps this domain from ever naming anything.
+	} else {
+		ca.ExcludedIPRanges = []*net.IPNet{
+			{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}, {IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)},
+		}
+	}
+	ca.PermittedDNSDomains, ca.ExcludedDNSDomains = []string{host}, []string{"." + host}
+	return ca
+}

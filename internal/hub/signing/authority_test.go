@@ -1,0 +1,79 @@
+package signing_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
+	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+func issue(all signing.Authorities, host string) *x509.Certificate {
+	return testkit.Must(signing.Issue(all.Find(host, signing.CertificateLife))).Leaf
+}
+
+func verify(leaf *x509.Certificate, host string, trusted signing.Authorities) error {
+	roots := x509.NewCertPool()
+	for _, ca := range trusted {
+		roots.AppendCertsFromPEM([]byte(ca.Certificate))
+	}
+	_, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host})
+	return err
+}
+
+func TestAnAuthorityVouchesForItsHostAlone(t *testing.T) {
+	own := []string{"hub.example.com", "localhost", "192.0.2.7", "2001:db8::7"}
+	others := []string{"example.com", "a.hub.example.com", "git.example.com", "192.0.2.8", "2001:db8::8"}
+	for _, host := range own {
+		all := testkit.Must(signing.Authorities{}.Rotated(host))
+		testkit.Check(t, verify(issue(all, host), host, all))
+
+		issuer := testkit.Must(tls.X509KeyPair([]byte(all[0].Certificate), []byte(all[0].Private.Reveal())))
+		for _, other := range slices.Concat(own, others) {
+			cert, key, err := selfsigned.Issue(selfsigned.Server("another server", other), &issuer)
+			testkit.Check(t, err)
+			err = verify(testkit.Must(tls.X509KeyPair(cert, key)).Leaf, other, all)
+			invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+			if other != host && invalid.Reason != x509.CANotAuthorizedForThisName {
+				t.Errorf("the CA of %s, for %s: %v", host, other, err)
+			}
+		}
+	}
+}
+
+// A caller's copy of the authorities is 300 days old, and a certificate is used until the day before it ends.
+func TestTwentyFiveYearsOfCertificates(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const host, step = "hub.example.com", signing.CertificateLife - day
+		var all signing.Authorities
+		var history []signing.Authorities
+		for start := time.Now(); time.Since(start) < 25*365*day; {
+			all = testkit.Must(slices.Clone(all).Rotated(host))
+			history = append(history, all)
+			leaf := issue(all, host)
+			time.Sleep(step)
+			if err := verify(leaf, host, history[max(0, len(history)-int(300*day/step))]); err != nil || len(all) > 2 {
+				t.Fatalf("after %s, with %d authorities: %v", time.Since(start), len(all), err)
+			}
+		}
+	})
+}
+
+func TestReplicasWithDifferentURLsKeepEachOthersAuthority(t *testing.T) {
+	old := testkit.Must(signing.Authorities{}.Rotated("old.example.com"))
+	if old.Find("new.example.com", 0).Host != "" {
+		t.Error("the old authority issued for the new name")
+	}
+	both := testkit.Must(slices.Clone(old).Rotated("new.example.com"))
+	if again := testkit.Must(slices.Clone(both).Rotated("old.example.com")); len(again) != 2 {
+		t.Errorf("%d authorities", len(again))
+	}
+	testkit.Check(t, verify(issue(both, "old.example.com"), "old.example.com", old))
+	testkit.Check(t, verify(issue(both, "new.example.com"), "new.example.com", both))
+}

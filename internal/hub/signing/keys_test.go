@@ -1,0 +1,101 @@
+package signing_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+const day = 24 * time.Hour
+
+func sign(keys signing.Keys) *jwt.JSONWebToken {
+	token := testkit.Must(keys.Sign("https://hub.example.com", "u:7:abc", "tofu-forgejo"))
+	return testkit.Must(jwt.ParseSigned(token.Value.Reveal(), []jose.SignatureAlgorithm{jose.ES256}))
+}
+
+func TestClaims(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := testkit.Must(signing.Keys{}.Rotated())
+		var claims, second jwt.Claims
+		testkit.Check(t, sign(keys).Claims(testkit.Must(keys.Public()), &claims))
+		testkit.Check(t, sign(keys).Claims(testkit.Must(keys.Public()), &second))
+		if claims.Issuer != "https://hub.example.com" || claims.Subject != "tofu-forgejo" ||
+			!slices.Equal(claims.Audience, jwt.Audience{"u:7:abc"}) || claims.ID == second.ID {
+			t.Errorf("claims: %+v", claims)
+		}
+		issued := claims.IssuedAt.Time()
+		if early, life := time.Since(issued), claims.Expiry.Time().Sub(issued); early != time.Minute || life != 15*time.Minute {
+			t.Errorf("iat is %s early, and exp %s later", early, life)
+		}
+		published := string(testkit.Must(json.Marshal(testkit.Must(keys.Public()))))
+		if strings.Contains(published, `"d"`) {
+			t.Error("the key set holds a private key")
+		}
+	})
+}
+
+func TestMissingOrDamagedKeys(t *testing.T) {
+	if _, err := (signing.Keys{}).Public(); !fault.IsOutage(err) {
+		t.Errorf("no keys: %v", err)
+	}
+	for _, content := range []string{"junk", "-----BEGIN EC PRIVATE KEY-----\nanVuaw==\n-----END EC PRIVATE KEY-----\n"} {
+		_, err := signing.Keys{{Private: state.NewSecret(content)}}.Sign("a", "b", "c")
+		if err == nil || !strings.Contains(err.Error(), "damaged") {
+			t.Errorf("%q: %v", content, err)
+		}
+	}
+}
+
+// One replica often misses the state for nine days, and once both miss it for two months. At every moment a token
+// of either must verify with the keys that either published, now or up to half a day before.
+func TestAYearOfRotations(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var saved signing.Keys
+		var replicas [2]signing.Keys
+		var cached []jose.JSONWebKeySet
+		firstSeen, signers := map[string]time.Time{}, map[string]bool{}
+		for step := range 2 * 365 {
+			today := step / 2
+			for i := range replicas {
+				if isCutOff := today >= 200 && today < 260 || i == 1 && today%13 >= 4; !isCutOff {
+					saved = testkit.Must(slices.Clone(saved).Rotated())
+					replicas[i] = saved
+				}
+			}
+			published := []jose.JSONWebKeySet{testkit.Must(replicas[0].Public()), testkit.Must(replicas[1].Public())}
+			for i, keys := range replicas {
+				token := sign(keys)
+				signers[token.Headers[0].KeyID] = true
+				for j, set := range slices.Concat(published, cached) {
+					if err := token.Claims(set); err != nil {
+						t.Fatalf("day %d: set %d refuses the token of replica %d: %v", today, j, i, err)
+					}
+				}
+			}
+			for _, key := range published[0].Keys {
+				if _, ok := firstSeen[key.KeyID]; !ok {
+					firstSeen[key.KeyID] = time.Now()
+				}
+				if age := time.Since(firstSeen[key.KeyID]); today < 200 && age > 30*day {
+					t.Fatalf("day %d: a key is still published after %s", today, age)
+				}
+			}
+			cached = published
+			time.Sleep(day / 2)
+		}
+		if len(signers) < 29 {
+			t.Errorf("only %d keys signed in a year", len(signers))
+		}
+	})
+}
