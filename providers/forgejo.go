@@ -3,18 +3,22 @@ package providers
 import (
 	"context"
 	"net/http"
-	"runtime"
 	"strings"
 )
 
 func init() {
 	register(Provider{
-		Name:            "forgejo",
-		Variables:       forgejoVariables,
-		Overrides:       []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
-		Rivals:          forgejoRivals,
-		CheckBlock:      forgejoCheckBlock,
-		Programs:        []string{"git"},
+		Name:      "forgejo",
+		Variables: forgejoVariables,
+		Overrides: []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
+		Programs:  []string{"git"},
+		Blocks: []Block{{
+			Type: "forgejo", Address: "host", AddressVariable: "FORGEJO_HOST",
+			TokenVariable: "FORGEJO_API_TOKEN", Logins: []string{"api_token"}, Passwords: []string{"password"},
+		}, {
+			Type: "gitea", Address: "base_url", AddressVariable: "GITEA_BASE_URL",
+			TokenVariable: "GITEA_TOKEN", Logins: []string{"token"}, Passwords: []string{"password"},
+		}},
 		ReadsTokenOnce:  true,
 		SystemRootsOnly: true,
 		Git:             true,
@@ -29,35 +33,10 @@ func init() {
 
 func forgejoVariables(a Access) map[string]string {
 	variables := map[string]string{"FORGEJO_API_TOKEN": a.Token, "GITEA_TOKEN": a.Token}
-	if a.URL != nil {
-		variables["FORGEJO_HOST"], variables["GITEA_BASE_URL"] = a.URL.String(), a.URL.String()
+	if a.URL != "" {
+		variables["FORGEJO_HOST"], variables["GITEA_BASE_URL"] = a.URL, a.URL
 	}
 	return variables
-}
-
-// forgejoRivals has only notes: the providers read no file, and no variable but ours
-// and the Overrides. What git reads is the same for every target that serves it.
-func forgejoRivals(a Access, _ Call) []Conflict {
-	return needsProxy(a, map[string]bool{
-		"ca_file": a.CAFile != "" && runtime.GOOS == "darwin", "tls_server_name": a.TLSServerName != "",
-		"https_proxy": a.HTTPSProxy != "", "client_cert_file": a.ClientCertFile != "",
-	})
-}
-
-func forgejoCheckBlock(a Access, c Call, b Block) []Conflict {
-	address, token, variable := "host", "api_token", "FORGEJO_API_TOKEN"
-	if b.isProvider("gitea") {
-		address, token, variable = "base_url", "token", "GITEA_TOKEN"
-	} else if !b.isProvider("forgejo") {
-		return nil
-	}
-	if _, own := b.Arguments[token]; own || c.Environment[variable] != a.Token {
-		return nil
-	}
-	if a.namesAnother(b.Arguments[address]) {
-		return sentElsewhere(a, b, address, token)
-	}
-	return skipsVerification(a, b, "insecure")
 }
 
 // forgejoAuthorize keeps the client's scheme, except that the API never gets
@@ -88,21 +67,18 @@ func forgejoFailure(r *http.Request, _ int, message string) (http.Header, []byte
 }
 
 func forgejoIdentify(ctx context.Context, p Probe) (Identity, error) {
-	user, status, err := ask[struct{ Login string }](ctx, p, http.MethodGet, "/api/v1/user", "token", "")
-	switch {
-	case err != nil:
-		return Identity{}, err
+	var user struct{ Login string }
+	switch status, err := p.ask(ctx, "Forgejo", "/api/v1/user", "", &user); {
 	case status == http.StatusUnauthorized && strings.Count(p.Token, ".") == 2:
-		return Identity{}, &Refusal{
-			"Forgejo refused the JWT: stock Forgejo takes no token from Kanidm",
-			"give the target a Forgejo API token in static_token_file, with proxy_addr; or put a gateway that verifies the JWT in front of Forgejo",
-		}
+		return Identity{}, refusal("Forgejo refused the JWT: stock Forgejo takes no token from Kanidm",
+			"give the target a Forgejo API token in static_token_file; or have a hub sign its tokens, and check the integration's issuer and audience")
 	case status == http.StatusUnauthorized:
-		return Identity{}, &Refusal{"Forgejo refused the token", "create a token under Settings > Applications and put it in static_token_file"}
+		return Identity{}, refusal("Forgejo refused the token", "create a token under Settings > Applications and put it in static_token_file")
 	case status == http.StatusForbidden:
-		return Identity{}, &Refusal{"Forgejo will not say whose token this is", "give the token the scope read:user, and check that its user may sign in"}
-	case user == nil || user.Login == "":
+		return Identity{}, refusal("Forgejo will not say whose token this is", "give the token the scope read:user, and check that its user may sign in")
+	case err == nil && user.Login == "":
 		return Identity{}, unrecognisedReply("Forgejo", status)
+	default:
+		return Identity{Username: user.Login}, err
 	}
-	return Identity{Username: user.Login}, nil
 }

@@ -3,24 +3,35 @@ package providers
 import (
 	"net/http"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
 func init() {
+	// AWS's clients need no provider, since a target's own variables can point them at its token file.
+	// They prefer these keys to that file.
+	beatsFile := func(a Access, _ string) bool { return FeedsAWS(a.Target) }
 	register(Provider{
-		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer, Rivals: webIdentityRivals,
+		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer,
+		Rivals: []Rival{{"AWS_ACCESS_KEY_ID", "", beatsFile}, {"AWS_ACCESS_KEY", "", beatsFile}},
 		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: until then its tools do not use this target",
 	})
 }
 
+// FeedsAWS reports whether a target's own variables give AWS's clients its token file.
+func FeedsAWS(t client.Target) bool {
+	return t.Variables["AWS_WEB_IDENTITY_TOKEN_FILE"] == "{token_file}"
+}
+
 // genericVariables gives a target named my-api MY_API_TOKEN, MY_API_URL and MY_API_CA_FILE.
 func genericVariables(a Access) map[string]string {
-	prefix := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(a.Target))
+	prefix := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(a.Name))
 	if strings.IndexAny(prefix, "0123456789") == 0 {
 		prefix = "_" + prefix
 	}
 	variables := map[string]string{prefix + "_TOKEN": a.Token}
-	if a.URL != nil {
-		variables[prefix+"_URL"] = a.URL.String()
+	if a.URL != "" {
+		variables[prefix+"_URL"] = a.URL
 	}
 	if a.CAFile != "" {
 		variables[prefix+"_CA_FILE"] = a.CAFile

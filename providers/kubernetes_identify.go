@@ -11,34 +11,35 @@ import (
 )
 
 func kubernetesIdentify(ctx context.Context, p Probe) (Identity, error) {
-	review, status, err := ask[struct {
+	const service = "a Kubernetes API server"
+	var review struct {
 		Status struct{ UserInfo Identity }
-	}](ctx, p, http.MethodPost, "/apis/authentication.k8s.io/v1/selfsubjectreviews", "Bearer",
-		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
-	switch {
-	case err != nil:
-		return Identity{}, err
-	case status == http.StatusUnauthorized:
-		return Identity{}, kubernetesDistrust(p)
-	case review == nil || review.Status.UserInfo.Username == "":
-		return Identity{}, unrecognisedReply("a Kubernetes API server", status)
 	}
-	return review.Status.UserInfo, nil
+	status, err := p.ask(ctx, service, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`, &review)
+	if status == http.StatusUnauthorized {
+		err = kubernetesDistrust(p)
+	} else if err == nil && review.Status.UserInfo.Username == "" {
+		err = unrecognisedReply(service, status)
+	}
+	return review.Status.UserInfo, err
 }
 
 // The API server answers every flaw with the same 401, and names it only in its log.
 func kubernetesDistrust(p Probe) error {
 	if p.Issuer == "" {
-		return &Refusal{"the API server, or the gateway in front of it, refused the token", "check that the token is current and meant for this url"}
+		return refusal("the API server, or the gateway in front of it, refused the token",
+			"check that the token is current and meant for this url")
 	}
-	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
+	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q "+
+		"in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
 	if p.Algorithm == "RS256" {
-		return &Refusal{"the API server does not trust the issuer", hint}
+		return refusal("the API server does not trust the issuer", hint)
 	}
-	return &Refusal{
+	return refusal(
 		fmt.Sprintf("the API server does not trust the issuer, or its %s signatures", p.Algorithm),
 		fmt.Sprintf("%s; with --oidc-* flags, add --oidc-signing-algs=%s", hint, p.Algorithm),
-	}
+	)
 }
 
 type kubernetesRule struct{ Verbs, Resources, ResourceNames []string }
@@ -48,14 +49,14 @@ type kubernetesRule struct{ Verbs, Resources, ResourceNames []string }
 func kubernetesRights(ctx context.Context, p Probe) *Rights {
 	namespace := cmp.Or(p.Namespace, "default")
 	quoted, _ := json.Marshal(namespace)
-	review, _, _ := ask[struct {
+	var review struct {
 		Status struct {
 			ResourceRules []kubernetesRule
 			Incomplete    bool
 		}
-	}](ctx, p, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "Bearer",
-		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":`+string(quoted)+`}}`)
-	if review == nil {
+	}
+	question := `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":` + string(quoted) + `}}`
+	if _, err := p.ask(ctx, "", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", question, &review); err != nil {
 		return nil
 	}
 	rights := &Rights{

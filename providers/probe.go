@@ -4,17 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
 
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // A Probe is what an identity check needs.
 type Probe struct {
-	// Client must follow no redirect.
-	Client *http.Client
+	Transport http.RoundTripper
 	// URL is the service itself, without a trailing slash.
 	URL   string
 	Token string
@@ -42,40 +40,28 @@ type Rights struct {
 	Hint string
 }
 
-// A Refusal is a service's answer that it does not know the caller.
-type Refusal struct {
-	// Message says what happened, and Hint what to do about it.
-	Message, Hint string
-}
-
-func (r *Refusal) Error() string { return r.Message }
-
-// ask sends one request. The reply is nil unless it is a success in JSON.
-func ask[T any](ctx context.Context, p Probe, method, path, scheme, body string) (reply *T, status int, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, p.URL+path, strings.NewReader(body))
-	if err != nil {
-		return nil, 0, err
-	}
-	request.Header.Set("Authorization", scheme+" "+p.Token)
-	request.Header.Set("Accept", "application/json")
+// ask sends one request, a POST if it has a body. The error is nil only for a success whose JSON fits into reply.
+func (p Probe) ask(ctx context.Context, service, path, body string, reply any) (status int, err error) {
+	request := transport.Request{Server: p.URL, URL: p.URL + path, Bearer: p.Token}
 	if body != "" {
-		request.Header.Set("Content-Type", "application/json")
+		request.JSON = json.RawMessage(body)
 	}
-	response, err := p.Client.Do(request)
-	if err != nil {
-		return nil, 0, err
+	answer, err := transport.Send(ctx, p.Transport, request)
+	switch {
+	case err != nil:
+		return 0, err
+	case answer.Status == http.StatusRequestHeaderFieldsTooLarge:
+		err = refusal(transport.ExplainLargeToken(len(p.Token)))
+	case !answer.Decode(reply):
+		err = unrecognisedReply(service, answer.Status)
 	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge {
-		cause, cure := transport.ExplainLargeToken(len(p.Token))
-		return nil, 0, &Refusal{cause, cure}
-	}
-	if response.StatusCode/100 != 2 || json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil {
-		reply = nil
-	}
-	return reply, response.StatusCode, nil
+	return answer.Status, err
 }
+
+// refusal is a service's answer that it does not know the caller.
+func refusal(message, hint string) error { return fault.New(fault.AccessDenied, message, hint) }
 
 func unrecognisedReply(service string, status int) error {
-	return fmt.Errorf("the reply (HTTP %d) is not what %s sends, so url may be wrong or lead to a login page", status, service)
+	return fault.New(fault.Internal, fmt.Sprintf("the reply (HTTP %d) is not what %s sends", status, service),
+		"check url: it may be wrong, or lead to a login page")
 }

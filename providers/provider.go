@@ -8,8 +8,10 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
+	"strconv"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
 // A Provider describes one kind of target.
@@ -19,13 +21,14 @@ type Provider struct {
 	Variables func(Access) map[string]string
 	// Overrides are variables with which those tools would act as someone else.
 	Overrides []string
-	// Rivals, if set, finds what else on the machine those tools would take an
-	// identity, an address or a CA from.
-	Rivals func(Access, Call) []Conflict
-	// CheckBlock, if set, finds what the variables would do wrong to a block of an OpenTofu root.
-	CheckBlock func(Access, Call, Block) []Conflict
+	// Rivals are variables that do harm only with some values, or only to some targets.
+	Rivals []Rival
 	// Programs are the service's own commands, which use no other provider's target.
 	Programs []string
+	// Blocks are those of an OpenTofu root that read the variables.
+	Blocks []Block
+	// CheckBlock, if set, is given the arguments of such a block, and says why it cannot use the target.
+	CheckBlock func(a Access, arguments map[string]string) (cause, cure string)
 	// ReadsTokenOnce means that the service's tools never ask for a new token, so that they need the proxy.
 	ReadsTokenOnce bool
 	// SystemRootsOnly means that no variable of the service's OpenTofu provider names a CA.
@@ -57,7 +60,7 @@ type Provider struct {
 	Failure func(r *http.Request, status int, message string) (http.Header, []byte)
 
 	// Identify, if set, asks the service who the token makes the caller. The error
-	// is a *Refusal if the service does not know the caller.
+	// has the code access_denied if the service does not know the caller.
 	Identify func(context.Context, Probe) (Identity, error)
 	// Rights, if set, asks what the service lets the caller do. The result is nil if it will not say.
 	Rights func(context.Context, Probe) *Rights
@@ -67,29 +70,51 @@ type Provider struct {
 	Advice string
 }
 
-// Access is how tools reach one target.
+// Access is how tools reach one target. Its URL is the proxy's if Upstream is set.
 type Access struct {
-	// Target is the target's name.
-	Target string
-	// URL is the service or its proxy, and nil for a target that only yields tokens.
-	URL *url.URL
-	// Proxied means that URL is the broker's proxy.
-	Proxied bool
-	// LoggedIn means that the broker has logged in, so that Token is not a JWT.
-	LoggedIn bool
-
+	client.Target
 	// Token is the token, or the proxy's key.
-	Token string
-	// TokenFile is where a running broker keeps Token.
-	TokenFile string
-	// CAFile is empty when the system's roots will do.
-	CAFile         string
+	Token          string
 	KubeconfigFile string
-	// These are the target's settings of the same names. They are empty for a
-	// proxied target, where the proxy applies them.
-	TLSServerName, HTTPSProxy, ClientCertFile, ClientKeyFile string
 	// Environment is what the tool would otherwise inherit.
 	Environment map[string]string
+}
+
+// NoToken fills a variable that a tool would otherwise replace with the person's own login.
+const NoToken = "tokenbroker-gives-this-tool-no-token"
+
+// A Rival is a variable that can change where a tool connects, or whom it trusts.
+type Rival struct {
+	Variable string
+	// Setting, if any, is the target's setting that does the variable's job.
+	Setting string
+	// Harms is given the variable's value, which is not empty. If it is nil, every value does harm.
+	Harms func(a Access, value string) bool
+}
+
+// skipsVerification harms only a tool that has the token, since a proxy verifies the service by itself.
+func skipsVerification(a Access, value string) bool { return a.Upstream == "" && isOn(a, value) }
+
+// isOn takes whatever is not plainly off for on, since the tools differ in the spellings that they know.
+func isOn(_ Access, value string) bool {
+	on, err := strconv.ParseBool(value)
+	return on || err != nil
+}
+
+func isProxied(a Access, _ string) bool { return a.Upstream != "" }
+
+// A Block says where one type of block in a root takes its address and its login from.
+type Block struct {
+	Type string
+	// Address is the argument that beats AddressVariable.
+	Address, AddressVariable string
+	// Tunnels are arguments that lead to a server which the block does not name.
+	Tunnels []string
+	// Logins are the arguments that beat TokenVariable, and Passwords are those that it would beat.
+	TokenVariable     string
+	Logins, Passwords []string
+	// JWTLogin is a nested block that takes our token whatever else is set, unless it has a jwt of its own.
+	JWTLogin string
 }
 
 var registry = map[string]Provider{}
@@ -122,20 +147,3 @@ func (p Provider) HasContext(url string) bool { return p.Kubeconfig && url != ""
 
 // ServesGit reports whether git's credential helper answers for a target at url.
 func (p Provider) ServesGit(url string) bool { return p.Git && url != "" }
-
-// WhenShared is the provider whose variables a target gets when other targets
-// have this provider too. Only the target that is named after it keeps them, so
-// that a tool never lands on an instance that nobody chose. Clusters all keep
-// them, since they share one kubeconfig.
-func (p Provider) WhenShared(target string) Provider {
-	if target == p.Name || p.Kubeconfig {
-		return p
-	}
-	return Get("")
-}
-
-// MeantForKubectl reports whether a target with this audience seems to be a
-// cluster, whether or not its settings give it a context.
-func (p Provider) MeantForKubectl(audience string) bool {
-	return p.Kubeconfig || p.Name == "generic" && Get(audience).Kubeconfig
-}

@@ -1,35 +1,36 @@
 package providers_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http/httptest"
-	"net/url"
 	"testing"
 
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func TestVariables(t *testing.T) {
 	for _, c := range []struct{ provider, url, caFile, options, want string }{
-		{"argocd", "", "", "", "map[ARGOCD_AUTH_TOKEN:t]"},
+		{"argocd", "", "", "", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--config '']"},
+		{"argocd", "", "", "--server a --plaintext --auth-token mine", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server a --plaintext --config '']"},
+		{"argocd", "https://a", "", "--auth-token mine --server=b --insecure --grpc-web --plaintext --core --port-forward-namespace c --port-forward",
+			"map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--grpc-web --config '' ARGOCD_SERVER:a:443]"},
+		{"argocd", "https://a", "", "--header 'A: b,Token: mine' --header=token:mine --header 'X-Token: a' --server-crt /x",
+			"map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--header 'X-Token: a' --server-crt /x --config '' ARGOCD_SERVER:a:443]"},
 		{"argocd", "http://127.0.0.1:8701", "", "--grpc-web", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--grpc-web --plaintext --config '' ARGOCD_SERVER:127.0.0.1:8701]"},
 		{"argocd", "http://127.0.0.1:8701", "", "--plaintext", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--plaintext --config '' ARGOCD_SERVER:127.0.0.1:8701]"},
 		{"argocd", "https://a/cd", "/c a", "", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt '/c a' --grpc-web-root-path cd --config '' ARGOCD_SERVER:a:443]"},
 		{"argocd", "https://a", "/c", "--server-crt /c --config ''", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt /c --config '' ARGOCD_SERVER:a:443]"},
-		{"argocd", "https://a", "/c", "--server-crt=/x --config x", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt=/x --config x --server-crt /c --config '' ARGOCD_SERVER:a:443]"},
+		{"argocd", "https://a", "/c", "--server-crt=/x --config x", "map[ARGOCD_AUTH_TOKEN:t ARGOCD_OPTS:--server-crt /c --config '' ARGOCD_SERVER:a:443]"},
 		{"forgejo", "https://a", "", "", "map[FORGEJO_API_TOKEN:t FORGEJO_HOST:https://a GITEA_BASE_URL:https://a GITEA_TOKEN:t]"},
-		{"kubernetes", "https://a", "", "", "map[KUBECONFIG:/k KUBE_CONFIG_PATH:/k]"},
-		{"kubernetes", "", "", "", "map[]"},
-		{"vault", "https://a", "/c", "", "map[TERRAFORM_VAULT_AUTH_JWT:t VAULT_ADDR:https://a VAULT_CACERT:/c]"},
+		{"kubernetes", "https://a", "", "", "map[KUBECONFIG:/k KUBERC:off KUBE_CONFIG_PATH:/k]"},
+		{"kubernetes", "", "", "", "map[KUBECONFIG:/k KUBERC:off KUBE_CONFIG_PATH:/k]"},
+		{"vault", "https://a", "/c", "", "map[TERRAFORM_VAULT_AUTH_JWT:t VAULT_ADDR:https://a VAULT_CACERT:/c VAULT_TOKEN:" + providers.NoToken + "]"},
 		{"generic", "https://a", "/c", "", "map[_1_MY_API_CA_FILE:/c _1_MY_API_TOKEN:t _1_MY_API_URL:https://a]"},
 	} {
-		access := providers.Access{Target: "1.my-api", Token: "t", CAFile: c.caFile, KubeconfigFile: "/k", Environment: map[string]string{"ARGOCD_OPTS": c.options}}
-		if c.url != "" {
-			access.URL, _ = url.Parse(c.url)
-		}
+		access := providers.Access{Token: "t", KubeconfigFile: "/k", Environment: map[string]string{"ARGOCD_OPTS": c.options}}
+		access.Name, access.URL, access.CAFile = "1.my-api", c.url, c.caFile
 		provider, _ := providers.Lookup(c.provider)
 		if got := fmt.Sprint(provider.Variables(access)); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
@@ -57,11 +58,11 @@ func TestIdentify(t *testing.T) {
 	} {
 		server := httptest.NewServer(testkit.Reply(c.status, c.body))
 		provider, _ := providers.Lookup(c.provider)
-		identity, err := provider.Identify(t.Context(), providers.Probe{Client: transport.Client(server.Client().Transport), URL: server.URL, Token: "t"})
+		identity, err := provider.Identify(t.Context(), providers.Probe{Transport: server.Client().Transport, URL: server.URL, Token: "t"})
 		server.Close()
 		got := fmt.Sprint(identity)
-		if refusal, ok := errors.AsType[*providers.Refusal](err); ok && refusal.Hint != "" {
-			got = "refusal: " + refusal.Message
+		if fault.Is(err, fault.AccessDenied) && fault.From(err).Hint != "" {
+			got = "refusal: " + err.Error()
 		} else if err != nil {
 			got = "other: " + err.Error()
 		}

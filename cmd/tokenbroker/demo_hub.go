@@ -15,7 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // demoHubURL is only a name: issuer_address leads to the hub's real port.
@@ -50,8 +50,8 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	for name, content := range map[string][]byte{"tls.pem": append(key, certificate...), "jobs.pem": jobs.CA, "hub.yaml": fmt.Appendf(nil, demoHubSection, jobs.URL)} {
 		err = cmp.Or(err, files.Write(filepath.Join(dir, name), content))
 	}
-	variables := append(setUpDemo(issuer), "CONFIG="+filepath.Join(dir, "hub.yaml"))
-	load := func() (*config.Config, error) { return demoSettings(issuer.CA, variables...) }
+	settings := append(setUpDemo(issuer), "CONFIG="+filepath.Join(dir, "hub.yaml"))
+	load := func() (*config.Config, error) { return demoSettings(issuer.CA, settings...) }
 	hubs, loadErr := load()
 	if err = cmp.Or(err, loadErr); err != nil {
 		return err
@@ -65,7 +65,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	defer func() { stop(); _ = running.Wait() }()
 
 	settingsOf := func(job devissuer.Job) (*config.Config, error) {
-		for name, content := range tools.Parse(jobs.Environ(job)) {
+		for name, content := range variables.Parse(jobs.Environ(job)) {
 			_ = os.Setenv(name, content)
 		}
 		own, err := demoSettings(append(certificate, jobs.CA...),

@@ -17,7 +17,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
-	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func newDoctorCommand(g *connect.Flags) *cobra.Command {
@@ -80,18 +79,10 @@ func checkOtherBroker(ctx context.Context, c connect.Connection) []client.Check 
 // checkTools finds all that `run` would stop at or warn of, in this environment and folder.
 func checkTools(ctx context.Context, c connect.Connection, names []string) []client.Check {
 	const name = "tools"
-	findings, err := tools.Check(ctx, c.Request(names, 0))
+	checks, err := tools.Check(ctx, c.Request(names, 0))
 	if err != nil {
 		failure := fault.From(err)
 		return []client.Check{{Name: name, Result: client.Fail, Message: failure.Message, Hint: failure.Hint, Code: failure.Code}}
-	}
-	var checks []client.Check
-	for _, finding := range findings {
-		check := client.Check{Target: finding.Target, Name: name, Result: client.Warn, Message: finding.Message, Hint: finding.Hint}
-		if finding.Severity == providers.Stop {
-			check.Result, check.Code = client.Fail, client.BadRequest
-		}
-		checks = append(checks, check)
 	}
 	return checks
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 func newEnvCommand(g *connect.Flags) *cobra.Command {
@@ -21,11 +22,11 @@ func newEnvCommand(g *connect.Flags) *cobra.Command {
 		ValidArgsFunction: completeTargets(g),
 	}
 	minTTL := addMinTTLFlag(cmd)
-	name := cmd.Flags().String("format", "sh", "one of "+strings.Join(tools.FormatNames(), ", ")+"; github appends to $GITHUB_ENV and masks the tokens")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(tools.FormatNames(), cobra.ShellCompDirectiveNoFileComp))
+	name := cmd.Flags().String("format", "sh", "one of "+strings.Join(variables.Formats, ", ")+
+		"; github appends to $GITHUB_ENV and masks the tokens")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(variables.Formats, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
-		write, err := tools.ChooseFormat(*name, os.Getenv("GITHUB_ENV"))
-		if err != nil {
+		if err := variables.CheckFormat(*name); err != nil {
 			return err
 		}
 		c, err := g.Connect(cmd.Context(), client.ViaEnv)
@@ -36,7 +37,7 @@ func newEnvCommand(g *connect.Flags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return write(os.Stdout, setUp)
+		return setUp.Variables.Write(os.Stdout, *name, setUp.Secrets)
 	}
 	return cmd
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 )
 
 func newExecCredentialCommand(g *connect.Flags) *cobra.Command {
@@ -21,15 +21,8 @@ func newExecCredentialCommand(g *connect.Flags) *cobra.Command {
 	}
 }
 
-// isPluginCall matches the arguments in a broker's kubeconfig. Every kubectl call
-// pays for this process, so they skip setting up the other commands.
-func isPluginCall(args []string) bool {
-	return len(args) == 5 && args[0] == "exec-credential" && args[1] != "" && args[1][0] != '-' &&
-		args[2] == "--dir" && args[4] == "--socket-only"
-}
-
-func execCredential(ctx context.Context, g *connect.Flags, target string) error {
-	request, err := tools.ParseExecRequest(os.Getenv("KUBERNETES_EXEC_INFO"))
+func execCredential(ctx context.Context, g *connect.Flags, name string) error {
+	request, err := kubeconfig.ParseExecRequest(os.Getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}
@@ -37,7 +30,7 @@ func execCredential(ctx context.Context, g *connect.Flags, target string) error 
 	if err != nil {
 		return err
 	}
-	reply, err := request.Answer(ctx, c.Broker, c.Config, target)
+	reply, err := request.Ask(ctx, c.Broker, name)
 	if err != nil {
 		return err
 	}

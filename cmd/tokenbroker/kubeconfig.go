@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +10,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -39,16 +39,16 @@ func newKubeconfigCommand(g *connect.Flags) *cobra.Command {
 		}
 		plugin, readCA := c.Plugin(), os.ReadFile
 		if c.Config != nil {
-			plugin = tools.SavedPlugin(plugin.Command, c.Config, tools.Parse(os.Environ()), c.Secrets())
+			plugin = kubeconfig.SavedPlugin(plugin.Command, c.Config, variables.Parse(os.Environ()), c.Secrets())
 		}
 		// With --command it is for another place, which has neither these variables nor these CA files.
-		if plugin.Command = tools.LastingPath(os.Args[0], plugin.Command); *command != "" {
+		if plugin.Command = kubeconfig.LastingPath(os.Args[0], plugin.Command); *command != "" {
 			plugin.Command, plugin.Variables = *command, nil
 		} else if c.Config != nil {
-			readCA = tools.ReferToCAFiles(targets, c.Config)
+			readCA = kubeconfig.ReferToCAFiles(targets, c.Config)
 		}
-		kubeconfig, err := tools.Kubeconfig(targets, plugin, readCA)
-		return cmp.Or(err, result(kubeconfig))
+		content, err := kubeconfig.Build(targets, plugin, readCA)
+		return cmp.Or(err, result(content))
 	}
 	return cmd
 }
@@ -63,11 +63,11 @@ func chooseClusters(all []client.Target, names []string) ([]client.Target, error
 		switch {
 		case target.URL == "" && providers.Get(target.Provider).HasContext(target.Upstream):
 			return nil, fault.NeedsProxy(target.Name)
-		case len(names) > 0 && !tools.HasContext(target):
+		case len(names) > 0 && !providers.Get(target.Provider).HasContext(target.URL):
 			return nil, fault.Usage("target "+target.Name+" has no context", "give it provider kubernetes and a url, or leave it out")
 		}
 	}
-	if !slices.ContainsFunc(targets, tools.HasContext) {
+	if len(kubeconfig.Clusters(targets)) == 0 {
 		warn("no target has provider kubernetes and a url, so this kubeconfig leads nowhere")
 	}
 	return targets, nil

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"log"
 	"os"
@@ -27,9 +26,6 @@ func main() {
 	}
 	if name := filepath.Base(os.Args[0]); slices.Contains(files.WrapperNames, name) {
 		os.Exit(report(wrap(name, os.Args[1:])))
-	}
-	if args := os.Args[1:]; isPluginCall(args) {
-		os.Exit(report(execCredential(context.Background(), &connect.Flags{Dir: args[3], SocketOnly: true}, args[1])))
 	}
 	os.Exit(report(newRootCommand().Execute()))
 }

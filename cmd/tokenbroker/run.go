@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -37,7 +36,6 @@ func newRunCommand(g *connect.Flags) *cobra.Command {
 			return err
 		}
 		if !c.Running {
-			warnOfStrayKubectl(c.Config, *targets)
 			return hostAndRun(cmd.Context(), c, *targets, *minTTL, args)
 		}
 		environment, err := tools.ChildEnvironment(cmd.Context(), toolRequest(c, *targets, *minTTL, args), c.Secrets())
@@ -61,6 +59,7 @@ func hostAndRun(ctx context.Context, alone connect.Connection, targets []string,
 	if alone.Config.Targets, err = alone.Config.Select(targets); err != nil {
 		return err
 	}
+	warnOfStrayKubectl(alone.Config.Targets)
 	return connect.Private(ctx, sidecarOptions(alone.Config, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
 		environment, err := tools.ChildEnvironment(ctx, toolRequest(c, nil, minTTL, args), secrets)
 		if err != nil {
@@ -70,15 +69,15 @@ func hostAndRun(ctx context.Context, alone connect.Connection, targets []string,
 	})
 }
 
-// warnOfStrayKubectl is for a target that looks meant for kubectl but gets no context.
-func warnOfStrayKubectl(own *config.Config, names []string) {
-	targets, _ := own.Select(names)
-	if slices.ContainsFunc(targets, func(t target.Spec) bool { return providers.Get(t.Provider).HasContext(t.URL) }) {
+// warnOfStrayKubectl is for a generic target that looks meant for kubectl, which no variable of its own would reach.
+func warnOfStrayKubectl(targets []target.Spec) {
+	if slices.ContainsFunc(targets, func(t target.Spec) bool { return t.Provider == providers.ForClusters }) {
 		return
 	}
 	for _, t := range targets {
-		if providers.Get(t.Provider).MeantForKubectl(t.Credential.Exchange.Audience) {
-			warn("target " + t.Name + " needs a url and provider kubernetes to get a context; until then kubectl uses your own kubeconfig")
+		if t.Credential.Exchange.Audience == providers.ForClusters && providers.Get(t.Provider).Programs == nil {
+			warn("target " + t.Name + " needs a url and provider kubernetes to get a context; " +
+				"until then kubectl uses your own kubeconfig")
 		}
 	}
 }

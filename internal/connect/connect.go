@@ -20,6 +20,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // Flags are the options of every command that say where the settings and the broker are.
@@ -147,15 +149,15 @@ func (b reordered) Targets(context.Context) ([]client.Target, error) {
 }
 
 // Plugin is the command line with which kubectl and git get back to this connection.
-func (c Connection) Plugin() tools.Plugin {
+func (c Connection) Plugin() kubeconfig.Plugin {
 	if c.Running {
-		return tools.SocketPlugin(Executable(), c.Dir)
+		return kubeconfig.SocketPlugin(Executable(), c.Dir)
 	}
 	flags := []string{"--dir", c.Dir}
 	if c.Config.File != "" {
 		flags = append(flags, "--config", c.Config.File)
 	}
-	return tools.Plugin{Command: Executable(), Flags: flags}
+	return kubeconfig.Plugin{Command: Executable(), Flags: flags}
 }
 
 // Request asks for the variables of the named targets, or of all.
@@ -163,14 +165,14 @@ func (c Connection) Request(targets []string, minTTL time.Duration) tools.Reques
 	_, otherOrder := c.Broker.(reordered) // The broker's kubeconfig may then have another current context.
 	return tools.Request{
 		Broker: c.Broker, Dir: files.Dir(c.Dir), Running: c.Running && !otherOrder, Plugin: c.Plugin(),
-		Targets: targets, MinTTL: minTTL, Inherited: tools.Parse(os.Environ()),
+		Targets: targets, MinTTL: minTTL, Inherited: variables.Parse(os.Environ()),
 	}
 }
 
 // Secrets lists the long-lived secrets that this process can read.
 func (c Connection) Secrets() []string {
 	var credentials []target.Secret
-	for name, content := range tools.Parse(os.Environ()) {
+	for name, content := range variables.Parse(os.Environ()) {
 		if config.IsSecretVariable(name) {
 			credentials = append(credentials, target.Secret{Value: exchange.NewSecret(content)})
 		}

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -62,12 +61,12 @@ func (d *examination) checkService(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, serviceLimit)
 		defer cancel()
 		probe := providers.Probe{
-			Client: transport.Client(connections), URL: t.URL, Token: token.Value.Reveal(), Namespace: t.Namespace,
+			Transport: connections, URL: t.URL, Token: token.Value.Reveal(), Namespace: t.Namespace,
 			Issuer: token.Claims.Issuer, Audience: t.Credential.Exchange.Audience, Algorithm: token.Claims.Algorithm,
 		}
 		identity, err := identify(ctx, probe)
-		if refusal, ok := errors.AsType[*providers.Refusal](err); ok {
-			d.Fail("service", explainRefusal(refusal, token, greeting))
+		if fault.Is(err, fault.AccessDenied) {
+			d.Fail("service", explainRefusal(fault.From(err), token, greeting))
 		} else if err != nil {
 			d.Fail("service", d.unreachable(err))
 		} else {
@@ -95,10 +94,6 @@ func (d *examination) trustAsToolsDo(t *http.Transport) {
 // unreachable is the service's failure and not the issuer's, so it has no exit code of its own.
 func (d *examination) unreachable(err error) error {
 	failure := fault.From(err)
-	if failure.Code == fault.Internal {
-		cause, hint := transport.Explain(err, "ca_file")
-		failure.Message, failure.Hint = "cannot reach "+d.Target.URL+": "+cause, hint
-	}
 	if strings.Contains(failure.Message, "unknown authority") && d.trustsOnlyOwnRoots() {
 		failure.Hint = "correct or remove ca_file: the tools trust its roots in place of the system's, and none of them signed this certificate"
 	}
@@ -106,7 +101,7 @@ func (d *examination) unreachable(err error) error {
 }
 
 // explainRefusal blames the clocks when, by the service's, the token is not valid yet or has expired.
-func explainRefusal(refusal *providers.Refusal, token exchange.Token, greeting *transport.Reply) error {
+func explainRefusal(refusal *fault.Error, token exchange.Token, greeting *transport.Reply) error {
 	const hint = "turn on NTP on both; if the service still refuses the token, run doctor again for the next cause"
 	switch ahead := (token.ClockSkew - greeting.ClockSkew()).Round(time.Second); {
 	case token.Claims.Algorithm == "":
@@ -115,7 +110,7 @@ func explainRefusal(refusal *providers.Refusal, token exchange.Token, greeting *
 	case -ahead >= token.Remaining():
 		return fault.New(client.AccessDenied, fmt.Sprintf("it refused the token as expired: the issuer's clock is %s behind the service's", -ahead), hint)
 	}
-	return fault.New(client.AccessDenied, refusal.Message, refusal.Hint)
+	return refusal
 }
 
 func (d *examination) checkIdentity(identity providers.Identity, token exchange.Token, greeting *transport.Reply) {

@@ -49,3 +49,10 @@ func (o *Owner) Install(source string) error {
 	}
 	return nil
 }
+
+// Same reports whether two paths lead to one file.
+func Same(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}

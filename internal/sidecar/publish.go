@@ -15,7 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/target"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 )
 
 // A publisher writes files, and keeps trying those that fail: a full volume
@@ -140,7 +140,7 @@ func (s *Sidecar) publishSetUp(specs []target.Spec) *setUp {
 	if s.Config.Install {
 		command = s.owner.Binary()
 	}
-	next.kubeconfig, _ = tools.Kubeconfig(next.targets, tools.SocketPlugin(command, s.Config.Dir),
+	next.kubeconfig, _ = kubeconfig.Build(next.targets, kubeconfig.SocketPlugin(command, s.Config.Dir),
 		func(path string) ([]byte, error) { return []byte(contents[path]), nil })
 	s.publishPublic(s.owner.Kubeconfig(), string(next.kubeconfig))
 	s.setUp = next

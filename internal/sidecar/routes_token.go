@@ -14,7 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/text"
-	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 )
 
 func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
@@ -44,13 +44,13 @@ func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) er
 	if err != nil {
 		return err
 	}
-	version, err := tools.APIVersion(query.Get("api_version"))
+	version, err := kubeconfig.APIVersion(query.Get("api_version"))
 	if err != nil {
 		return err
 	}
 	token, err := s.tokenFor(r, query, client.ViaExecCredential)
 	if err == nil {
-		writeText(w, "application/json", string(tools.ExecCredential(token, version)))
+		writeText(w, "application/json", string(kubeconfig.ExecCredential(token, version)))
 	}
 	return err
 }

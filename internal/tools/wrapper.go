@@ -3,142 +3,175 @@ package tools
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
+	"github.com/tokenbroker/tokenbroker/internal/tools/tofu"
+	"github.com/tokenbroker/tokenbroker/internal/tools/tofu/root"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A call that needs no token does not sit out an outage of the issuer.
-const bestEffortWait = time.Second
-
-// Wrap sets the targets' variables and then becomes the real OpenTofu, which was
-// called as r.Command. It returns only if that fails.
-func Wrap(ctx context.Context, r Request, secrets []string) error {
-	command := parseTofu(r.Command[1:], r.Folder, r.Inherited)
-	program, trail, err := findReal(r.Command[0], r.Plugin.Command, r.Inherited["PATH"], r.Inherited[trailVariable], command.digest())
-	if err != nil {
-		return err
-	}
-	// A call that touches the state waits for the targets, or it would go unchecked.
-	if r.bestEffort = !command.configuresProviders() && !failsEarly(command, r.Dir); !command.usesState() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
-		defer cancel()
-	}
-	environment := r.Inherited
-	if environment[guardVariable] != "" {
-		err = r.checkAsGuard(ctx)
-	} else {
-		environment, err = r.wrapperEnvironment(ctx, secrets)
-	}
-	if err != nil {
-		return err
-	}
-	environment[trailVariable] = trail
-	return process.Become(append([]string{program}, r.Command[1:]...), environment.List())
-}
-
-func (r Request) wrapperEnvironment(ctx context.Context, secrets []string) (Environment, error) {
+// ChildEnvironment is what `run` gives its command: the targets' variables and the way to the broker,
+// but no settings and none of the long-lived secrets.
+func ChildEnvironment(ctx context.Context, r Request, secrets []string) (variables.Environment, error) {
 	r.scrub(secrets)
 	setUp, err := Build(ctx, r)
-	if _, noState := errors.AsType[backendError](err); noState {
-		return nil, err
+	environment := r.Inherited.With(setUp.Variables)
+	// The command is not looked up on its own PATH, so it would miss the wrapper.
+	if err == nil && slices.Contains(files.WrapperNames, r.program()) {
+		err = r.fit(ctx, setUp.record, r.Command, environment)
 	}
-	if _, stopped := errors.AsType[stopError](err); err != nil && (stopped || !r.bestEffort) {
-		return nil, err
-	}
-	environment := r.Inherited.with(setUp.Variables)
-	switch {
-	case slices.ContainsFunc(setUp.plan.chosen, HasContext) || environment["KUBE_CONFIG_PATH"] != "" || environment["KUBE_CONFIG_PATHS"] != "":
-	case err != nil: // Whether there is a cluster is unknown, so nothing may fall back on the pod's.
-		environment["KUBE_CONFIG_PATH"] = r.Dir.Kubeconfig()
-	default:
-		if err := r.addDeadEnd(environment); err != nil {
-			return nil, err
+	return environment, err
+}
+
+// scrub also removes a secret under any other name, since a CI job tends to hold it twice.
+func (r Request) scrub(secrets []string) {
+	forms := text.Forms(secrets...)
+	for _, name := range slices.Sorted(maps.Keys(r.Inherited)) {
+		if strings.HasPrefix(name, config.Prefix) {
+			delete(r.Inherited, name)
+		} else if text.HoldsAny(r.Inherited[name], forms) {
+			delete(r.Inherited, name)
+			r.Warn("the command does not get " + text.Quoted(name) + ", which holds a long-lived secret")
 		}
 	}
-	if r.bestEffort {
-		return environment, nil
+	r.Inherited[config.Prefix+"DIR"] = string(r.Dir)
+}
+
+// Wrap fits the variables to the root, and then becomes the real OpenTofu, which was called as r.Command.
+// It returns only if that fails.
+func Wrap(ctx context.Context, r Request, secrets []string) error {
+	environment := r.Inherited
+	program, err := tofu.FindReal(r.Command, r.Plugin.Command, environment)
+	if err != nil {
+		return err
 	}
-	return environment, checkKubeconfig(environment, r.Dir.Kubeconfig())
-}
-
-// failsEarly has init fail for the plan that is to follow, in a runner's pod. Only
-// the errors of init reach the first line of a root's status in tofu-controller.
-func failsEarly(command tofuCommand, dir files.Dir) bool {
-	_, err := os.Stat(dir.StayUpMark())
-	return command.name == "init" && err == nil
-}
-
-// addDeadEnd is for a broker without a Kubernetes target. Its kubeconfig keeps the
-// providers from acting as the pod's ServiceAccount. A root that it would lead
-// astray goes without it, unless that root leaves a provider to that account.
-func (r Request) addDeadEnd(environment Environment) error {
-	p := plan{Request: r, chosen: []client.Target{deadEnd}, kubeconfig: r.Dir.Kubeconfig(), call: readCall(r.Command, r.Folder, r.Inherited)}
-	guarded := environment.with(Environment{"KUBE_CONFIG_PATH": p.kubeconfig})
-	if len(p.checkBlocks(deadEnd, "", p.describe(guarded))) > 0 {
-		return r.heed(p.checkBlocks(deadEnd, "", p.describe(environment)))
+	command := append([]string{program}, r.Command[1:]...)
+	rec, found := readRecord(environment)
+	if !found {
+		r.scrub(secrets)
+		if rec, err = r.setUpAlone(ctx, root.ParseCommand(command, environment)); err != nil {
+			return err
+		}
 	}
-	maps.Copy(environment, guarded)
-	return nil
+	if err := r.fit(ctx, rec, command, environment); err != nil {
+		return err
+	}
+	return process.Become(command, environment.List())
 }
 
-// checkKubeconfig stops a call in which the kubernetes provider would find no
-// context, and silently act as the runner's ServiceAccount.
-func checkKubeconfig(environment Environment, brokers string) error {
+// bestEffortWait is how long a call that needs no token waits for one. It does not sit out an outage of the issuer.
+const bestEffortWait = time.Second
+
+// setUpAlone adds the targets' variables to the inherited ones where nothing else has, as in a runner's pod.
+func (r Request) setUpAlone(ctx context.Context, command root.Command) (record, error) {
+	// In a runner's pod, init fails for the plan that is to follow.
+	// Only the errors of init reach the first line of a root's status in tofu-controller.
+	_, err := os.Stat(r.Dir.StayUpMark())
+	needsTokens := command.ConfiguresProviders() || command.Name == "init" && err == nil
+	brief, cancel := context.WithTimeout(ctx, bestEffortWait)
+	defer cancel()
+	// A call that touches the state waits for the targets, or it would go unchecked.
+	if !command.UsesState() {
+		ctx = brief
+	}
+	setUp, err := r.build(ctx, func(ctx context.Context, t client.Target) (credential, error) {
+		if !needsTokens {
+			ctx = brief
+		}
+		return r.fetch(ctx, t)
+	})
+	environment, brokers := r.Inherited, r.Dir.Kubeconfig()
+	maps.Copy(environment, setUp.Variables)
+	// Without a cluster the broker's kubeconfig leads nowhere, which keeps the providers from the pod's own account.
+	if len(kubeconfig.Clusters(setUp.record.targets)) == 0 && environment["KUBE_CONFIG_PATH"]+environment["KUBE_CONFIG_PATHS"] == "" {
+		environment["KUBE_CONFIG_PATH"] = brokers
+	}
+	if !needsTokens {
+		return setUp.record, nil
+	}
+	if err = cmp.Or(r.heed(setUp.problems), err); err != nil {
+		return setUp.record, err
+	}
 	paths := filepath.SplitList(cmp.Or(environment["KUBE_CONFIG_PATH"], environment["KUBE_CONFIG_PATHS"]))
-	if len(paths) == 0 || slices.ContainsFunc(paths, hasCurrentContext) {
-		return nil
+	if len(paths) > 0 && !slices.ContainsFunc(paths, kubeconfig.HasCurrentContext) {
+		err = fault.New(fault.Internal,
+			"the kubeconfig is missing or has no current-context, so the kubernetes provider would act as the runner's ServiceAccount",
+			"unset KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS to use "+brokers+"; if that is the file, run `tokenbroker ready` for the cause")
 	}
-	return fault.New(client.Internal,
-		"the kubeconfig is missing or has no current-context, so the kubernetes provider would act as the runner's ServiceAccount",
-		"unset KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS to use "+brokers+"; if that is the file, run `tokenbroker ready` for the cause")
+	return setUp.record, err
 }
 
-// trailVariable lists, after a call's digest, the programs that this call has
-// already been handed to. It stops a copy of the wrapper, or a version manager's
-// shim, from leading back in a circle. Another call, such as a provisioner makes,
-// starts a trail of its own.
-const trailVariable = "_TOKENBROKER_TRAIL"
+// fit changes the environment of one call of OpenTofu to what its root needs, or says why the call must not start.
+func (r Request) fit(ctx context.Context, rec record, command []string, environment variables.Environment) error {
+	r.Dir, r.MinTTL, r.Broker = rec.Dir, 0, client.Client{Dir: string(rec.Dir), Via: client.ViaEnv}
+	problems, err := rec.fit(root.ParseCommand(command, environment), environment, func(t client.Target) (string, error) {
+		c, err := r.fetch(ctx, t)
+		return c.forTools, err
+	})
+	return cmp.Or(r.heed(problems), err)
+}
 
-// findReal searches PATH for the program called name, then for its twin. It
-// also returns the value that trailVariable must have for that program.
-func findReal(name, self, searchPath, trail, digest string) (path, newTrail string, err error) {
-	tried := filepath.SplitList(trail)
-	if len(tried) == 0 || tried[0] != digest {
-		tried = []string{digest}
+// fit asks credential for the key of a target that has a Proxy, and otherwise for its token.
+func (rec *record) fit(
+	command root.Command, environment variables.Environment, credential func(client.Target) (string, error),
+) (_ variables.Problems, failure error) {
+	if !command.UsesState() {
+		return nil, nil
 	}
-	for _, name := range append([]string{name}, files.WrapperNames...) {
-		for _, dir := range filepath.SplitList(searchPath) {
-			// A relative entry would let the root's own files pose as OpenTofu.
-			path, err := exec.LookPath(filepath.Join(dir, name))
-			if filepath.IsAbs(dir) && err == nil && !slices.Contains(tried, path) && !isWrapper(path, self) {
-				return path, strings.Join(append(tried, path), string(os.PathListSeparator)), nil
+	kept := rec.kept(environment)
+	call := tofu.Read(command, environment, kept)
+	call.CheckClusters(tofu.Clusters{File: rec.Kubeconfig, Targets: kubeconfig.Clusters(rec.targets), ReplacesOwn: rec.ReplacedOwn})
+	for _, t := range rec.targets {
+		if !call.Uses(t) {
+			continue
+		}
+		route := call.Route(t)
+		// The variables of a target without a proxy already hold all that it can give.
+		token, err := "", error(nil)
+		if route.Withhold {
+			token = providers.NoToken
+		} else if route.HasBlocks && t.Proxy != "" || call.StateNeedsToken(t) && environment[recordVariable] == "" {
+			token, err = credential(route.Target)
+		}
+		failure = cmp.Or(failure, err)
+		access := rec.access(route.Target, token, environment)
+		own := variables.Of(access, rec.access(t, "", nil), &call.Problems)
+		variables.Refuse(access, own.With(kept), "", &call.Problems)
+		if !route.HasBlocks {
+			continue
+		}
+		for name, value := range own {
+			_, isKept := kept[name]
+			switch isOurs := rec.Digests[name] != ""; {
+			case isKept:
+			case slices.Contains(route.Unset, name):
+				delete(environment, name)
+			case value != "" && (isOurs || t.Variables[name] == ""):
+				environment[name] = value
 			}
 		}
 	}
-	return "", "", fault.Usage("found no real tofu or terraform on PATH, only tokenbroker's wrapper",
-		"keep the real program's folder on PATH after the wrapper's; in the runner image it is /usr/local/bin")
-}
-
-// isWrapper reports whether a path leads to this program, or to another copy of it.
-func isWrapper(path, self string) bool {
-	resolved, _ := filepath.EvalSymlinks(path)
-	return filepath.Base(resolved) == "tokenbroker" || isSameFile(path, self)
-}
-
-func isSameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+	// A provisioner may call OpenTofu again, for another root, and must not take our changes for a script's.
+	for name := range rec.Digests {
+		if _, isKept := kept[name]; !isKept {
+			rec.note(environment, name)
+		}
+	}
+	if environment[recordVariable] != "" {
+		environment[recordVariable] = rec.String()
+	}
+	return call.Problems, failure
 }

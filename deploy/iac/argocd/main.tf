@@ -5,10 +5,7 @@ terraform {
 }
 
 # The wrapper sets ARGOCD_SERVER and ARGOCD_AUTH_TOKEN.
-provider "argocd" {
-  # Only the hop to the proxy, inside the pod, is plain. No variable can set this.
-  plain_text = true
-}
+provider "argocd" {}
 
 variable "project" {
   description = "From the Secret argocd-config-vars."

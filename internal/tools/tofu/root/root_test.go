@@ -1,6 +1,7 @@
 package root_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,8 +10,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/tokenbroker/tokenbroker/internal/tools/root"
-	"github.com/tokenbroker/tokenbroker/providers"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/tools/tofu/root"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 const saved = `
@@ -26,9 +28,10 @@ host = "file"
 
 func TestRead(t *testing.T) {
 	for name, c := range map[string]struct {
-		files   string
-		options root.Options
-		want    string
+		files string
+		// command follows `tofu`, and is plan if it is empty.
+		command, environment string
+		want                 string
 	}{
 		"values": {files: `
 -- main.tf --
@@ -63,7 +66,7 @@ provider "backup" {}
 -- folder.tf/main.tf --
 provider "below" {}
 -- broken.tf --
-provider "broken" {`, want: "provider a map[]"},
+provider "broken" "a" {`, want: "provider a map[]"},
 
 		"overrides": {files: `
 -- backend_override.tf --
@@ -114,38 +117,42 @@ resource "terraform_data" "a" {
   provisioner "local-exec" {}
 }
 -- data/removed/main.tf --
-provider "removed" {}`, options: root.Options{DataFolder: "data"},
-			want: "provider far map[]; terraform_remote_state with backend kubernetes map[config_paths:a]; remote modules; programs"},
+provider "removed" {}`, environment: "TF_DATA_DIR=data",
+			want: "terraform_remote_state with backend kubernetes map[config_paths:a]; provider far map[]"},
 
 		"what init saved": {files: saved, want: "backend kubernetes map[config_paths:old secret_suffix:a]"},
-		"-reconfigure":    {files: saved, options: root.Options{Reconfigure: true}, want: "backend kubernetes map[secret_suffix:a]"},
-		"-migrate-state":  {files: saved, options: root.Options{Migrate: true}, want: "backend kubernetes map[config_paths:old]; backend kubernetes map[secret_suffix:a]"},
-		"-backend=false":  {files: saved, options: root.Options{NoBackend: true}},
-		"-backend-config": {files: saved, options: root.Options{BackendConfig: []string{"backend.hcl", `config_paths=["new"]`, "absent.hcl"}},
+		"-reconfigure":    {files: saved, command: "init -reconfigure", want: "backend kubernetes map[secret_suffix:a]"},
+		"-migrate-state":  {files: saved, command: "init -migrate-state", want: "backend kubernetes map[config_paths:old exec:]; backend kubernetes map[secret_suffix:a]"},
+		"-backend=false":  {files: saved, command: "init -backend=false"},
+		"-backend-config": {files: saved, command: `init -backend-config backend.hcl -backend-config=config_paths=["new"] --backend-config=absent.hcl`,
 			want: "backend kubernetes map[config_paths:new host:file secret_suffix:a]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c.options.Folder = t.TempDir()
-			if err := txtar.Write(txtar.Parse([]byte(c.files)), c.options.Folder); err != nil {
-				t.Fatal(err)
-			}
-			if got := describe(root.Read(c.options)); got != c.want {
+			if got := read(t, c.files, c.command, c.environment); got != c.want {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 		})
 	}
 }
 
-func describe(found root.Root) string {
+var types = strings.Fields("a helm kubernetes vault openbao far removed hidden dot backup below broken")
+
+// read describes the blocks of the root in a txtar archive.
+func read(t *testing.T, archive, command, environment string) string {
+	t.Helper()
+	folder := t.TempDir()
+	testkit.Check(t, txtar.Write(txtar.Parse([]byte(archive)), folder))
+	// The stand-in for OpenTofu shows a saved plan.
+	program := filepath.Join(folder, "tofu")
+	testkit.Check(t, os.WriteFile(program, []byte("#!/bin/sh\nexec /bin/cat \"${1#-chdir=}/$4.json\"\n"), 0o700))
+	words := append([]string{program, "-chdir=" + folder}, strings.Fields(cmp.Or(command, "plan"))...)
+	blocks, err := root.Read(root.ParseCommand(words, variables.Parse(strings.Split(environment, ";"))), types)
+	if err != nil {
+		return strings.TrimPrefix(err.Error(), folder+"/")
+	}
 	var parts []string
-	for _, b := range found.Blocks {
-		parts = append(parts, strings.ReplaceAll(fmt.Sprint(b.Kind, " ", b.Type, " ", b.Arguments), providers.Computed, "?"))
-	}
-	if found.HasRemoteModules {
-		parts = append(parts, "remote modules")
-	}
-	if found.StartsPrograms {
-		parts = append(parts, "programs")
+	for _, b := range blocks {
+		parts = append(parts, strings.ReplaceAll(fmt.Sprint(b.Kind, " ", b.Type, " ", b.Arguments), root.Computed, "?"))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -155,6 +162,8 @@ func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		`provider "a" { b = { (var.x) = 1, (null) = [[null], {}], 1 = true ? null : 2 } }`, "provider {}\nresource \"a\" {}\nterraform \"x\" {}",
 		`provider "a" { b = [for x in [1] : x] }`, `{"provider": {"a": {"b": {"${": null}}}, "data": [], "terraform": {"backend": 1}}`, "[]",
+		"variable \"a\" {\ntype = object({b = optional(list(string), 1)})\ndefault = {b = {}}\n}\nprovider \"a\" { b = var.a }",
+		"locals { a = local.a }\nprovider \"a\" { b = [local.a, var, local[0]] }", `provider "a" { b = }`,
 	} {
 		f.Add(seed)
 	}
@@ -165,8 +174,9 @@ func FuzzRead(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		if !root.Read(root.Options{Folder: folder}).HasFiles {
-			t.Error("the files were not seen")
+		blocks, err := root.Read(root.ParseCommand([]string{"tofu", "-chdir=" + folder, "plan"}, nil), types)
+		if err != nil && len(blocks) > 0 {
+			t.Errorf("got both %v and %v", blocks, err)
 		}
 	})
 }

@@ -1,4 +1,5 @@
-package tools
+// Package kubeconfig writes the kubeconfig, which holds no secret, and answers as the plugin that it names.
+package kubeconfig
 
 import (
 	"encoding/base64"
@@ -12,17 +13,12 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// HasContext reports whether a target belongs in a kubeconfig.
-func HasContext(target client.Target) bool {
-	return providers.Get(target.Provider).HasContext(target.URL)
-}
-
 // A Plugin is the command line of tokenbroker, without its subcommand.
 type Plugin struct {
 	Command string
 	Flags   []string
 	// Variables are settings that a saved kubeconfig has to carry along.
-	Variables Environment
+	Variables map[string]string
 }
 
 // SocketPlugin asks the broker in dir, whatever settings its caller has.
@@ -30,10 +26,40 @@ func SocketPlugin(command, dir string) Plugin {
 	return Plugin{Command: command, Flags: []string{"--dir", dir, "--socket-only"}}
 }
 
-// deadEnd is the context of a broker without a Kubernetes target. Given no
-// context, the OpenTofu providers silently act as the pod's ServiceAccount.
-// Given this one, the plugin fails with "unknown target" before any request.
-var deadEnd = client.Target{Name: "no-kubernetes-target", Service: client.Service{Provider: providers.ForClusters().Name, URL: "https://no-kubernetes-target.invalid"}}
+// DeadEnd is the current context when no cluster is. Given no context, the OpenTofu providers
+// silently act as the pod's ServiceAccount. Given this one, the plugin fails before any request.
+const DeadEnd = "no-kubernetes-target"
+
+// HowToChoose is the cure for a tool that has reached the DeadEnd.
+const HowToChoose = "give a target provider kubernetes and a url; of several clusters from a hub, " +
+	"choose one with config_context, --context or --target, or list them in the settings"
+
+// Clusters returns the targets that get a context.
+func Clusters(targets []client.Target) []client.Target {
+	return slices.DeleteFunc(slices.Clone(targets), func(t client.Target) bool {
+		return !providers.Get(t.Provider).HasContext(t.URL)
+	})
+}
+
+// Named returns the target with a name, or else an empty one.
+func Named(targets []client.Target, name string) client.Target {
+	if i := slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == name }); i >= 0 {
+		return targets[i]
+	}
+	return client.Target{}
+}
+
+// Current is the only cluster, or the one that is named after its provider, or else the first. One that
+// the user has not listed never wins among several, since the hub's next grant would redirect a command.
+func Current(clusters []client.Target) string {
+	current := DeadEnd
+	for _, t := range clusters {
+		if (!t.Unlisted || len(clusters) == 1) && (current == DeadEnd || t.Name == t.Provider) {
+			current = t.Name
+		}
+	}
+	return current
+}
 
 type kubeconfig struct {
 	APIVersion     string      `yaml:"apiVersion"`
@@ -72,19 +98,21 @@ type kubeExec struct {
 
 type kubeVariable struct{ Name, Value string }
 
-// Kubeconfig has a context for each Kubernetes target, and no secret. readCA reads
+// Build has a context for each Kubernetes target, and no secret. readCA reads
 // a target's CAFile. If it returns nothing, the kubeconfig refers to the file.
 //
 // A client certificate comes from the plugin: one in the kubeconfig would turn the plugin off.
-func Kubeconfig(targets []client.Target, plugin Plugin, readCA func(path string) ([]byte, error)) ([]byte, error) {
-	if targets = withContext(targets); len(targets) == 0 {
-		targets = []client.Target{deadEnd}
+func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]byte, error)) ([]byte, error) {
+	targets = Clusters(targets)
+	current := Current(targets)
+	if current == DeadEnd {
+		targets = append(targets, client.Target{Name: DeadEnd, Service: client.Service{URL: "https://" + DeadEnd + ".invalid"}})
 	}
 	var variables []kubeVariable
 	for _, name := range slices.Sorted(maps.Keys(plugin.Variables)) {
 		variables = append(variables, kubeVariable{name, plugin.Variables[name]})
 	}
-	file := kubeconfig{APIVersion: "v1", Kind: "Config", CurrentContext: currentContext(targets)}
+	file := kubeconfig{APIVersion: "v1", Kind: "Config", CurrentContext: current}
 	for _, t := range targets {
 		cluster := kubeCluster{Server: t.URL, CAFile: t.CAFile, ServerName: t.TLSServerName, Proxy: t.HTTPSProxy}
 		if t.CAFile != "" {
@@ -111,26 +139,10 @@ func Kubeconfig(targets []client.Target, plugin Plugin, readCA func(path string)
 	return yaml.Dump(file)
 }
 
-// currentContext is the Kubernetes target that is named after its provider, or else the first.
-func currentContext(targets []client.Target) string {
-	current := ""
-	for _, t := range targets {
-		if HasContext(t) && (current == "" || t.Name == t.Provider) {
-			current = t.Name
-		}
-	}
-	return current
-}
-
-func withContext(targets []client.Target) []client.Target {
-	return slices.DeleteFunc(slices.Clone(targets), func(t client.Target) bool { return !HasContext(t) })
-}
-
-// hasCurrentContext reports whether the file is a kubeconfig that picks a context.
-func hasCurrentContext(path string) bool {
-	var file struct {
-		CurrentContext string `yaml:"current-context"`
-	}
-	content, err := os.ReadFile(path)
-	return err == nil && yaml.Unmarshal(content, &file) == nil && file.CurrentContext != ""
+// HasCurrentContext reports whether the file is a kubeconfig that picks a context.
+func HasCurrentContext(path string) bool {
+	var file kubeconfig
+	content, _ := os.ReadFile(path)
+	_ = yaml.Unmarshal(content, &file) // It fills in what it can of a file with other kinds of entries.
+	return file.CurrentContext != ""
 }

@@ -1,7 +1,6 @@
-package tools
+package variables
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
@@ -12,12 +11,12 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-func formatted(t *testing.T, name, githubEnv string, setUp SetUp) string {
+func formatted(t *testing.T, name, githubEnv string, e Environment, secrets ...string) string {
 	t.Helper()
-	write, err := ChooseFormat(name, githubEnv)
-	testkit.Check(t, err)
+	t.Setenv("GITHUB_ENV", githubEnv)
+	testkit.Check(t, CheckFormat(name))
 	var out strings.Builder
-	testkit.Check(t, write(&out, setUp))
+	testkit.Check(t, e.Write(&out, name, secrets))
 	return out.String()
 }
 
@@ -40,7 +39,7 @@ func FuzzShellFormat(f *testing.F) {
 
 func wantReadBack(t *testing.T, format, shell, value string) {
 	t.Helper()
-	script := formatted(t, format, "", SetUp{Variables: Environment{"A": value}})
+	script := formatted(t, format, "", Environment{"A": value})
 	if got, err := exec.Command(shell, "-c", script+`printf %s "$A"`).Output(); err != nil || string(got) != value {
 		t.Errorf("%s read %q as %q, %v", shell, script, got, err)
 	}
@@ -57,34 +56,24 @@ func TestFishFormat(t *testing.T) {
 }
 
 func TestDotenvAndJSONFormats(t *testing.T) {
-	setUp := SetUp{Variables: Environment{"A": "https://a:1/b-c_d.e", "B": "x\nC=y"}}
-	if got := formatted(t, "dotenv", "", setUp); got != "A=https://a:1/b-c_d.e\nB=\"x\\nC=y\"\n" {
+	e := Environment{"A": "https://a:1/b-c_d.e", "B": "x\nC=y"}
+	if got := formatted(t, "dotenv", "", e); got != "A=https://a:1/b-c_d.e\nB=\"x\\nC=y\"\n" {
 		t.Errorf("got %q", got)
 	}
 	var parsed map[string]string
-	if err := json.Unmarshal([]byte(formatted(t, "json", "", setUp)), &parsed); err != nil || len(parsed) != 2 || parsed["B"] != "x\nC=y" {
+	if err := json.Unmarshal([]byte(formatted(t, "json", "", e)), &parsed); err != nil || len(parsed) != 2 || parsed["B"] != "x\nC=y" {
 		t.Errorf("got %v, %v", parsed, err)
 	}
 }
 
 func TestGitHubFormat(t *testing.T) {
 	file := testkit.Write(t, filepath.Join(t.TempDir(), "env"), "EARLIER=1\n")
-	out := formatted(t, "github", file, SetUp{Variables: Environment{"A": "Bearer to%0Aken", "B": "x\nEOF\nC=y"}, Tokens: []string{"to%0Aken", "in-no-variable"}})
+	out := formatted(t, "github", file, Environment{"A": "Bearer to%0Aken", "B": "x\nEOF\nC=y"}, "to%0Aken", "in-no-variable", "")
 	if out != "::add-mask::to%250Aken\n" {
 		t.Errorf("printed %q", out)
 	}
 	got := regexp.MustCompile(`tokenbroker_\w{26}`).ReplaceAllString(testkit.Read(file), "END")
 	if got != "EARLIER=1\nA<<END\nBearer to%0Aken\nEND\nB<<END\nx\nEOF\nC=y\nEND\n" {
 		t.Errorf("wrote %q", got)
-	}
-}
-
-func TestGitHubFormatMasksHeadersForGit(t *testing.T) {
-	setUp, err := Build(t.Context(), request(t, "-- .gitconfig --\n[http]\nextraHeader = X-Gateway: gateway-secret\nextraHeader = X-Flag: true", "", forgeProxied))
-	testkit.Check(t, err)
-	out := formatted(t, "github", filepath.Join(t.TempDir(), "env"), setUp)
-	testkit.WantIn(t, out, "::add-mask::secret-of-forgejo\n", "::add-mask::Basic "+base64.StdEncoding.EncodeToString([]byte("tokenbroker:secret-of-forgejo"))+"\n")
-	if _, err := exec.LookPath("git"); err == nil && (!strings.Contains(out, "::add-mask::gateway-secret\n") || strings.Contains(out, "true")) {
-		t.Errorf("printed %q", out)
 	}
 }

@@ -1,4 +1,4 @@
-package tools
+package kubeconfig
 
 import (
 	"cmp"
@@ -41,7 +41,7 @@ func FuzzKubeconfig(f *testing.F) {
 			}
 		}
 		value += "x" // A target without a URL gets no context.
-		kubeconfig, err := Kubeconfig([]client.Target{{Name: value, Service: client.Service{Provider: "kubernetes", URL: value}}}, SocketPlugin(value, value), nil)
+		kubeconfig, err := Build([]client.Target{{Name: value, Service: client.Service{Provider: "kubernetes", URL: value}}}, SocketPlugin(value, value), nil)
 		err = cmp.Or(err, yaml.Unmarshal(kubeconfig, &parsed))
 		if err != nil || len(parsed.Users) != 1 || parsed.Users[0].User.Exec.Command != value || parsed.Clusters[0].Cluster.Server != value {
 			t.Fatalf("%v in:\n%s", err, kubeconfig)

@@ -1,4 +1,4 @@
-package tools
+package kubeconfig
 
 import (
 	"crypto/x509"
@@ -10,13 +10,14 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // SavedPlugin is the plugin of a kubeconfig that a user keeps. It leads to the
 // settings and not to a broker, so it works whether or not one runs.
-func SavedPlugin(command string, own *config.Config, environment Environment, secrets []string) Plugin {
-	plugin := Plugin{Command: command, Variables: Environment{}}
+func SavedPlugin(command string, own *config.Config, environment map[string]string, secrets []string) Plugin {
+	plugin := Plugin{Command: command, Variables: map[string]string{}}
 	// The default folder differs between one login and the next, so it is left unsaid.
 	if usual, _ := client.DefaultDir(); own.Dir != usual {
 		plugin.Flags = []string{"--dir", own.Dir}
@@ -44,14 +45,14 @@ func SavedPlugin(command string, own *config.Config, environment Environment, se
 // Package managers keep such a link, and remove the file behind it on an upgrade.
 func LastingPath(calledAs, self string) string {
 	found, _ := exec.LookPath(calledAs)
-	if path, err := filepath.Abs(found); err == nil && isSameFile(found, self) {
+	if path, err := filepath.Abs(found); err == nil && files.Same(found, self) {
 		return path
 	}
 	return self
 }
 
 // ReferToCAFiles gives direct targets their own ca_file in place of the broker's
-// copy, so that a kubeconfig follows its rotation. The result is for Kubeconfig:
+// copy, so that a kubeconfig follows its rotation. The result is for Build:
 // it embeds only a file that kubectl could not read as it is saved.
 func ReferToCAFiles(targets []client.Target, own *config.Config) func(path string) ([]byte, error) {
 	var embedded []string

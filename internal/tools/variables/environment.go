@@ -1,4 +1,4 @@
-package tools
+package variables
 
 import (
 	"maps"
@@ -29,8 +29,8 @@ func (e Environment) List() []string {
 	return list
 }
 
-// with is a copy that has more variables.
-func (e Environment) with(more Environment) Environment {
+// With is a copy that has more variables.
+func (e Environment) With(more Environment) Environment {
 	both := Environment{}
 	maps.Copy(both, e)
 	maps.Copy(both, more)

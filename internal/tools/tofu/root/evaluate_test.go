@@ -1,0 +1,139 @@
+package root_test
+
+import (
+	"archive/zip"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
+)
+
+func mainTF(content string) string {
+	return "-- main.tf --\n" + strings.ReplaceAll(content, ";", "\n") + "\n"
+}
+
+func TestEachSourceOfAVariableBeatsThoseBeforeIt(t *testing.T) {
+	files, command, environment := mainTF(`variable "v" { default = "default" };provider "a" { at = var.v }`), "plan", ""
+	for _, step := range []struct{ want, file, flags, environment string }{
+		{want: "default"},
+		{want: "environment", environment: "TF_VAR_v=environment"},
+		{want: "tfvars", file: "-- terraform.tfvars --\nv = \"tfvars\""},
+		{want: "${json}", file: "-- terraform.tfvars.json --\n{\"v\": \"${json}\"}"},
+		{want: "${json}", file: "-- old.terraform.tfvars --\nv = \"ignored\""},
+		{want: "a", file: "-- a.auto.tfvars --\nv = \"a\""},
+		{want: "generated", file: "-- generated.auto.tfvars.json --\n{\"v\": \"generated\"}"},
+		{want: "added", environment: "TF_CLI_ARGS_plan=-var v=added"},
+		{want: "x=y", flags: "-var=v=x=y -var vv=other"},
+		{want: "file", flags: "-var-file mine", file: "-- mine --\nv = \"file\""},
+		{want: "?", flags: "-var-file=/dev/null"}, // It is no ordinary file, like a pipe.
+		{want: "last", flags: "--var v=last"},
+	} {
+		files, command, environment = files+step.file+"\n", command+" "+step.flags, environment+";"+step.environment
+		if got := read(t, files, command, environment); got != "provider a map[at:"+step.want+"]" {
+			t.Errorf("%+v: got %s", step, got)
+		}
+	}
+}
+
+func TestEvaluation(t *testing.T) {
+	const (
+		use    = `provider "a" { at = var.v }`
+		called = "-- m/main.tf --\nvariable \"v\" { default = \"default\" }\n" + use
+		typed  = `variable "v" {;type = object({host = optional(string, "fallback"), on = bool});};provider "a" { at = var.v.on ? var.v.host : "" }`
+	)
+	for _, c := range []struct{ files, command, want string }{
+		{mainTF(`variable "v" {};` + use), "", "?"},
+		{mainTF(use), "plan -var v=undeclared", "?"},
+		{mainTF(`variable "v" {};locals {;a = {x = "https://${var.v}"};b = local.a["x"];};provider "a" { at = local.b }`), "plan -var v=h", "https://h"},
+		{mainTF(`locals {;a = local.b;b = local.a;};provider "a" { at = local.a }`), "", "?"},
+		{mainTF(`provider "a" { at = "https://${lower("H")}" }`), "", "?"},
+		{mainTF(`provider "a" { at = data.b.c.d ? "x" : "y" }`), "", "?"},
+		{mainTF(typed), `plan -var v={host=null,on="true"}`, "fallback"},
+		{mainTF(`variable "v" {;default = "d";nullable = false;};`+use) + "-- a.auto.tfvars --\nv = null", "", "d"},
+		{mainTF(`variable "v" { default = "old" };`+use) + "-- override.tf --\nvariable \"v\" { default = \"new\" }", "", "new"},
+		{mainTF(`locals { v = "old" };provider "a" { at = local.v }`) + "-- a_override.tf --\nlocals { v = \"new\" }", "", "new"},
+		{mainTF(`provider "a" {;at = "x";};`) + "-- override.tf.json --\n" + `{"provider": {"a": {"_": {"at": "escaped"}}}}`, "", "escaped"},
+		{mainTF(`module "m" { source = "./m" }`) + called, "plan -var v=root", "default"},
+		{mainTF(`variable "w" {};module "m" {;source = "./m";v = var.w;}`) + called, "plan -var w=given", "given"},
+		{mainTF(`module "m" {;source = "./m";_ { v = "escaped" };}`) + called, "", "escaped"},
+		{mainTF(`module "m" {;source = "./m";v = "x";};module "n" {;source = "./m";v = "x";}`) + called, "", "x"},
+		{mainTF(`module "m" {;source = "./m";v = "x";};module "n" { source = "./m" }`) + called, "", "?"},
+		{mainTF(`variable "v" { default = "d" };` + use), "test", "?"},
+		{"-- tests/a.tftest.hcl --\nrun \"r\" {\nmodule { source = \"./m\" }\n}\n" + called, "test", "?"},
+		{"-- other/a.tofutest.json --\n" + `{"provider": {"a": {"at": "x"}}}`, "test -test-directory other", "x"},
+	} {
+		if got := read(t, c.files, c.command, ""); !strings.HasSuffix(got, "at:"+c.want+"]") {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestKeyProviderInAVariable(t *testing.T) {
+	for _, settings := range []string{`key_provider "openbao" "k" { at = "x" }`, `{"key_provider": {"openbao": {"k": {"at": "x"}}}}`} {
+		if got := read(t, "", "", "TF_ENCRYPTION="+settings); got != "key_provider openbao map[at:x]" {
+			t.Errorf("%s: got %s", settings, got)
+		}
+	}
+}
+
+func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
+	var plan strings.Builder
+	archive := zip.NewWriter(&plan)
+	for name, content := range map[string]string{
+		"tfconfig/m-/main.tf":  "variable \"v\" {}\nmodule \"m\" {\nsource = \"./m\"\nv = var.v\n}",
+		"tfconfig/m-m/main.tf": "variable \"v\" {}\nprovider \"a\" { then = var.v }",
+	} {
+		fmt.Fprint(testkit.Must(archive.Create(name)), content)
+	}
+	testkit.Check(t, archive.Close())
+	files := mainTF(`variable "v" { default = "default" };provider "a" { now = var.v }`)
+	shown := "-- plan.json --\n" + `{"variables": {"v": {"value": "planned"}}}` + "\n"
+	for more, want := range map[string]string{
+		shown + "-- plan --\n" + plan.String(): "then:planned",
+		shown + "-- plan --\nencrypted":        "now:planned",
+		"-- plan --\nunreadable":               "now:?",
+	} {
+		if got := read(t, files+more, "apply -auto-approve plan", ""); got != "provider a map["+want+"]" {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if got := read(t, files+"-- x --\n", "apply -var-file x -state x", ""); got != "provider a map[now:default]" {
+		t.Errorf("the value of a flag was taken for a plan: %s", got)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	const tooDeep = "main.tf nests more than 10000 levels deep"
+	doubling := `locals {;a0 = "x";`
+	for i := range 60 {
+		doubling += fmt.Sprintf(`a%d = "${local.a%d}${local.a%[2]d}";`, i+1, i)
+	}
+	for files, want := range map[string]string{
+		"-- a.tf.json --\n" + strings.Repeat(" ", 5<<20):                       "a.tf.json is larger than 2 MiB",
+		mainTF("locals { a = " + strings.Repeat("(", 300_000) + " }"):          tooDeep,
+		mainTF("locals { a = " + strings.Repeat(`(")"+`, 20_000) + " }"):       tooDeep,
+		mainTF("locals { a = " + strings.Repeat("!", 300_000) + " }"):          tooDeep,
+		mainTF("locals { a = " + strings.Repeat(`"${`, 20_000) + " }"):         tooDeep,
+		mainTF(strings.Repeat("# (-:;locals {};", 20_000) + `provider "a" {}`): "provider a map[]",
+		mainTF(`resource "a_b" "c" { d = 1e99999999 }`):                        "provider a map[]",
+		mainTF(`provider "a" { b = 1e99999999 }`):                              "provider a map[b:?]",
+		mainTF(doubling + `};provider "a" { b = local.a60 }`):                  "provider a map[b:?]",
+	} {
+		if got := read(t, files, "", ""); got != want {
+			t.Errorf("%.60q: got %.200s", files, got)
+		}
+	}
+}
+
+// With a visit for each path, this root would take 2^40 of them.
+func TestAModuleIsReadOnceHoweverOftenItIsCalled(t *testing.T) {
+	const calls = `variable "v" { default = "x" };module "a" {;source = "%[1]s";v = var.v;};module "b" {;source = "%[1]s";v = var.v;}`
+	files := mainTF(fmt.Sprintf(calls, "./0"))
+	for i := range 40 {
+		files += fmt.Sprintf("-- %d/main.tf --\n", i) + strings.ReplaceAll(fmt.Sprintf(calls, fmt.Sprint("../", i+1)), ";", "\n") + "\n"
+	}
+	if got := read(t, files+"-- 40/main.tf --\nvariable \"v\" {}\nprovider \"a\" { at = var.v }", "", ""); got != "provider a map[at:x]" {
+		t.Errorf("got %s", got)
+	}
+}

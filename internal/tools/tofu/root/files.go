@@ -1,0 +1,82 @@
+package root
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+)
+
+// HCL's parser needs some fifty times a file's size in memory, and a stack frame for each level of nesting.
+const (
+	maxFileSize = 2 << 20
+	maxNesting  = 10_000
+)
+
+// disk is the machine's files under any path, which os.DirFS would not allow.
+type disk struct{}
+
+func (disk) Open(name string) (fs.File, error)     { return os.Open(name) }
+func (disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
+
+// read returns nil for what is not an ordinary file, since a pipe can be read only once.
+func (r *reader) read(files fs.FS, path string) []byte {
+	info, err := fs.Stat(files, path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	if info.Size() > maxFileSize {
+		r.err = fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
+		return nil
+	}
+	content, _ := fs.ReadFile(files, path)
+	if nestsTooDeeply(content) {
+		r.err = fmt.Errorf("%s nests more than %d levels deep", path, maxNesting)
+		return nil
+	}
+	return content
+}
+
+// parse returns as much of a file as makes sense. OpenTofu reports the rest, and then calls no service.
+func parse(content []byte, path string) hcl.Body {
+	if strings.HasSuffix(path, ".json") {
+		file, _ := hcljson.Parse(content, path)
+		return file.Body
+	}
+	file, _ := hclsyntax.ParseConfig(content, path, hcl.InitialPos)
+	return file.Body
+}
+
+// nestsTooDeeply counts the brackets that are open, and the operators at which the parser may call itself.
+func nestsTooDeeply(content []byte) bool {
+	const deeper = "([{!-?"
+	// Most files have too few of these to be worth splitting into tokens.
+	depth := 0
+	for _, character := range content {
+		if strings.IndexByte(deeper, character) >= 0 {
+			depth++
+		}
+	}
+	if depth <= maxNesting {
+		return false
+	}
+	tokens, _ := hclsyntax.LexConfig(content, "", hcl.InitialPos)
+	depth = 0
+	for _, token := range tokens {
+		// The type of a token of one character is that character.
+		switch kind := token.Type; {
+		case strings.ContainsRune(deeper, rune(kind)), kind == hclsyntax.TokenOQuote:
+			depth++
+		case strings.ContainsRune(")]}", rune(kind)), kind == hclsyntax.TokenCQuote:
+			depth--
+		}
+		if depth > maxNesting {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,134 @@
+// Package variables works out the environment that points one target's tools at it, finds the
+// inherited variables that would win over that, and writes variables for a shell or a CI job.
+package variables
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/providers"
+)
+
+// A Problem is a reason why a tool would not act as a target's account, at the target's address.
+type Problem struct {
+	Cause  *fault.Error
+	Target string
+	// IsWarning means that the tool starts all the same.
+	IsWarning bool
+}
+
+// Problems collects them, so that doctor can show all where a command stops at the first.
+type Problems []Problem
+
+// Stop adds a problem that keeps the tool from starting.
+func (p *Problems) Stop(target, message, hint string) {
+	*p = append(*p, Problem{fault.Usage(message, hint).Without(), target, false})
+}
+
+// Warn adds a problem that does not.
+func (p *Problems) Warn(target, message, hint string) {
+	*p = append(*p, Problem{fault.Usage(message, hint).Without(), target, true})
+}
+
+// ThroughProxy is a target as it looks to a tool that uses its proxy, if it has one.
+func ThroughProxy(t client.Target) client.Target {
+	if t.Proxy != "" && t.Upstream == "" {
+		t.Upstream, t.URL = t.URL, "http://"+t.Proxy
+		t.CAFile, t.TLSServerName, t.HTTPSProxy, t.ClientCertFile, t.ClientKeyFile = "", "", "", "", ""
+	}
+	return t
+}
+
+// None is the template that drops one of a provider's variables.
+const None = "none"
+
+// Of returns the variables of a target's provider, with the target's own on top. The provider's get
+// the address and the token of access. The others get those of plain, which is what `token` gives.
+// A variable that needs a token is empty if there is none.
+func Of(access, plain providers.Access, problems *Problems) Environment {
+	own := Environment(providers.Get(access.Provider).Variables(access))
+	for name, template := range access.Variables {
+		from := plain
+		if _, provided := own[name]; provided {
+			from = access
+		}
+		if own[name] = fill(name, template, from, problems); template == None {
+			delete(own, name)
+		}
+	}
+	return own
+}
+
+func fill(name, template string, a providers.Access, problems *Problems) string {
+	const leaveOut = ", or leave that variable out"
+	var pairs []string
+	for _, p := range []struct{ name, value, cure string }{
+		{"{token}", a.Token, ""}, // It is empty only where the command can do without it.
+		{"{token_file}", a.TokenFile, "only a running broker keeps that file: use `tokenbroker run`, or start `tokenbroker serve`"},
+		{"{url}", a.URL, "set url on the target" + leaveOut},
+		{"{ca_file}", a.CAFile, "set ca_file on the target, with proxy_addr: none" + leaveOut},
+	} {
+		if p.value == "" && strings.Contains(template, p.name) {
+			if p.cure != "" {
+				problems.Stop(a.Name, fmt.Sprintf("the variable %s of target %s needs %s, which has no value", name, a.Name, p.name), p.cure)
+			}
+			return ""
+		}
+		pairs = append(pairs, p.name, p.value)
+	}
+	return strings.NewReplacer(pairs...).Replace(template)
+}
+
+// MayRun reports whether a program could be, or start, one of a provider's tools.
+// Only another service's own program, such as kubectl, is known not to.
+func MayRun(program, provider string) bool {
+	return !slices.ContainsFunc(providers.Names(), func(other string) bool {
+		return other != provider && slices.Contains(providers.Get(other).Programs, program)
+	})
+}
+
+// Refuse stops a program at each variable in a.Environment that would win over the target's own.
+func Refuse(a providers.Access, own Environment, program string, problems *Problems) {
+	provider := providers.Get(a.Provider)
+	var rivals []providers.Rival
+	for _, name := range provider.Overrides {
+		rivals = append(rivals, providers.Rival{Variable: name})
+	}
+	if MayRun(program, provider.Name) {
+		rivals = append(rivals, provider.Rivals...)
+		if _, _, err := ClientCertificate(a.Target); err != nil {
+			problems.Stop(a.Name, err.Message, err.Hint)
+		}
+	}
+	for _, rival := range rivals {
+		_, isOwn := own[rival.Variable]
+		if value := a.Environment[rival.Variable]; isOwn || value == "" || rival.Harms != nil && !rival.Harms(a, value) {
+			continue
+		}
+		hint := "unset " + rival.Variable
+		if rival.Setting != "" {
+			hint += "; if it is needed, set " + rival.Setting + " on the target"
+		}
+		problems.Stop(a.Name, rival.Variable+" is set, and would override the identity, the address or the TLS check of target "+a.Name, hint)
+	}
+}
+
+// ClientCertificate reads the files that a target's tools present, if it has any.
+func ClientCertificate(t client.Target) (certificate, key []byte, failure *fault.Error) {
+	if t.ClientCertFile == "" {
+		return nil, nil, nil
+	}
+	certificate, err := os.ReadFile(t.ClientCertFile)
+	if err == nil {
+		key, err = os.ReadFile(t.ClientKeyFile)
+	}
+	if err != nil {
+		failure = fault.Usage(fmt.Sprintf("tools cannot read the client certificate of target %s: %v", t.Name, err),
+			"let them read it at the same path, or set proxy_addr on the target, which keeps the key in the broker")
+	}
+	return certificate, key, failure
+}
