@@ -99,11 +99,11 @@ func (c *checker) checkTogether() {
 }
 
 func (s *Subject) checkGrants(hub *config.Hub) {
-	for _, name := range hub.Policy.RestingOnNames() {
-		s.warn(absent, name+" matches only a name, which can change hands, so it admits no token that carries an ID",
-			"add `repository_id: \"N\"` to its match (project_id on GitLab), or list the claim in the caller's owner_claims")
-	}
 	for _, grant := range hub.Policy.Grants() {
+		if grant.RestsOnName {
+			s.warn(absent, grant.Name+" matches only a name, which can change hands, so it admits no token that carries an ID",
+				"add `repository_id: \"N\"` to its match (project_id on GitLab), or list the claim in the caller's owner_claims")
+		}
 		if grant.Allows(grants.Namespace, hub.ControllerNamespace) && hub.Policy.Callers[grant.Caller].Kind == grants.Kubernetes {
 			s.report(!grant.Allows(grants.ServiceAccount, runnerAccount), absent,
 				grant.Name+" admits pods of "+hub.ControllerNamespace+", where the code of any root can pass as any other",

@@ -79,8 +79,9 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 		Callers:             c.callers(s.callers),
 	}
 	for _, account := range s.accounts {
-		c.require(account.section, "token_file", account.TokenFile, "name its API token's file, or leave it to the keeper")
-		h.Accounts[account.name] = c.path(account.TokenFile)
+		c.require(account.section, "token_file", account.keys.TokenFile,
+			"name its API token's file, or leave it to the keeper")
+		h.Accounts[account.name] = c.path(account.keys.TokenFile)
 	}
 	// needsState is the last thing found that the hub could not keep without a state.
 	needsState := ""
@@ -167,13 +168,13 @@ func (c *checker) hubURL(v value) string {
 	return u.String()
 }
 
-func (c *checker) callers(all []namedCaller) (callers []Caller) {
+func (c *checker) callers(all []named[callerKeys]) (callers []Caller) {
 	servers := map[string]string{}
-	for _, keys := range all {
-		caller := c.caller(keys)
+	for _, one := range all {
+		caller := c.caller(one.name, one.section, one.keys)
 		server := string(caller.Kind) + " " + caller.IssuerURL + caller.URL
 		if twin, taken := servers[server]; taken {
-			c.fail(keys.section.wrong("accepts the same tokens as caller "+twin,
+			c.fail(one.section.wrong("accepts the same tokens as caller "+twin,
 				"keep one, and tell its tokens apart with grants"))
 		}
 		servers[server] = caller.Name
@@ -182,23 +183,23 @@ func (c *checker) callers(all []namedCaller) (callers []Caller) {
 	return callers
 }
 
-func (c *checker) caller(keys namedCaller) Caller {
-	c.require(keys.section, "kind", keys.Kind, "set it to kubernetes or oidc")
+func (c *checker) caller(name string, section value, keys callerKeys) Caller {
+	c.require(section, "kind", keys.Kind, "set it to kubernetes or oidc")
 	kind := grants.Kind(c.oneOf(keys.Kind, string(grants.Kubernetes), string(grants.OIDC)))
-	caller := Caller{Name: keys.name, Kind: kind, TokenFile: c.path(keys.TokenFile)}
+	caller := Caller{Name: name, Kind: kind, TokenFile: c.path(keys.TokenFile)}
 	caller.CAFile = c.route(keys.CAFile, value{}, value{}).CAFile
 	switch kind {
 	case grants.Kubernetes:
 		c.unset("is only for kind oidc", "remove it; url names the API server", keys.IssuerURL, keys.OwnerClaims)
 		if u := c.httpsURL(keys.URL); u != nil {
 			// The pod's own token must never go to another cluster by default.
-			c.require(keys.section, "token_file", keys.TokenFile,
+			c.require(section, "token_file", keys.TokenFile,
 				"name the hub's token for that API server, or remove url to use the hub's own cluster")
 			caller.URL = u.String()
 		}
 	case grants.OIDC:
 		c.unset("is only for kind kubernetes", "remove it; issuer_url names the issuer", keys.URL, keys.TokenFile)
-		c.require(keys.section, "issuer_url", keys.IssuerURL,
+		c.require(section, "issuer_url", keys.IssuerURL,
 			"set it to the iss of the caller's tokens, such as https://git.example.com/api/actions")
 		if u := c.httpsURL(keys.IssuerURL); u != nil {
 			caller.IssuerURL = strings.TrimSuffix(u.String(), "/.well-known/openid-configuration")

@@ -2,11 +2,15 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // addGrants fills in Policy and BadGrants.
@@ -14,7 +18,7 @@ func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 	h.Policy = &grants.Policy{Callers: map[string]grants.Caller{}, IsStatic: map[string]bool{}}
 	for i, caller := range h.Callers {
 		h.Policy.Callers[caller.Name] = grants.Caller{
-			Kind: caller.Kind, IssuerURL: caller.IssuerURL, OwnerClaims: s.callers[i].OwnerClaims.list(),
+			Kind: caller.Kind, IssuerURL: caller.IssuerURL, OwnerClaims: s.callers[i].keys.OwnerClaims.list(),
 		}
 	}
 	byName := map[string]*target.Spec{}
@@ -100,23 +104,44 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 // WithoutRemovedGrants is for a hub whose settings file has been edited and cannot
 // be loaded. It returns these settings with only those grants that are still written
 // in the file, so that a mistake elsewhere does not keep a removed grant alive.
-// If not even the list of grants can be made out, they all stay.
+// If the file has no list of grants at all, as when it is half written, they all stay.
 func (c *Config) WithoutRemovedGrants() *Config {
-	edited, _ := Read(Sources{FileFlag: c.File})
-	if edited.hub == nil || edited.hub.grants == nil && edited.hub.hasMistakes {
+	written, hasList := grantsWrittenIn(c.File)
+	if !hasList {
 		return c
 	}
-	// A grant's name may be its place in the list, which a removal changes.
-	content := func(grant grants.Grant) string {
-		grant.Name = ""
-		return fmt.Sprintf("%q", grant)
-	}
 	isWritten := map[string]bool{}
-	for _, grant := range edited.hub.grants {
-		isWritten[content(grant.Grant)] = true
+	for _, grant := range written {
+		isWritten[meaning(grant.Grant)] = true
 	}
 	narrowed, hub := *c, *c.Hub
-	hub.Policy = hub.Policy.Only(func(grant grants.Grant) bool { return isWritten[content(grant)] })
+	hub.Policy = hub.Policy.Only(func(grant grants.Grant) bool { return isWritten[meaning(grant)] })
 	narrowed.Hub = &hub
 	return &narrowed
+}
+
+// meaning leaves out the grant's name, which may be its place in the list.
+func meaning(grant grants.Grant) string {
+	return fmt.Sprintf("%q %q %q %q", grant.Caller, grant.Match, grant.Account, grant.Targets)
+}
+
+func grantsWrittenIn(file string) (written []listedGrant, hasList bool) {
+	content, _ := files.ReadLimited(file, MaxFileSize)
+	if s, _ := Read(Sources{FileFlag: file, Content: content}); s.hub != nil && s.hub.Grants.where != "" {
+		return s.hub.grants, true
+	}
+	// The file is not YAML as a whole, so each item of the list is parsed alone.
+	lines := strings.ReplaceAll(text.Decode(content), "\r", "") + "\n"
+	const blank = ` *(?:#.*)?\n`
+	list := regexp.MustCompile(`(?m)^ +grants:(?:` + blank + `)+( *)- `).FindStringSubmatch(lines)
+	if list == nil {
+		return nil, false
+	}
+	d, indent := &document{budget: 4 * maxValues}, list[1]
+	for _, item := range regexp.MustCompile(`(?m)^`+indent+`- .*\n(?:`+indent+` .*\n|`+blank+`)*`).FindAllString(lines, maxValues) {
+		if root, err := d.parse([]byte(item)); err == nil && root != nil && root.Content != nil {
+			written = append(written, d.readGrant("", root.Content[0]))
+		}
+	}
+	return written, true
 }

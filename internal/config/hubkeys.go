@@ -68,19 +68,12 @@ type (
 		section  value
 		state    stateKeys
 		keeper   keeperKeys
-		accounts []namedAccount
-		callers  []namedCaller
+		accounts []named[accountKeys]
+		callers  []named[callerKeys]
 		grants   []listedGrant
-		// hasMistakes means that a key of the section itself is wrong, and might be a mistyped `grants`.
-		hasMistakes bool
 	}
-	namedAccount struct {
-		accountKeys
-		section value
-		name    string
-	}
-	namedCaller struct {
-		callerKeys
+	named[Keys keySet] struct {
+		keys    Keys
 		section value
 		name    string
 	}
@@ -98,25 +91,14 @@ func (d *document) readHub(section value) (*hubSettings, error) {
 	if section.node == nil {
 		return nil, nil
 	}
-	s, known := &hubSettings{section: section}, len(*d.problems)
+	s := &hubSettings{section: section}
 	if err := readKeys(d, section.node, "hub", " of hub", &s.hubKeys); err != nil {
 		return nil, err
 	}
-	s.hasMistakes = len(*d.problems) > known
 	d.fail(readKeys(d, s.State.node, "state", " of state", &s.state))
 	d.fail(readKeys(d, s.Keeper.node, "keeper", " of keeper", &s.keeper))
-	d.readNamed(s.Accounts.node, "account", func(name, what string, node *yaml.Node) error {
-		account := namedAccount{name: name, section: d.section(what, node)}
-		err := readKeys(d, node, what, " of "+what, &account.accountKeys)
-		s.accounts = append(s.accounts, account)
-		return err
-	})
-	d.readNamed(s.Callers.node, "caller", func(name, what string, node *yaml.Node) error {
-		caller := namedCaller{name: name, section: d.section(what, node)}
-		err := readKeys(d, node, what, " of "+what, &caller.callerKeys)
-		s.callers = append(s.callers, caller)
-		return err
-	})
+	s.accounts = readNamed[accountKeys](d, s.Accounts.node, "account")
+	s.callers = readNamed[callerKeys](d, s.Callers.node, "caller")
 	if s.Grants.node == nil {
 		return s, nil
 	}
@@ -136,17 +118,21 @@ func (d *document) section(what string, node *yaml.Node) value {
 
 const nameCure = "use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
 
-// readNamed calls read for each entry of a mapping from names to settings.
-func (d *document) readNamed(section *yaml.Node, kind string, read func(name, what string, node *yaml.Node) error) {
+// readNamed reads a mapping from names to settings.
+func readNamed[Keys keySet](d *document, section *yaml.Node, kind string) (all []named[Keys]) {
 	entries, err := d.entries(section, kind+"s", 0)
 	d.fail(err)
 	for _, e := range entries {
-		if isSafeName(e.name) {
-			d.fail(read(e.name, kind+" "+e.name, e.node))
-		} else {
+		if !isSafeName(e.name) {
 			d.fail(d.wrong(e.node.Line, text.Quoted(e.name)+" cannot be the name of any "+kind, nameCure))
+			continue
 		}
+		what := kind + " " + e.name
+		one := named[Keys]{name: e.name, section: d.section(what, e.node)}
+		d.fail(readKeys(d, e.node, what, " of "+what, &one.keys))
+		all = append(all, one)
 	}
+	return all
 }
 
 // readGrant keeps a grant's mistakes out of the document's, since they spoil that grant alone.

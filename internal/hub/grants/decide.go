@@ -34,13 +34,13 @@ func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decisio
 		return d
 	}
 	d := Decision{Pair: Pair{Target: target}, Refusal: "no grant of this caller has the target"}
-	var nearest rule
-	for _, r := range p.rules {
-		if r.Caller != caller || target != "" && !slices.Contains(r.Targets, target) {
+	var nearest Grant
+	for _, g := range p.grants {
+		if g.Caller != caller || target != "" && !slices.Contains(g.Targets, target) {
 			continue
 		}
-		if unmet := r.unmet(claims); d.Unmet == nil || len(unmet) < len(d.Unmet) {
-			nearest, d.Unmet = r, unmet
+		if unmet := g.unmet(claims); d.Unmet == nil || len(unmet) < len(d.Unmet) {
+			nearest, d.Unmet = g, unmet
 		}
 		if len(d.Unmet) == 1 {
 			break // None can be nearer.
@@ -52,18 +52,18 @@ func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decisio
 	return d
 }
 
-// decide returns the zero Decision if none of the rules has the target.
-func (p *Policy) decide(admitting []rule, target string) (d Decision) {
-	for _, r := range admitting {
-		switch pair := p.pair(r, target); {
-		case !slices.Contains(r.Targets, target):
+// decide returns the zero Decision if none of the grants has the target.
+func (p *Policy) decide(admitting []Grant, target string) (d Decision) {
+	for _, g := range admitting {
+		switch pair := p.pair(g, target); {
+		case !slices.Contains(g.Targets, target):
 		case !d.IsGranted():
-			d = Decision{Pair: pair, Grant: r.Name}
+			d = Decision{Pair: pair, Grant: g.Name}
 		case pair != d.Pair:
 			const own = "its own token's account"
 			return Decision{Pair: Pair{Target: target}, Refusal: fmt.Sprintf(
 				"%s gives %s as %s, and %s gives it as %s: narrow one, so that no token matches both",
-				d.Grant, target, cmp.Or(d.Account, own), r.Name, cmp.Or(pair.Account, own))}
+				d.Grant, target, cmp.Or(d.Account, own), g.Name, cmp.Or(pair.Account, own))}
 		}
 	}
 	return d
@@ -72,8 +72,8 @@ func (p *Policy) decide(admitting []rule, target string) (d Decision) {
 // Granted lists all that these claims may have, sorted by target.
 func (p *Policy) Granted(caller string, claims jwt.Claims) []Decision {
 	admitting, granted := p.admitting(caller, claims), map[string]Decision{}
-	for _, r := range admitting {
-		for _, target := range r.Targets {
+	for _, g := range admitting {
+		for _, target := range g.Targets {
 			if d := p.decide(admitting, target); d.IsGranted() {
 				granted[target] = d
 			}
@@ -93,16 +93,16 @@ func (p *Policy) Targets(caller string, claims jwt.Claims) (targets []string) {
 // Explain has a sentence on what each grant of the caller makes of these claims.
 // It is for the operator and never for the caller.
 func (p *Policy) Explain(caller string, claims jwt.Claims) (verdicts []string) {
-	for _, r := range p.rules {
-		if r.Caller == caller {
-			verdicts = append(verdicts, r.explain(claims))
+	for _, g := range p.grants {
+		if g.Caller == caller {
+			verdicts = append(verdicts, g.explain(claims))
 		}
 	}
 	return verdicts
 }
 
-// admitting lists the rules that these claims meet, in the order of the settings.
-func (p *Policy) admitting(caller string, claims jwt.Claims) (rules []rule) {
+// admitting lists the grants that these claims meet, in the order of the settings.
+func (p *Policy) admitting(caller string, claims jwt.Claims) (admitting []Grant) {
 	candidates := slices.Clone(p.index[indexKey{caller: caller}])
 	for claim, values := range claims {
 		for _, value := range values {
@@ -111,22 +111,22 @@ func (p *Policy) admitting(caller string, claims jwt.Claims) (rules []rule) {
 	}
 	slices.Sort(candidates)
 	for _, i := range slices.Compact(candidates) {
-		if p.rules[i].unmet(claims) == nil {
-			rules = append(rules, p.rules[i])
+		if p.grants[i].unmet(claims) == nil {
+			admitting = append(admitting, p.grants[i])
 		}
 	}
-	return rules
+	return admitting
 }
 
-// unmet names, in no order, the claims for which the rule does not admit this token.
-func (r rule) unmet(claims jwt.Claims) (unmet []string) {
-	for claim, allowed := range r.Match {
+// unmet names, in no order, the claims for which the grant does not admit this token.
+func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
+	for claim, allowed := range g.Match {
 		if !slices.ContainsFunc(claims[claim], func(value string) bool { return allows(allowed, value) }) {
 			unmet = append(unmet, claim)
 		}
 	}
-	if unmet == nil && r.restsOnName {
-		return r.uncheckedID(claims)
+	if unmet == nil && g.RestsOnName {
+		return g.uncheckedID(claims)
 	}
 	return unmet
 }
@@ -145,21 +145,21 @@ func allows(allowed []string, value string) bool {
 
 func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 
-func (r rule) explain(claims jwt.Claims) string {
+func (g Grant) explain(claims jwt.Claims) string {
 	var reasons []string
-	for _, claim := range slices.Sorted(slices.Values(r.unmet(claims))) {
+	for _, claim := range slices.Sorted(slices.Values(g.unmet(claims))) {
 		got := cmp.Or(quoteAll(claims[claim], " and "), "missing")
-		reason := fmt.Sprintf("%s is %.200s, not %.200s", claim, got, quoteAll(r.Match[claim], " or "))
-		if r.Match[claim] == nil {
+		reason := fmt.Sprintf("%s is %.200s, not %.200s", claim, got, quoteAll(g.Match[claim], " or "))
+		if g.Match[claim] == nil {
 			reason = fmt.Sprintf("it matches only a name, which can change hands; "+
 				"if this is the repository that you mean, add `%s: %.200s` to its match", claim, got)
 		}
 		reasons = append(reasons, reason)
 	}
 	if reasons != nil {
-		return r.Name + " does not apply: " + strings.Join(reasons, "; ")
+		return g.Name + " does not apply: " + strings.Join(reasons, "; ")
 	}
-	return strings.TrimSuffix(r.Name+" gives "+strings.Join(r.Targets, ", ")+" as "+r.Account, " as ")
+	return strings.TrimSuffix(g.Name+" gives "+strings.Join(g.Targets, ", ")+" as "+g.Account, " as ")
 }
 
 func quoteAll(values []string, separator string) string {

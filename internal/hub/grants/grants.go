@@ -37,6 +37,8 @@ type Grant struct {
 	// Account is empty if the grant uses each target's own token.
 	Account string
 	Targets []string
+	// RestsOnName is set by Add if only a name, which can change hands, says whose token the grant admits.
+	RestsOnName bool
 }
 
 // A Pair is one target, used as one account. The hub keeps one token for each.
@@ -57,20 +59,13 @@ type Policy struct {
 	// IsStatic has every target. A static one has a single token, whatever account a grant names.
 	IsStatic map[string]bool
 
-	rules []rule
-	// index lists, in order, the rules that may admit a token with this value of this claim.
+	grants []Grant
+	// index lists, in order, the grants that may admit a token with this value of this claim.
 	index map[indexKey][]int
 }
 
-// An indexKey without a claim stands for the rules of a caller that match only prefixes.
+// An indexKey without a claim stands for the grants of a caller that match only prefixes.
 type indexKey struct{ caller, claim, value string }
-
-// A rule is a grant that has been checked.
-type rule struct {
-	Grant
-	// restsOnName means that only a name, which can change hands, says whose token it admits.
-	restsOnName bool
-}
 
 // Add puts a grant in force, or says what is wrong with it. The error's message
 // lacks its subject, which is the grant.
@@ -78,22 +73,23 @@ func (p *Policy) Add(grant Grant) error {
 	if err := p.check(grant); err != nil {
 		return err
 	}
-	p.add(rule{grant, p.Callers[grant.Caller].proofIn(grant) == byName})
+	grant.RestsOnName = p.Callers[grant.Caller].proofIn(grant) == byName
+	p.add(grant)
 	return nil
 }
 
-// add files the rule under the claim that the fewest rules share so far, so that
-// a request is compared with a few rules however many there are.
-func (p *Policy) add(r rule) {
-	best, fewest := []indexKey{{caller: r.Caller}}, -1
-	for _, claim := range r.claims() {
+// add files the grant under the claim that the fewest grants share so far, so that
+// a request is compared with a few grants however many there are.
+func (p *Policy) add(g Grant) {
+	best, fewest := []indexKey{{caller: g.Caller}}, -1
+	for _, claim := range g.claims() {
 		var keys []indexKey
 		sharers := 0
-		for _, value := range r.Match[claim] {
-			keys = append(keys, indexKey{r.Caller, claim, value})
+		for _, value := range g.Match[claim] {
+			keys = append(keys, indexKey{g.Caller, claim, value})
 			sharers += len(p.index[keys[len(keys)-1]])
 		}
-		if !slices.ContainsFunc(r.Match[claim], isPrefix) && (fewest < 0 || sharers < fewest) {
+		if !slices.ContainsFunc(g.Match[claim], isPrefix) && (fewest < 0 || sharers < fewest) {
 			best, fewest = keys, sharers
 		}
 	}
@@ -101,47 +97,42 @@ func (p *Policy) add(r rule) {
 		p.index = map[indexKey][]int{}
 	}
 	for _, key := range best {
-		p.index[key] = append(p.index[key], len(p.rules))
+		p.index[key] = append(p.index[key], len(p.grants))
 	}
-	p.rules = append(p.rules, r)
+	p.grants = append(p.grants, g)
 }
 
 // Only returns a policy with those grants of p that pass keep.
 func (p *Policy) Only(keep func(Grant) bool) *Policy {
 	narrowed := &Policy{Callers: p.Callers, IsStatic: p.IsStatic}
-	for _, r := range p.rules {
-		if keep(r.Grant) {
-			narrowed.add(r)
+	for _, g := range p.grants {
+		if keep(g) {
+			narrowed.add(g)
 		}
 	}
 	return narrowed
 }
 
 // Grants lists the grants that are in force, in order. They must not be changed.
-func (p *Policy) Grants() (grants []Grant) {
-	for _, r := range p.rules {
-		grants = append(grants, r.Grant)
-	}
-	return grants
-}
+func (p *Policy) Grants() []Grant { return p.grants }
 
 // Pairs lists each target with each account as which some grant gives it, sorted by ID.
 func (p *Policy) Pairs() []Pair {
 	pairs := map[string]Pair{}
-	for _, r := range p.rules {
-		for _, target := range r.Targets {
-			pair := p.pair(r, target)
+	for _, g := range p.grants {
+		for _, target := range g.Targets {
+			pair := p.pair(g, target)
 			pairs[pair.ID()] = pair
 		}
 	}
 	return sortedByKey(pairs)
 }
 
-func (p *Policy) pair(r rule, target string) Pair {
+func (p *Policy) pair(g Grant, target string) Pair {
 	if p.IsStatic[target] {
 		return Pair{Target: target}
 	}
-	return Pair{target, r.Account}
+	return Pair{target, g.Account}
 }
 
 func (g Grant) claims() []string { return slices.Sorted(maps.Keys(g.Match)) }

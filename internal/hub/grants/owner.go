@@ -91,10 +91,10 @@ func (c Caller) proofOfSubject(value string) (best proof) {
 }
 
 // uncheckedID names the claim with the ID of the token's repository, if it has one and
-// the rule matched none. The newer forms of sub put the owner's ID after the name.
-func (r rule) uncheckedID(claims jwt.Claims) []string {
+// the grant matched none. The newer forms of sub put the owner's ID after the name.
+func (g Grant) uncheckedID(claims jwt.Claims) []string {
 	owner, id := "repo:"+claims.One("repository_owner"), claims.One("repository_owner_id")+"/"
-	for _, value := range r.Match["sub"] {
+	for _, value := range g.Match["sub"] {
 		hasID := strings.HasPrefix(value, owner+"-"+id) || strings.HasPrefix(value, owner+"@"+id)
 		if hasID && allows([]string{value}, claims.One("sub")) {
 			return nil
@@ -106,15 +106,4 @@ func (r rule) uncheckedID(claims jwt.Claims) []string {
 		}
 	}
 	return nil
-}
-
-// RestingOnNames lists the grants that match only a name which can change hands.
-// They admit no token that carries its repository's ID, unless their sub has the owner's.
-func (p *Policy) RestingOnNames() (names []string) {
-	for _, r := range p.rules {
-		if r.restsOnName {
-			names = append(names, r.Name)
-		}
-	}
-	return names
 }
