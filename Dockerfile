@@ -17,6 +17,8 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
 FROM $BASE_IMAGE
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /out/tokenbroker /tokenbroker
+# So that `kubectl exec POD -- tokenbroker doctor` finds it.
+ENV PATH=/usr/local/bin:/usr/bin:/bin:/
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["/tokenbroker"]

@@ -31,15 +31,15 @@ const scriptedCode = `resource "terraform_data" "script" {
   }
 }`
 
+// scriptedRoot is a resource that its user wrote, for an entry without a path.
 const scriptedRoot = `apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
-metadata: {name: %[1]s, namespace: tofu-k8s, labels: {tokenbroker/sidecar: "true"}}
+metadata: {name: %[1]s, namespace: tofu-%[1]s, labels: {tokenbroker/sidecar: "true"}}
 spec:
   interval: 1h
   approvePlan: auto
-  sourceRef: {kind: GitRepository, name: %[1]s}
-  serviceAccountName: %[1]s
-  path: .
+  sourceRef: {kind: GitRepository, name: iac}
+  path: ./%[1]s
 %[2]s`
 
 // An apply is that of a root whose code runs a script of testdata.
@@ -51,13 +51,12 @@ type apply struct {
 	finish func()
 }
 
-// startApply returns when the script is about to run. The root has an account of its name.
-func (c cluster) startApply(t *testing.T, name, moreSpec string) apply {
+// startApply returns when the script is about to run.
+func (c *cluster) startApply(t *testing.T, name, moreSpec string) apply {
 	t.Helper()
-	c.Source(t, "tofu-k8s", name, map[string]string{"main.tf": scriptedCode, "script": harness.ReadFile(t, "testdata/"+name+".sh")})
 	c.Apply(t, platform.Overlay(t, "resources: [root.yaml]\ncomponents: [deploy/hub/component]", map[string]string{"root.yaml": fmt.Sprintf(scriptedRoot, name, moreSpec)}))
-	a := apply{root: c.Root("tofu-k8s", name)}
-	awaitEnd := func() { c.outcome(t, a.root).WantReady(t) }
+	a := apply{root: c.Root("tofu-"+name, name)}
+	awaitEnd := func() { a.root.Outcome(t).WantReady(t) }
 	if c.Real {
 		a.root.Pod().AwaitPhase(t, "Running")
 	} else {
@@ -74,6 +73,7 @@ func (c cluster) startApply(t *testing.T, name, moreSpec string) apply {
 		harness.WriteFile(t, a.tmp, "end", "")
 		awaitEnd()
 		a.root.Pod().AwaitGone(t)
+		a.root.Delete(t)
 	}
 	return a
 }
@@ -96,23 +96,22 @@ func (a apply) awaitScript(t *testing.T) {
 	}
 }
 
-// curiousRoot shares the namespace of k8s-config, which is the most that a root could be given by mistake.
-func (c cluster) curiousRoot(t *testing.T) {
+func (c *cluster) curiousRoot(t *testing.T) {
 	a := c.startApply(t, "curious", "")
 	defer a.finish()
 	testkit.Check(t, os.Chmod(harness.WriteFile(t, a.tmp, "kubectl", harness.ReadFile(t, harness.Tool(t, "kubectl"))), 0o755))
 	harness.WriteFile(t, a.tmp, "begin", "")
 	a.awaitScript(t)
 
-	secrets := slices.Collect(maps.Values(c.Tokens))
-	for _, token := range c.Tokens {
+	secrets := append(slices.Collect(maps.Values(c.Tokens)), c.keeperToken(t))
+	for _, token := range secrets {
 		// A Secret's data is in base64, and its last group depends on what follows the token.
 		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(token[:len(token)/3*3])))
 	}
 	harness.WantNowhere(t, a.tmp+"/found", secrets...)
 	for file, want := range map[string]string{
-		"own-secrets": "tfstate-default-k8s-config", "own-target": `"login":"tofu"`, "other-target": `no target is named "kubernetes"`,
-		"all-secrets": "cannot list", "hub-secrets": "cannot get", "token-request": "cannot create", "other-pod": "cannot create",
+		"own-secrets": "tokenbroker-hub-ca", "own-target": `"login":"tofu"`, "other-target": `no target is named "kubernetes"`,
+		"all-secrets": "cannot list", "hub-secrets": "cannot get", "other-state": "cannot get", "token-request": "cannot create", "other-pod": "cannot create",
 	} {
 		harness.WantIn(t, a.await(t, "found/"+file), want)
 	}
@@ -120,9 +119,9 @@ func (c cluster) curiousRoot(t *testing.T) {
 		t.Errorf("the runner can see:\n%s", mounts)
 	}
 
-	// The legacy token does stand for the other root, but not at the hub.
+	// The legacy token does stand for the runner, but not at the hub.
 	legacy := a.await(t, "found/legacy-token")
-	if user := harness.WhoAmI(t, harness.Kubectl(t, c.KubeconfigFor(t, legacy))); user.Username != "system:serviceaccount:tofu-k8s:tf-runner" {
+	if user := harness.WhoAmI(t, harness.Kubectl(t, c.KubeconfigFor(t, legacy))); user.Username != "system:serviceaccount:tofu-curious:tf-runner" {
 		t.Errorf("the legacy token is that of %+v", user)
 	}
 	// Even the token in the sidecar gets only this root's own target.
@@ -131,7 +130,7 @@ func (c cluster) curiousRoot(t *testing.T) {
 		reply := c.exchange(t, c.replicas(t)[0], token)
 		harness.WantIn(t, reply.Body, `"error":"`+want)
 		node.Await(t, "the refusal in the audit log", func() error {
-			if !strings.Contains(c.follow(t, `"refused"`), reply.Header.Get("X-Request-Id")) {
+			if !strings.Contains(c.Shell(refusals).Output(t), reply.Header.Get("X-Request-Id")) {
 				return errors.New("no line has its ID")
 			}
 			return nil
@@ -140,7 +139,7 @@ func (c cluster) curiousRoot(t *testing.T) {
 }
 
 // busyRoot mounts the pod's token in the runner too, so that its script can start new brokers.
-func (c cluster) busyRoot(t *testing.T) {
+func (c *cluster) busyRoot(t *testing.T) {
 	a := c.startApply(t, "busy", "  runnerPodTemplate: {spec: {volumeMounts: [{name: tokenbroker-secret, mountPath: /hub}]}}")
 	harness.WriteFile(t, a.tmp, "begin", "")
 	a.awaitRequests(t)
@@ -164,8 +163,8 @@ func (c cluster) busyRoot(t *testing.T) {
 
 	old := c.replicas(t)
 	// The new replicas must also start without one of their Secrets.
-	c.addValues(t, "secrets: [tokenbroker-tokens, missing]\n")
-	c.follow(t, "helm upgrade --install")
+	c.edit(t, "    source:", "    secrets: [tokenbroker-tokens, missing]\n    source:")
+	c.release(t).WantExit(t, 0)
 	for _, replica := range old {
 		replica.AwaitGone(t)
 	}

@@ -11,9 +11,17 @@ import (
 // template renders the chart with the example values and some more, under names that are not the guide's.
 func template(t *testing.T, values string) harness.Command {
 	t.Helper()
-	return harness.Command{Path: harness.Tool(t, "helm"), Dir: harness.RepoPath("deploy", "hub"), Args: []string{
-		"template", "hub", "chart", "--namespace=auth", "--values=values.yaml", "--values=" + harness.TempFile(t, "more.yaml", values),
-	}}
+	return templateOf(t, "hub", "auth", platform.ChartValues(t), values)
+}
+
+func templateOf(t *testing.T, release, namespace string, values ...string) harness.Command {
+	t.Helper()
+	helm := harness.Command{Path: harness.Tool(t, "helm"), Dir: harness.RepoPath("deploy", "hub")}.
+		With("template", release, "chart", "--namespace", namespace)
+	for _, text := range values {
+		helm = helm.With("--values", harness.TempFile(t, "values.yaml", text))
+	}
+	return helm
 }
 
 func check(t *testing.T, manifests string) harness.Result {
@@ -22,23 +30,18 @@ func check(t *testing.T, manifests string) harness.Result {
 }
 
 func TestCheckPassesWhatIsRendered(t *testing.T) {
-	for want, manifests := range map[string]string{
-		"ok: Deployment auth/hub":           template(t, "").Output(t),
-		"ok: Terraform tofu-k8s/k8s-config": platform.Render(t, "hub/roots"),
-	} {
-		result := check(t, manifests)
-		result.WantExit(t, 0, want)
-		if said := result.Stdout + result.Stderr; strings.Contains(said, "warning") {
-			t.Error(said)
-		}
+	result := check(t, template(t, "").Output(t))
+	result.WantExit(t, 0, "ok: Deployment auth/hub", "ok: Terraform tofu-k8s-config/k8s-config")
+	if said := result.Stdout + result.Stderr; strings.Contains(said, "warning") {
+		t.Error(said)
 	}
 	// It does read the grants, which the schema cannot compare with the targets.
-	check(t, template(t, "settings: {hub: {grants: [{caller: cluster, match: {namespace: a}, targets: [vault]}]}}").Output(t)).
-		WantExit(t, 2, `unknown target "vault"`)
+	check(t, template(t, "settings: {hub: {grants: [{caller: cluster, match: {namespace: a}, targets: [dns]}]}}").Output(t)).
+		WantExit(t, 2, `unknown target "dns"`)
 }
 
 func TestOptionalParts(t *testing.T) {
-	plain := template(t, "networkPolicy: {enabled: false}").Output(t)
+	plain := template(t, "{networkPolicy: {enabled: false}, roots: null}").Output(t)
 	harness.WantIn(t, plain, "url: https://hub.auth.svc\n")
 	for _, kind := range []string{"NetworkPolicy", "Certificate", "PodMonitor", "PrometheusRule"} {
 		if strings.Contains(plain, "kind: "+kind) {
@@ -55,7 +58,16 @@ monitoring: {enabled: true, labels: {release: prometheus}}`).Output(t),
 
 func TestSchemaNamesTheWrongValue(t *testing.T) {
 	for values, place := range map[string]string{
-		`image: {tag: ""}`:             "/image/tag",
+		`image: {repository: ""}`:                               "/image/repository",
+		`roots: {K8s: {targets: [kubernetes]}}`:                 "'K8s' not allowed",
+		`roots: {dns: {path: ./dns}}`:                           "missing property 'targets'",
+		`roots: {dns: {target: [kubernetes]}}`:                  "'target' not allowed",
+		`roots: {dns: {targets: [forgejo], spec: {}}}`:          "'path' required",
+		`roots: {k8s-config: {namespace: Tofu}}`:                "/roots/k8s-config/namespace",
+		`source: {url: "git@git.example.com:infra/iac.git"}`:    "/source/url",
+		`source: {branch: main}`:                                "'branch' not allowed",
+		`source: {ref: {tag: 1.10}}`:                            "/source/ref/tag",
+		`settings: {hub: {state: {dir: /var/lib/tokenbroker}}}`: "/settings/hub/state",
 		`replica: 3`:                   "'replica' not allowed",
 		`networkPolicy: {callers: []}`: "/networkPolicy/callers",
 		`tls: {certManager: {issuerRef: {kind: Issuer}}}`:    "/tls/certManager/issuerRef",
@@ -67,6 +79,27 @@ func TestSchemaNamesTheWrongValue(t *testing.T) {
 		`settings: {hub: {grants: [{caller: cluster, match: {namespace: 010}, targets: [argocd]}]}}`: "/settings/hub/grants/0/match/namespace",
 	} {
 		template(t, values).Run(t).WantExit(t, 1, place)
+	}
+}
+
+func TestTemplateNamesTheMistake(t *testing.T) {
+	for values, words := range map[string]string{
+		`roots: {dns: {path: ./dns, account: a, targets: [dns]}}`:         `roots.dns.targets: settings.targets has no "dns"`,
+		`roots: {dns: {path: ./dns, targets: [kubernetes]}}`:              "roots.dns.account is missing",
+		`roots: {k8s-config: {account: tokenbroker}}`:                     "tokenbroker is the keeper",
+		`roots: {forgejo-config: {account: a}}`:                           "roots.forgejo-config.account has no effect",
+		`roots: {k8s-config: {namespace: tofu-argocd-config}}`:            "belongs to roots.argocd-config",
+		`roots: {k8s-config: {namespace: flux-system}}`:                   "belongs to the controller",
+		`roots: {k8s-config: {namespace: auth}}`:                          "belongs to the hub",
+		`roots: {k8s-config: {namespace: kube-system}}`:                   "belongs to Kubernetes",
+		`roots: {k8s-config: {spec: {path: ./other}}}`:                    "write it as roots.k8s-config.path",
+		`roots: {k8s-config: {spec: {serviceAccountName: admin}}}`:        "roots.k8s-config.spec.serviceAccountName",
+		`roots: {k8s-config: {spec: {destroyResourcesOnDeletion: true}}}`: "set spec.destroy",
+		`source: null`: "source is missing",
+		`settings: {hub: {callers: {cluster: {kind: oidc}}}}`:               "settings.hub.callers.cluster",
+		`settings: {hub: {accounts: {tofu-k8s: {token_file: /secrets/a}}}}`: `settings.hub.accounts has no "tofu-argocd"`,
+	} {
+		template(t, values).Run(t).WantExit(t, 1, words)
 	}
 }
 

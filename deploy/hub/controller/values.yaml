@@ -1,5 +1,5 @@
-# Values for tofu-controller's own chart. rbac.yaml replaces the rights that it
-# would give, under which any runner reads and writes every Secret in the cluster.
+# Values for tofu-controller's own chart. With its default rights, a runner in flux-system reads and
+# writes every Secret in the cluster. The hub's chart gives the controller narrower ones instead.
 rbac:
   create: false
 serviceAccount:

@@ -4,10 +4,11 @@ kind: Certificate
 metadata:
   {{- include "tokenbroker.metadata" $ | nindent 2 }}
 spec:
-  secretName: {{ $.Values.tls.secretName | quote }}
+  secretName: {{ include "tokenbroker.tlsSecret" $ | quote }}
   issuerRef: {{ toJson . }}
-  dnsNames:
-    - {{ (include "tokenbroker.url" $ | urlParse).hostname | quote }}
+  {{- $host := (include "tokenbroker.url" $ | urlParse).hostname }}
+  {{ ternary "ipAddresses" "dnsNames" (regexMatch "^[0-9.]+$|:" $host) }}:
+    - {{ quote $host }}
   usages: [digital signature, server auth]
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
 {{- end }}

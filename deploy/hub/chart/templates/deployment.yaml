@@ -1,3 +1,4 @@
+{{- $tlsSecret := include "tokenbroker.tlsSecret" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,20 +36,16 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "tokenbroker.selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: tokenbroker
-          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          image: {{ include "tokenbroker.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [hub, --config, /etc/tokenbroker/hub.yaml]
           env:
             - {name: GOMEMLIMIT, value: {{ .Values.goMemoryLimit | quote }}}
+            # The commands that `kubectl exec` runs find the settings by this.
+            - {name: TOKENBROKER_CONFIG, value: /etc/tokenbroker/hub.yaml}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -66,24 +63,25 @@ spec:
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
+          securityContext: {{ include "tokenbroker.containerSecurity" . }}
           volumeMounts:
             - {name: settings, mountPath: /etc/tokenbroker, readOnly: true}
+            {{- if $tlsSecret }}
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
             - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: socket, mountPath: /run/tokenbroker}
       # The volumes are apart, so that a lost Secret cannot hold back a change of the grants.
       volumes:
         - name: settings
           configMap:
             name: {{ .Release.Name | quote }}
+        {{- with $tlsSecret }}
         - name: tls
           secret:
-            secretName: {{ .Values.tls.secretName | quote }}
+            secretName: {{ quote . }}
             defaultMode: 0440
+        {{- end }}
         - name: secrets
           projected:
             defaultMode: 0440
@@ -92,6 +90,8 @@ spec:
               {{- range .Values.secrets }}
               - secret: {name: {{ quote . }}, optional: true}
               {{- end }}
+        - name: socket
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

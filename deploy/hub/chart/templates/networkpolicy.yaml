@@ -19,7 +19,7 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
-        {{- range .Values.networkPolicy.egressPorts }}
+        {{- range include "tokenbroker.egressPorts" . | fromJsonArray }}
         - {port: {{ int . }}, protocol: TCP}
         {{- end }}
 {{- end }}

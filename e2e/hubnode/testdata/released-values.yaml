@@ -1,4 +1,4 @@
-# The chart's values for the three roots in roots/. chart/values.yaml lists the rest.
+# The example values of the chart's version 0.1.0. Users have values like these, so never edit this file.
 image: {repository: registry.example.com/tokenbroker, tag: v1}
 settings:
   issuer_url: https://idm.example.com

@@ -1,5 +1,0 @@
-apiVersion: kustomize.config.k8s.io/v1beta1
-kind: Kustomization
-namespace: tofu-forgejo
-resources: [../../tenant, terraform.yaml]
-components: [../../component]
