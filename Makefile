@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 E2E_TOOLS ?= $(HOME)/.cache/tokenbroker/tools
 GOLANGCI_LINT = $(firstword $(wildcard $(E2E_TOOLS)/bin/golangci-lint) golangci-lint)
+HELM = $(firstword $(wildcard $(E2E_TOOLS)/bin/helm) helm)
 SHA256SUM = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: test race lint tools e2e bench dist dist-check
@@ -28,6 +29,9 @@ e2e: tools
 bench: tools
 	cd e2e && go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
 
+# A release's chart has the release's version. Any other build keeps the one in Chart.yaml.
+CHART_VERSION = $(shell echo '$(VERSION)' | sed -nE 's/^v([0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?)$$/--version \1/p')
+
 dist:
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
@@ -38,11 +42,13 @@ dist:
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done
-	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
+	$(HELM) package deploy/hub/chart --destination dist --app-version '$(VERSION)' $(CHART_VERSION)
+	cd dist && $(SHA256SUM) *.tar.gz *.tgz > SHA256SUMS
 
-# Unpacks this machine's archive outside the checkout, and runs it there.
+# Renders the packaged chart. Then unpacks this machine's archive outside the checkout, and runs it there.
 dist-check: dist
 	cd dist && $(SHA256SUM) --check SHA256SUMS
+	sed '1,/^  values:/d' deploy/hub/release.yaml | $(HELM) template tokenbroker dist/*.tgz --values - | grep -c '/tokenbroker:$(VERSION)'
 	set -e; name=tokenbroker_$(VERSION)_$$(go env GOOS)_$$(go env GOARCH); \
 	unpacked=$$(mktemp -d); trap 'rm -r "$$unpacked"' EXIT; \
 	tar -C "$$unpacked" -xzf dist/$$name.tar.gz; \
