@@ -1,6 +1,7 @@
 # Keep the JSON comments. kustomize has no schema for this kind, and reads them
 # as one: without them it would replace each list instead of merging into it.
 # Its openapi field would do the same, but at the cost of every built-in schema.
+# The hub's chart has the same sidecar, in templates/_roots.tpl.
 apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:

@@ -6,18 +6,25 @@ metadata:
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: tofu}
+metadata: {name: tofu, namespace: tofu}
+---
+# The backend needs the right to list Secrets, so the state must not share a namespace with the API token.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: tofu-state
+  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: tofu-state}
+metadata: {name: tofu-state, namespace: tofu-state}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: tofu-state}
+metadata: {name: tofu-state, namespace: tofu-state}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tofu-state}
 subjects:
-  - {kind: ServiceAccount, name: tofu}
+  - {kind: ServiceAccount, name: tofu, namespace: tofu}

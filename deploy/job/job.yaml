@@ -2,6 +2,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: tofu-apply
+  namespace: tofu
 spec:
   backoffLimit: 0
   ttlSecondsAfterFinished: 3600

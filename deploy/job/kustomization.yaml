@@ -1,8 +1,8 @@
-# One apply without tofu-controller. It needs the Secret tofu-token.
+# One apply without tofu-controller. It needs the Secret tofu-token in the namespace tofu.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: tofu
 resources: [account.yaml, job.yaml]
 configMapGenerator:
   - name: tofu-root
+    namespace: tofu
     files: [main.tf]

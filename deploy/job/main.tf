@@ -2,7 +2,7 @@ terraform {
   # The pod's ServiceAccount keeps the state, and does nothing else.
   backend "kubernetes" {
     in_cluster_config = true
-    namespace         = "tofu"
+    namespace         = "tofu-state"
     secret_suffix     = "job"
   }
 }

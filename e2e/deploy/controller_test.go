@@ -3,7 +3,6 @@ package deploy_test
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -20,15 +19,14 @@ import (
 // TestController runs the Terraform resources under the real tofu-controller.
 func TestController(t *testing.T) {
 	runOn(t, platform.Start(t, platform.Options{Real: true, Providers: []string{"vault"}}), append([]scenario{
-		{"the shipped roots", shippedRoots},
-		{"vault", vaultRoot},
-		{"kanidm", kanidmRoot},
-		{"the isolated variant", isolatedVariant},
+		{"the five shipped roots", shippedRoots},
+		{"the guide's root", guideRoot},
+		{"a root moves out of flux-system", moveRoot},
 		{"approval, drift, rotation and destroy", lifeOfARoot},
 		{"the released manifest", releasedManifest},
 		{"an image that cannot be pulled", missingImage},
-		{"retries slow down", retriesSlowDown},
-	}, mistakes...))
+		{"retries never end", retriesNeverEnd},
+	}, append(mistakes, scenario{"narrowed rights, and runners found by name", narrowedController})...))
 }
 
 // needRealServices skips a test of the example roots that conda-forge has no provider for.
@@ -38,57 +36,11 @@ func needRealServices(t *testing.T) {
 	harness.OptionalTool(t, "TOFU_PROVIDERS")
 }
 
-// deployExamples applies a folder with the three roots, each of which gets the same value for its variable.
-func deployExamples(t *testing.T, p *platform.Platform, folder string, namespaceOf func(root string) string, value string) {
-	t.Helper()
-	variables := map[string]string{"k8s": "greeting", "argocd": "project", "forgejo": "repository"}
-	for root, variable := range variables {
-		namespace, name := namespaceOf(root), root+"-config"
-		if namespace != platform.Namespace {
-			p.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")
-			p.Source(t, namespace, "iac", platform.Examples(t))
-		}
-		p.Secret(t, namespace, name+"-token", "token", p.Tokens[name])
-		p.Secret(t, namespace, name+"-vars", variable, value)
-	}
-	p.Apply(t, platform.Render(t, folder))
-	for root := range variables {
-		p.Root(namespaceOf(root), root+"-config").Await(t, "to be planned and applied", settled).Ready().WantReady(t)
-	}
-
-	if got := p.Greeting(t); got != value {
-		t.Errorf("the ConfigMap says %q, want %q", got, value)
-	}
-	p.Admin(t, "get", "appproject", value, "--namespace=argocd").Output(t)
-	p.Gitea.API().Call(t, http.MethodGet, "/api/v1/repos/tofu/"+value, "")
-
-	// Another set of the roots writes the same ConfigMap.
-	for root := range variables {
-		p.Root(namespaceOf(root), root+"-config").Patch(t, `{"spec": {"suspend": true}}`)
-	}
-	p.Admin(t, "delete", "configmap", "example").Output(t)
-}
-
 func settled(r platform.Resource) bool {
 	return r.Status.ObservedGeneration == r.Metadata.Generation && r.Ready().Status != "Unknown"
 }
 
 func ready(r platform.Resource) bool { return settled(r) && r.Ready().Status == "True" }
-
-func shippedRoots(t *testing.T, p *platform.Platform) {
-	needRealServices(t)
-	deployExamples(t, p, "roots", func(string) string { return platform.Namespace }, "team")
-	wantWriter(t, p.Cluster, "example", "kanidm:tofu-k8s")
-	harness.WantIn(t, p.ArgoCD.Server.Log(), "tofu-argocd@example.com created project")
-}
-
-func isolatedVariant(t *testing.T, p *platform.Platform) {
-	needRealServices(t)
-	deployExamples(t, p, "variants/isolated", func(root string) string { return "tofu-" + root }, "tenant")
-	mayRead := p.Admin(t, "auth", "can-i", "get", "secrets", "--as=system:serviceaccount:tofu-k8s:tf-runner")
-	mayRead.With("--namespace=tofu-k8s").Run(t).WantExit(t, 0, "yes")
-	mayRead.With("--namespace=tofu-argocd").Run(t).WantExit(t, 1, "no")
-}
 
 func lifeOfARoot(t *testing.T, p *platform.Platform) {
 	// Kanidm honours the end of a compact token at once, and that of an ordinary one after five minutes.
@@ -147,41 +99,44 @@ func missingImage(t *testing.T, p *platform.Platform) {
 		t.Errorf("the guide gives another symptom than %+v", got)
 	}
 	p.Deploy(t, right)
-	shell(t, p, strings.ReplaceAll(guideCommand(t, "set image"), "my-root", root.Name))
+	shell(t, p, guideCommandFor(t, root, "set image"))
 	root.Await(t, "to recover", ready)
 }
 
-func retriesSlowDown(t *testing.T, p *platform.Platform) {
+// With ExponentialBackoff, the controller's sum overflows at the 30th failure, and it plans no retry.
+func retriesNeverEnd(t *testing.T, p *platform.Platform) {
 	root := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "hopeless", Files: trivial})
 	defer root.Patch(t, `{"spec": {"suspend": true}}`)
-	awaitDelay := func(delay string) {
-		t.Helper()
-		planned := regexp.MustCompile(`retry after ` + delay + `\..*"name":"hopeless"`)
-		node.Await(t, "a retry after "+delay, func() error {
-			if !planned.MatchString(p.Pods(t, platform.Namespace, "app.kubernetes.io/name=tofu-controller")[0].Log(t, "tofu-controller")) {
-				return errors.New("it is not in the controller's log")
-			}
-			return nil
-		})
-		root.Pod().AwaitGone(t)
-	}
-	failFor := func(nth int) {
-		t.Helper()
-		root.Await(t, "to rest", settled)
-		p.Admin(t, "patch", "terraform", root.Name, "--namespace", root.Namespace, "--subresource=status", "--type=merge",
-			fmt.Sprintf(`--patch={"status": {"reconciliationFailures": %d}}`, nth-1)).Output(t)
-		root.Request(t)
-	}
-	awaitDelay("30s")
-	awaitDelay("1m0s")
-	failFor(29)
-	awaitDelay("30m0s")
-	// The controller's sum overflows here, and it plans no retry. The guide warns of that.
-	failFor(30)
-	awaitDelay(`-\w+`)
+	root.Await(t, "to fail", settled)
+	root.Pod().AwaitGone(t)
+	p.Admin(t, "patch", "terraform", root.Name, "--namespace", root.Namespace, "--subresource=status", "--type=merge",
+		`--patch={"status": {"reconciliationFailures": 29}}`).Output(t)
+	root.Await(t, "to retry", func(r platform.Resource) bool { return r.Status.ReconciliationFailures > 30 })
+
+	root.Patch(t, `{"spec": {"retryInterval": "1h"}}`)
+	root.Await(t, "to rest", settled)
+	root.Pod().AwaitGone(t)
 	p.Secret(t, platform.Namespace, "hopeless-token", "token", p.Tokens["k8s-config"])
-	shell(t, p, strings.ReplaceAll(guideCommand(t, "requestedAt"), "my-root", root.Name))
+	shell(t, p, guideCommandFor(t, root, "requestedAt"))
 	root.Await(t, "to recover", ready)
+}
+
+// The controller has only the chart's rights for the whole cluster, so the root's namespace must give it the rest.
+// This leaves it unable to run a root in flux-system.
+func narrowedController(t *testing.T, p *platform.Platform) {
+	p.Apply(t, p.Helm(t, "template", "tokenbroker", deployDir("hub/chart"), "--show-only=templates/controller.yaml",
+		"--values="+harness.TempFile(t, "values.yaml", platform.ChartValues(t))).Output(t))
+	p.Helm(t, "upgrade", "tofu-controller", os.Getenv("TOFU_CONTROLLER_CHART"), "--namespace", platform.Namespace, "--wait",
+		"--reuse-values", "--values", deployDir("hub/controller/values.yaml"), "--set=usePodSubdomainResolution=true").Output(t)
+	root := p.Root("tofu-k8s", "k8s-config")
+	p.Apply(t, platform.Render(t, "namespaces/k8s"))
+	p.Source(t, root.Namespace, "iac", map[string]string{"k8s/main.tf": trivial["main.tf"]})
+	p.Secret(t, root.Namespace, "k8s-config-token", "token", p.Tokens["k8s-config"])
+	p.Secret(t, root.Namespace, "k8s-config-vars", "greeting", "hello")
+	p.Apply(t, platform.Render(t, "roots/k8s"))
+	root.AwaitReady(t)
+	harness.WantIn(t, p.Admin(t, "get", "deployment/tofu-controller", "--namespace", platform.Namespace, "--output=yaml").Output(t),
+		"--use-pod-subdomain-resolution=true")
 }
 
 // TestLongPause outlasts a token, and any limit on idle connections. ARGOCD_PAUSE is its length, such as 16m.

@@ -13,14 +13,20 @@ import (
 // guideCommand is the block of shell in the guide that holds some words.
 func guideCommand(t *testing.T, words string) string { return guideBlock(t, "sh", words) }
 
+// guideCommandFor is a command of the guide, for another root than the guide's.
+func guideCommandFor(t *testing.T, root platform.Root, words string) string {
+	t.Helper()
+	return strings.NewReplacer("tofu-my-root", root.Namespace, "my-root", root.Name).Replace(guideCommand(t, words))
+}
+
 func guideBlock(t *testing.T, language, words string) string {
 	t.Helper()
-	return harness.GuideBlock(t, "tofu-controller.md", language, words)
+	return harness.GuideBlock(t, "sidecar.md", language, words)
 }
 
 func adminWorkspace(t *testing.T, p *platform.Platform) harness.Workspace {
 	t.Helper()
-	return harness.NewWorkspace(t, "KUBECONFIG="+p.AdminKubeconfig)
+	return harness.NewWorkspace(t, p.AdminEnv()...)
 }
 
 func shell(t *testing.T, p *platform.Platform, script string) string {
@@ -28,20 +34,72 @@ func shell(t *testing.T, p *platform.Platform, script string) string {
 	return adminWorkspace(t, p).Shell(script).Output(t)
 }
 
-func guideRoot(t *testing.T, p *platform.Platform) {
-	code := platform.Examples(t)
-	for name, content := range configMap(t, "my-root") {
-		code["my-root/"+name] = content
-	}
-	p.Source(t, platform.Namespace, "iac", code)
+// guideFiles is the folder of a user who has written the guide's three files, for a root of some name.
+func guideFiles(t *testing.T, p *platform.Platform, name string) harness.Workspace {
+	t.Helper()
 	user := adminWorkspace(t, p)
 	harness.WriteFile(t, user.Dir, "tofu-k8s.token", p.Tokens["k8s-config"])
-	harness.WriteFile(t, user.Dir, "kustomization.yaml", guideBlock(t, "yaml", "components:"))
-	harness.WriteFile(t, user.Dir, "terraform.yaml", guideBlock(t, "yaml", "kind: Terraform"))
-	user.Shell(guideCommand(t, "create secret")+guideCommand(t, "tokenbroker check")+"kustomize build . | kubectl apply --filename -").
-		Run(t).WantExit(t, 0, "ok: Terraform flux-system/my-root")
-	p.Root(platform.Namespace, "my-root").Reconcile(t).WantReady(t)
+	for file, words := range map[string]string{
+		"namespace/kustomization.yaml": "namespaces/base", "root/kustomization.yaml": "components:", "root/terraform.yaml": "kind: Terraform",
+	} {
+		harness.WriteFile(t, user.Dir, file, strings.ReplaceAll(guideBlock(t, "yaml", words), "my-root", name))
+	}
+	return user
+}
+
+// addRoot runs the guide's commands, and gives the new namespace's source the root's code.
+func addRoot(t *testing.T, p *platform.Platform, user harness.Workspace, name string, files map[string]string) platform.Root {
+	t.Helper()
+	root := p.Root("tofu-"+name, name)
+	user.Shell(guideCommandFor(t, root, "create secret")).Run(t).WantExit(t, 0, "ok: Terraform tofu-"+name+"/"+name)
+	code := map[string]string{}
+	for file, content := range files {
+		code[name+"/"+file] = content
+	}
+	p.Source(t, root.Namespace, "iac", code)
+	return root
+}
+
+func guideRoot(t *testing.T, p *platform.Platform) {
+	user := guideFiles(t, p, "my-root")
+	root := addRoot(t, p, user, "my-root", configMap(t, "my-root"))
+	root.Outcome(t).WantReady(t)
 	wantWriter(t, p.Cluster, "my-root", "kanidm:tofu-k8s")
+
+	states := root.States(t)
+	user.Shell(guideCommand(t, "delete --kustomize")).Output(t)
+	root.AwaitGone(t)
+	root.WantStates(t, states)
+}
+
+// The root has all that a careless move gets wrong: two workspaces, variables, and destroyResourcesOnDeletion.
+func moveRoot(t *testing.T, p *platform.Platform) {
+	code := map[string]string{"main.tf": strings.Replace(configMap(t, "moved")["main.tf"], `"moved"`, `"moved-${terraform.workspace}"`, 1)}
+	p.Secret(t, platform.Namespace, "moved-vars", "greeting", "before")
+	old := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "moved", Token: p.Tokens["k8s-config"], Files: code, Patch: `
+- {op: add, path: /spec/varsFrom, value: [{kind: Secret, name: moved-vars}]}
+- {op: add, path: /spec/destroyResourcesOnDeletion, value: true}`})
+	old.Outcome(t).WantReady(t)
+	old.Patch(t, `{"spec": {"workspace": "prod"}}`)
+	old.Outcome(t).WantReady(t)
+	states := old.States(t)
+	if len(states) != 2 {
+		t.Fatalf("the root has %d states", len(states))
+	}
+
+	user := guideFiles(t, p, "moved")
+	user.Shell(guideCommandFor(t, p.Root("tofu-moved", "moved"), "move-root.sh")).Output(t)
+	old.AwaitGone(t)
+	p.Root("tofu-moved", "moved").WantStates(t, states)
+	p.Admin(t, "get", "secret", "moved-vars", "--namespace", platform.Namespace).Run(t).WantExit(t, 1, "not found")
+	if left := old.States(t); len(left) > 0 {
+		t.Errorf("%d states are left behind", len(left))
+	}
+
+	user.Shell(`echo '  workspace: prod
+  varsFrom: [{kind: Secret, name: moved-vars}]' >> root/terraform.yaml`).Output(t)
+	addRoot(t, p, user, "moved", code).WantNoChanges(t)
+	p.Admin(t, "get", "configmap", "moved-default", "moved-prod").Output(t)
 }
 
 func doctorInRunner(t *testing.T, p *platform.Platform) {

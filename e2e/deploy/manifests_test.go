@@ -44,12 +44,26 @@ spec: {interval: 10m, sourceRef: {kind: GitRepository, name: iac}, runnerPodTemp
   initContainers: [{name: tokenbroker, env: [{name: TOKENBROKER_TARGETS, value: kubernetes}]}]}}}
 `
 
-func TestShippedRootsBackOff(t *testing.T) {
+func TestShippedRootsRetryPlainlyAndNameNoProxy(t *testing.T) {
 	roots := platform.Render(t, "roots")
-	for _, field := range []string{"retryStrategy: ExponentialBackoff", "maxRetryInterval: 30m"} {
-		if got, want := strings.Count(roots, field), strings.Count(roots, "kind: Terraform"); got != want {
-			t.Errorf("%d of %d roots have %s", got, want, field)
+	for text, want := range map[string]int{"kind: Terraform": 5, "retryInterval: 5m": 5, "retryStrategy": 0, "PROXY_ADDR": 0} {
+		if got := strings.Count(roots, text); got != want {
+			t.Errorf("%q is there %d times, want %d", text, got, want)
 		}
+	}
+}
+
+// Whatever tool deletes the roots' objects, it then deletes no state and nothing that a finalizer needs.
+func TestRootsAreApartFromTheirNamespaces(t *testing.T) {
+	for object := range strings.SplitSeq(platform.Render(t, "roots"), "---\n") {
+		harness.WantIn(t, object, "\nkind: Terraform\n", "namespace: tofu-")
+	}
+	namespaces := platform.Render(t, "namespaces")
+	for object := range strings.SplitSeq(namespaces, "---\n") {
+		harness.WantIn(t, object, "kustomize.toolkit.fluxcd.io/prune: disabled")
+	}
+	if got := strings.Count(namespaces, "kind: NetworkPolicy"); got != 5 {
+		t.Errorf("there are %d NetworkPolicies", got)
 	}
 }
 
@@ -57,20 +71,21 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.ClusterOptions{})
 	platform.InstallResources(t, cluster)
 	platform.InstallRunnerAccount(t, cluster)
-	guide := harness.GuideBlocks(t, "tofu-controller.md", "yaml")
-	roots := []string{"flux-system/k8s-config", "flux-system/argocd-config", "flux-system/forgejo-config"}
+	cluster.Apply(t, platform.Render(t, "namespaces"))
+	cluster.Apply(t, platform.Overlay(t, strings.ReplaceAll(guideBlock(t, "yaml", "namespaces/base"), "../", ""), nil))
+	kustomization, resource := strings.ReplaceAll(guideBlock(t, "yaml", "components:"), "../", ""), guideBlock(t, "yaml", "kind: Terraform")
+	roots := []string{
+		"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config", "tofu-vault/vault-config", "tofu-kanidm/kanidm-config",
+	}
 	for name, c := range map[string]struct {
 		manifests string
 		resources []string
 	}{
-		"roots":    {platform.Render(t, "roots"), roots},
-		"vault":    {platform.Render(t, "roots/vault"), []string{"flux-system/vault-config"}},
-		"kanidm":   {platform.Render(t, "roots/kanidm"), []string{"flux-system/kanidm-config"}},
-		"gateway":  {platform.Render(t, "variants/gateway"), roots[:2]},
-		"isolated": {platform.Render(t, "variants/isolated"), []string{"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config"}},
-		"metrics":  {platform.Overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil), roots},
-		"guide":    {platform.Overlay(t, guide[0], map[string]string{"terraform.yaml": guide[1]}), []string{"flux-system/my-root"}},
-		"braces":   {platform.Overlay(t, guide[0], map[string]string{"terraform.yaml": inBraces}), []string{"flux-system/braces"}},
+		"roots":   {platform.Render(t, "roots"), roots},
+		"gateway": {platform.Render(t, "variants/gateway"), roots[:2]},
+		"metrics": {platform.Overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil), roots},
+		"guide":   {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": resource}), []string{"tofu-my-root/my-root"}},
+		"braces":  {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": inBraces}), []string{"flux-system/braces"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster.Apply(t, c.manifests)
@@ -90,7 +105,7 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 			"projected: {sources: [{secret: {name: a}}, {configMap: {name: b}}]}",
 		} {
 			root := strings.Replace(inBraces, "secret: {secretName: token}", source, 1)
-			cluster.Apply(t, platform.Overlay(t, guide[0], map[string]string{"terraform.yaml": root}))
+			cluster.Apply(t, platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": root}))
 			pod := runnerPod(t, cluster, "flux-system/braces")
 			admit(t, cluster, pod).WantExit(t, 0, "created")
 			kind, _, _ := strings.Cut(source, ":")
@@ -98,9 +113,9 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		}
 	})
 	t.Run("a root without the label gets no pod", func(t *testing.T) {
-		unlabelled := strings.NewReplacer(`tokenbroker/sidecar: "true"`, "", "my-root", "unlabelled").Replace(guide[1])
-		cluster.Apply(t, platform.Overlay(t, guide[0], map[string]string{"terraform.yaml": unlabelled}))
-		admit(t, cluster, runnerPod(t, cluster, "flux-system/unlabelled")).WantExit(t, 1, "initContainers[0].image: Required value")
+		unlabelled := strings.NewReplacer(`tokenbroker/sidecar: "true"`, "", "name: my-root\n", "name: unlabelled\n").Replace(resource)
+		cluster.Apply(t, platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": unlabelled}))
+		admit(t, cluster, runnerPod(t, cluster, "tofu-my-root/unlabelled")).WantExit(t, 1, "initContainers[0].image: Required value")
 	})
 	cluster.Apply(t, platform.Render(t, "job"))
 	admit(t, cluster, jobPod(t, cluster)).WantExit(t, 0, "created")

@@ -39,8 +39,8 @@ func failsThenRecovers(t *testing.T, p *platform.Platform, broken platform.Copy,
 	}
 	root.Await(t, "to fail", settled).Ready().WantFailure(t, causes...)
 	t.Logf("it failed after %v", time.Since(start).Round(time.Second))
-	// This is the guide's command. It shows nothing of the failure while a retry runs.
-	command := strings.ReplaceAll(guideCommand(t, "get terraform"), "my-root", root.Name)
+	root.Pod().AwaitGone(t)
+	command := guideCommandFor(t, root, "events")
 	node.Await(t, "the guide's command to show the cause", func() error {
 		if shown := shell(t, p, command); !strings.Contains(shown, causes[0]) {
 			return errors.New(shown)

@@ -28,15 +28,16 @@ func runOn(t *testing.T, p *platform.Platform, scenarios []scenario) {
 // TestPods runs the pods that tofu-controller would make, with a stand-in for its runner.
 func TestPods(t *testing.T) {
 	runOn(t, platform.Start(t, platform.Options{Providers: []string{"vault"}}), append([]scenario{
+		{"the five shipped roots", shippedRoots},
 		{"k8s", kubernetesRoot},
 		{"argocd", argoCDRoot},
 		{"argocd without its proxy", argoCDRootWithoutProxy},
 		{"forgejo", forgejoRoot},
-		{"vault", vaultRoot},
 		{"job", job},
 		{"gateway", gatewayVariant},
 		{"a root without a Kubernetes target cannot act as the runner", noKubernetesTarget},
 		{"the guide's root", guideRoot},
+		{"a root moves out of flux-system", moveRoot},
 		{"doctor in a runner", doctorInRunner},
 		{"the fleet's sidecar", fleetSidecar},
 		{"the released manifest", releasedManifest},
@@ -108,9 +109,9 @@ func wantWriter(t *testing.T, cluster *harness.Cluster, configMap, username stri
 
 func kubernetesRoot(t *testing.T, p *platform.Platform) {
 	token, before := p.Tokens["k8s-config"], p.Issuer.Exchanges("kubernetes")
-	planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "k8s", Token: token, Files: witnessed("", configMap(t, "example"))}), token)
-	wantWriter(t, p.Cluster, "example", "kanidm:tofu-k8s")
-	harness.WantIn(t, p.Greeting(t), "hello")
+	planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "k8s", Token: token, Files: witnessed("", configMap(t, "two-pods"))}), token)
+	wantWriter(t, p.Cluster, "two-pods", "kanidm:tofu-k8s")
+	harness.WantIn(t, p.Admin(t, "get", "configmap", "two-pods", "--output=jsonpath={.data.greeting}").Output(t), "hello")
 	if got := p.Issuer.Exchanges("kubernetes") - before; got != 2 {
 		t.Errorf("two pods made %d exchanges", got)
 	}
@@ -126,7 +127,7 @@ func argoCDRoot(t *testing.T, p *platform.Platform) {
 func argoCDRootWithoutProxy(t *testing.T, p *platform.Platform) {
 	token := p.Tokens["argocd-config"]
 	runner := planThenApply(t, p.Deploy(t, platform.Copy{
-		Of: "roots/argocd", Name: "direct", Token: token, Settings: []string{"TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR="},
+		Of: "roots/argocd", Name: "direct", Token: token, Settings: []string{"TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR=none"},
 		Files: witnessed(`printf %s "$ARGOCD_AUTH_TOKEN" > token`, nil),
 	}), token)
 	claims, err := p.Issuer.Verify("argocd", harness.ReadFile(t, runner.Work+"/token"))
@@ -159,6 +160,8 @@ func job(t *testing.T, p *platform.Platform) {
 	})
 	pods[0].AwaitPhase(t, "Succeeded")
 	wantWriter(t, p.Cluster, "job-example", "kanidm:tofu-k8s")
+	p.Admin(t, "get", "secret", "tfstate-default-job", "--namespace=tofu-state").Output(t)
+	p.Admin(t, "get", "secret", "tofu-token", "--namespace=tofu", "--as=system:serviceaccount:tofu:tofu").Run(t).WantExit(t, 1, "Forbidden")
 }
 
 // The gateways and all behind them are apart from the platform's own services.
@@ -174,20 +177,22 @@ func gatewayVariant(t *testing.T, p *platform.Platform) {
 	publish("kube-gateway.example.com", "kubernetes", cluster.URL, cluster.CAFile)
 	publish("argocd-gateway.example.com", "argocd", argo.URL, argo.CAFile)
 
-	p.Secret(t, platform.Namespace, "k8s-config-token", "token", k8sToken)
-	p.Secret(t, platform.Namespace, "k8s-config-vars", "greeting", "hello")
-	p.Secret(t, platform.Namespace, "argocd-config-token", "token", argoToken)
-	p.Secret(t, platform.Namespace, "argocd-config-vars", "project", "team")
-	p.Source(t, platform.Namespace, "iac", map[string]string{
+	p.Apply(t, platform.Render(t, "namespaces"))
+	p.Secret(t, "tofu-k8s", "k8s-config-token", "token", k8sToken)
+	p.Secret(t, "tofu-k8s", "k8s-config-vars", "greeting", "hello")
+	p.Secret(t, "tofu-argocd", "argocd-config-token", "token", argoToken)
+	p.Secret(t, "tofu-argocd", "argocd-config-vars", "project", "team")
+	p.Source(t, "tofu-k8s", "iac", map[string]string{
 		"k8s/main.tf": harness.ReadFile(t, deployDir("iac/k8s/main.tf")), "k8s/witness.tf": witness, "k8s/script": "",
-		"argocd/witness.tf": witness, "argocd/script": askArgoCD,
 	})
-	defer p.Source(t, platform.Namespace, "iac", platform.Examples(t))
+	p.Source(t, "tofu-argocd", "iac", map[string]string{"argocd/witness.tf": witness, "argocd/script": askArgoCD})
+	// The states of the shipped roots are about other services.
+	p.Admin(t, "delete", "secrets", "--all-namespaces", "--selector=tfstateSecretSuffix in (k8s-config, argocd-config)").Output(t)
 	p.Apply(t, platform.Render(t, "variants/gateway"))
 
-	planThenApply(t, p.Root(platform.Namespace, "k8s-config"), k8sToken)
+	planThenApply(t, p.Root("tofu-k8s", "k8s-config"), k8sToken)
 	wantWriter(t, cluster, "example", username)
-	runner := planThenApply(t, p.Root(platform.Namespace, "argocd-config"), argoToken)
+	runner := planThenApply(t, p.Root("tofu-argocd", "argocd-config"), argoToken)
 	harness.WantIn(t, harness.ReadFile(t, runner.Work+"/userinfo"), `"loggedIn":true`)
 }
 

@@ -50,9 +50,10 @@ func httpsProxy(t *testing.T, p *platform.Platform) {
 
 // The node enforces no NetworkPolicy, so this shows only that the policy is valid, and selects the pod and its port.
 func scrapedMetrics(t *testing.T, p *platform.Platform) {
-	p.Secret(t, platform.Namespace, "forgejo-config-token", "token", p.Tokens["forgejo-config"])
+	p.Apply(t, platform.Render(t, "namespaces/forgejo"))
+	p.Secret(t, "tofu-forgejo", "forgejo-config-token", "token", p.Tokens["forgejo-config"])
 	p.Apply(t, platform.Overlay(t, "resources: [deploy/roots/forgejo]\ncomponents: [deploy/monitoring/metrics]", nil))
-	runner := p.AwaitRunner(t, p.CreatePod(t, p.Root(platform.Namespace, "forgejo-config").Get(t).RunnerPod()))
+	runner := p.AwaitRunner(t, p.CreatePod(t, p.Root("tofu-forgejo", "forgejo-config").Get(t).RunnerPod()))
 	defer runner.Delete(t)
 
 	harness.WantIn(t, platform.Render(t, "monitoring"), "kind: NetworkPolicy")
@@ -63,7 +64,7 @@ func scrapedMetrics(t *testing.T, p *platform.Platform) {
 		}
 	}](t, p.Admin(t, "create", "--dry-run=server", "--output=json", "--filename", deployDir("monitoring/networkpolicy.yaml")).Output(t)).Spec
 	for label, value := range policy.PodSelector.MatchLabels {
-		if !slices.Contains(p.Pods(t, platform.Namespace, label+"="+value), runner.Pod) {
+		if !slices.Contains(p.Pods(t, "tofu-forgejo", label+"="+value), runner.Pod) {
 			t.Errorf("the pod lacks the label %s=%s", label, value)
 		}
 	}

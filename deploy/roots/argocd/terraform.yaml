@@ -2,14 +2,13 @@ apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:
   name: argocd-config
-  namespace: flux-system
+  namespace: tofu-argocd
   labels:
     tokenbroker/sidecar: "true"
 spec:
   interval: 10m
   # Each retry is a new pod, and a new session in Kanidm.
-  retryStrategy: ExponentialBackoff
-  maxRetryInterval: 30m
+  retryInterval: 5m
   approvePlan: auto
   path: ./argocd
   sourceRef:
@@ -38,5 +37,3 @@ spec:
               value: openid groups email
             - name: TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS
               value: argocd_role=admin
-            - name: TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR
-              value: 127.0.0.1:8701

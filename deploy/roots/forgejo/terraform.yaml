@@ -2,14 +2,13 @@ apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:
   name: forgejo-config
-  namespace: flux-system
+  namespace: tofu-forgejo
   labels:
     tokenbroker/sidecar: "true"
 spec:
   interval: 10m
   # Each retry is a new pod.
-  retryStrategy: ExponentialBackoff
-  maxRetryInterval: 30m
+  retryInterval: 5m
   approvePlan: auto
   path: ./forgejo
   sourceRef:
@@ -33,5 +32,3 @@ spec:
               value: https://git.example.com
             - name: TOKENBROKER_TARGET_FORGEJO_STATIC_TOKEN_FILE
               value: /var/run/secrets/tokenbroker/token
-            - name: TOKENBROKER_TARGET_FORGEJO_PROXY_ADDR
-              value: 127.0.0.1:8702

@@ -2,14 +2,13 @@ apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:
   name: kanidm-config
-  namespace: flux-system
+  namespace: tofu-kanidm
   labels:
     tokenbroker/sidecar: "true"
 spec:
   interval: 10m
   # Each retry is a new pod.
-  retryStrategy: ExponentialBackoff
-  maxRetryInterval: 30m
+  retryInterval: 5m
   approvePlan: auto
   path: ./kanidm
   sourceRef:
@@ -34,5 +33,3 @@ spec:
               value: https://idm.example.com
             - name: TOKENBROKER_TARGET_KANIDM_STATIC_TOKEN_FILE
               value: /var/run/secrets/tokenbroker/token
-            - name: TOKENBROKER_TARGET_KANIDM_PROXY_ADDR
-              value: 127.0.0.1:8703

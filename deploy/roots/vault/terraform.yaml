@@ -2,14 +2,13 @@ apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:
   name: vault-config
-  namespace: flux-system
+  namespace: tofu-vault
   labels:
     tokenbroker/sidecar: "true"
 spec:
   interval: 10m
   # Each retry is a new pod, and a new session in Kanidm.
-  retryStrategy: ExponentialBackoff
-  maxRetryInterval: 30m
+  retryInterval: 5m
   approvePlan: auto
   path: ./vault
   sourceRef:

@@ -3,7 +3,7 @@ apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata:
   name: argocd-config
-  namespace: flux-system
+  namespace: tofu-argocd
 spec:
   runnerPodTemplate:
     spec:

@@ -12,10 +12,16 @@ func Kubectl(t testing.TB, kubeconfig string, args ...string) Command {
 	return Command{Path: Tool(t, "kubectl"), Args: args, Env: []string{"KUBECONFIG=" + kubeconfig}}
 }
 
+// AdminEnv makes kubectl and helm act as the cluster's administrator. Their calls share
+// one cache of the API's kinds, since filling it is most of what a call costs.
+func (c *Cluster) AdminEnv() []string {
+	return []string{"KUBECONFIG=" + c.AdminKubeconfig, "KUBECACHEDIR=" + c.AdminKubeconfig + ".cache"}
+}
+
 // Admin is kubectl as the cluster's administrator.
 func (c *Cluster) Admin(t testing.TB, args ...string) Command {
 	t.Helper()
-	return Kubectl(t, c.AdminKubeconfig, args...)
+	return Kubectl(t, c.AdminKubeconfig, args...).WithEnv(c.AdminEnv()...)
 }
 
 // Apply applies manifests as the administrator, with strict field validation.

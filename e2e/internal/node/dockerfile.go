@@ -11,7 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-// Tokenbroker names the product's image, as the guide to tofu-controller does.
+// Tokenbroker names the product's image.
 const Tokenbroker = "registry.example.com/tokenbroker:v1"
 
 // TokenbrokerImage is built from the checkout's Dockerfile. Its CA roots are PublicCA.

@@ -17,7 +17,7 @@ import (
 // also holds the providers, since the node cannot download them.
 const RunnerImage = "registry.example.com/tf-runner:v1"
 
-// The source controller does not run. The tests fill in the status of its resources, which have no schema here.
+// Where the source controller does not run, the tests fill in the status of its resources, which have no schema here.
 const sourceCRD = `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %[2]s.source.toolkit.fluxcd.io}
@@ -63,8 +63,13 @@ func runnerImage(t testing.TB, options Options) node.Archive {
 func InstallResources(t testing.TB, cluster *harness.Cluster) {
 	t.Helper()
 	manifests := fmt.Sprintf(sourceCRD, "GitRepository", "gitrepositories") + fmt.Sprintf(sourceCRD, "Bucket", "buckets") +
-		fmt.Sprintf(sourceCRD, "OCIRepository", "ocirepositories") +
-		"apiVersion: v1\nkind: Namespace\nmetadata: {name: " + Namespace + ", labels: {pod-security.kubernetes.io/enforce: restricted}}\n---\n"
+		fmt.Sprintf(sourceCRD, "OCIRepository", "ocirepositories")
+	installKinds(t, cluster, manifests)
+}
+
+func installKinds(t testing.TB, cluster *harness.Cluster, manifests string) {
+	t.Helper()
+	manifests += "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + Namespace + ", labels: {pod-security.kubernetes.io/enforce: restricted}}\n---\n"
 	cluster.Apply(t, manifests+harness.ReadFile(t, harness.OptionalTool(t, "TERRAFORM_CRD")))
 	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 }
@@ -72,12 +77,16 @@ func InstallResources(t testing.TB, cluster *harness.Cluster) {
 // InstallRunnerAccount adds the ServiceAccount that the controller's chart would, with the least rights.
 func InstallRunnerAccount(t testing.TB, cluster *harness.Cluster) {
 	t.Helper()
-	cluster.Admin(t, "apply", "--namespace", Namespace, "--filename", harness.RepoPath("deploy/variants/isolated/tenant/runner.yaml")).Output(t)
+	cluster.Admin(t, "apply", "--namespace", Namespace, "--filename", harness.RepoPath("deploy/namespaces/base/runner.yaml")).Output(t)
 }
 
 func (p *Platform) installController(t testing.TB) {
 	t.Helper()
-	InstallResources(t, p.Cluster)
+	if p.HasFlux {
+		p.installFlux(t)
+	} else {
+		InstallResources(t, p.Cluster)
+	}
 	if !p.Real {
 		InstallRunnerAccount(t, p.Cluster)
 		return
@@ -101,5 +110,5 @@ func (p *Platform) installController(t testing.TB) {
 // Helm is helm as the cluster's administrator.
 func (p *Platform) Helm(t testing.TB, args ...string) harness.Command {
 	t.Helper()
-	return harness.Command{Path: harness.Tool(t, "helm"), Args: args, Env: []string{"KUBECONFIG=" + p.AdminKubeconfig}, Limit: 6 * time.Minute}
+	return harness.Command{Path: harness.Tool(t, "helm"), Args: args, Env: p.AdminEnv(), Limit: 6 * time.Minute}
 }

@@ -47,6 +47,20 @@ func Kustomize(t testing.TB, kustomization string, files map[string]string) harn
 	return harness.Command{Path: harness.Tool(t, "kustomize"), Args: []string{"build", dir}}
 }
 
+// ChartValues is the values of the shipped HelmRelease.
+func ChartValues(t testing.TB) string {
+	t.Helper()
+	_, values, _ := strings.Cut(shipped(t, "hub/release.yaml"), "\n  values:")
+	return strings.ReplaceAll(values, "\n    ", "\n")
+}
+
+// ChartVersion is the tag that the chart gives the image.
+func ChartVersion(t testing.TB) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(shipped(t, "hub/chart/Chart.yaml"), "\nappVersion:")
+	return strings.Fields(rest)[0]
+}
+
 // Secret creates or replaces a Secret with one key.
 func (p *Platform) Secret(t testing.TB, namespace, name, key, value string) {
 	t.Helper()
@@ -103,7 +117,7 @@ func (c Copy) Render(t testing.TB) string {
 	}
 	return Overlay(t, fmt.Sprintf(copyKustomization, c.Of), map[string]string{
 		"merge.yaml": fmt.Sprintf(copyMerge, c.Name, settings.String()),
-		"patch.yaml": fmt.Sprintf("- {op: replace, path: /metadata/name, value: %s}\n%s", c.Name, c.Patch),
+		"patch.yaml": fmt.Sprintf(copyPatch, c.Name, c.Patch),
 	})
 }
 
@@ -112,6 +126,10 @@ patches:
   - {path: merge.yaml, target: {kind: Terraform}}
   - {path: patch.yaml, target: {kind: Terraform}}`
 
+const copyPatch = `- {op: replace, path: /metadata/name, value: %s}
+- {op: replace, path: /metadata/namespace, value: ` + Namespace + `}
+%s`
+
 // The JSON comments make kustomize merge the lists.
 const copyMerge = `apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
@@ -119,6 +137,7 @@ metadata:
   name: any
 spec:
   path: .
+  retryInterval: 15s
   sourceRef:
     name: %[1]s
   varsFrom: null

@@ -18,7 +18,7 @@ const (
 	ForgeHost  = "git.example.com"
 )
 
-// Namespace holds the controller and the shipped roots.
+// Namespace holds the controller, and the roots that Deploy makes.
 const Namespace = "flux-system"
 
 // Options choose the programs.
@@ -30,12 +30,15 @@ type Options struct {
 	// Providers are the pinned ones that the runner needs besides kubernetes, such as "vault".
 	// The real runner also gets all in TOFU_PROVIDERS.
 	Providers []string
+	// Flux asks for Flux's source and Helm controllers too, and skips the test unless SOURCE_CONTROLLER,
+	// HELM_CONTROLLER and FLUX_CRDS name their parts. Use Push then, in place of Source.
+	Flux bool
 }
 
 // A Platform is a running cluster with its services. It holds no root yet.
 type Platform struct {
 	*node.Node
-	Real bool
+	Real, HasFlux bool
 	// Directory manages the issuer's accounts, and Site is that issuer as the node sees it.
 	Directory harness.Directory
 	Site      harness.Site
@@ -70,7 +73,12 @@ func Start(t testing.TB, options Options) *Platform {
 			harness.OptionalTool(t, variable)
 		}
 	}
-	p := &Platform{Real: options.Real, Gitea: harness.StartGitea(t)}
+	if options.Flux {
+		for _, variable := range []string{"SOURCE_CONTROLLER", "HELM_CONTROLLER", "FLUX_CRDS"} {
+			harness.OptionalTool(t, variable)
+		}
+	}
+	p := &Platform{Real: options.Real, HasFlux: options.Flux, Gitea: harness.StartGitea(t)}
 	issuer := p.startIssuer(t)
 	scopes := harness.Decode[struct{ Scopes []string }](t, shipped(t, "trust/forgejo/token.json")).Scopes
 	p.Tokens = map[string]string{
@@ -84,11 +92,16 @@ func Start(t testing.TB, options Options) *Platform {
 	})
 	p.Apply(t, shipped(t, "trust/kubernetes/rbac.yaml"))
 	p.Load(t, node.TokenbrokerImage(t))
+	// The guides and the chart name the image by this version.
+	p.Inside(harness.Command{Path: "ctr", Args: []string{"--namespace=k8s.io", "images", "tag", node.Tokenbroker,
+		"registry.example.com/tokenbroker:" + ChartVersion(t)}}).Output(t)
 	p.Load(t, runnerImage(t, options))
 	p.installController(t)
 	p.startArgoCD(t)
 	p.sources = serveSources(t, p.Node)
-	p.Source(t, Namespace, "iac", Examples(t))
+	if !p.HasFlux {
+		p.Source(t, Namespace, "iac", Examples(t))
+	}
 	return p
 }
 

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +31,8 @@ type Resource struct {
 	}
 	Spec struct {
 		Path, ServiceAccountName string
+		Workspace                string
+		Vars                     []struct{ Name, Value string }
 		SourceRef                struct{ Name string }
 		VarsFrom                 []struct{ Name string }
 		RunnerPodTemplate        struct {
@@ -83,8 +87,14 @@ func (r Root) Patch(t testing.TB, patch string) {
 // Delete removes the resource, and waits for the controller to finish with it.
 func (r Root) Delete(t testing.TB) {
 	t.Helper()
+	r.platform.AdminAPI().Call(t, http.MethodDelete, r.path(), "")
+	r.AwaitGone(t)
+}
+
+// AwaitGone waits until the controller has finished the resource's deletion.
+func (r Root) AwaitGone(t testing.TB) {
+	t.Helper()
 	api := r.platform.AdminAPI()
-	api.Call(t, http.MethodDelete, r.path(), "")
 	node.Await(t, r.Name+" to be gone", func() error {
 		if reply, err := api.Do(http.MethodGet, r.path(), ""); reply.Status != http.StatusNotFound {
 			return errors.Join(errors.New(reply.Body), err)
@@ -137,6 +147,68 @@ func (r Root) Reconcile(t testing.TB) Condition {
 		return now.Status.ObservedGeneration == now.Metadata.Generation && now.Ready().Status != "Unknown" &&
 			(request == "" || now.Status.LastHandledReconcileAt == request)
 	}).Ready()
+}
+
+// Outcome is that of the reconcile that the real controller begins by itself for a new or changed root.
+func (r Root) Outcome(t testing.TB) Condition {
+	t.Helper()
+	if !r.platform.Real {
+		return r.reconcileWithStandIn(t)
+	}
+	return r.Await(t, "to be reconciled", func(now Resource) bool {
+		// A source that is still being fetched is no outcome yet.
+		return now.Status.ObservedGeneration == now.Metadata.Generation && now.Ready().Status != "Unknown" &&
+			now.Ready().Reason != "ArtifactFailed"
+	}).Ready()
+}
+
+// AwaitReady lets the real controller retry until the root is ready. The stand-in has one try.
+func (r Root) AwaitReady(t testing.TB) Condition {
+	t.Helper()
+	if !r.platform.Real {
+		outcome := r.reconcileWithStandIn(t)
+		outcome.WantReady(t)
+		return outcome
+	}
+	return r.Await(t, "to be ready", func(now Resource) bool {
+		return now.Status.ObservedGeneration == now.Metadata.Generation && now.Ready().Status == "True"
+	}).Ready()
+}
+
+const noChanges = "TerraformPlannedNoChanges"
+
+// WantNoChanges fails the test unless a new resource becomes ready without applying anything.
+func (r Root) WantNoChanges(t testing.TB) {
+	t.Helper()
+	conditions := append([]Condition{r.AwaitReady(t)}, r.Get(t).Status.Conditions...)
+	if !slices.ContainsFunc(conditions, func(c Condition) bool { return c.Reason == noChanges }) ||
+		slices.ContainsFunc(conditions, func(c Condition) bool { return c.Type == "Apply" }) {
+		t.Errorf("the first plan of %s had changes: %+v", r.Name, conditions)
+	}
+}
+
+// States holds the content of each state in the root's namespace, by its Secret's name.
+func (r Root) States(t testing.TB) map[string]string {
+	t.Helper()
+	type secret struct {
+		Metadata struct{ Name string }
+		Data     struct{ TFState string }
+	}
+	path := "/api/v1/namespaces/" + r.Namespace + "/secrets?labelSelector=tfstateSecretSuffix%3D" + r.Name
+	states := map[string]string{}
+	for _, item := range harness.Decode[struct{ Items []secret }](t, r.platform.AdminAPI().Call(t, http.MethodGet, path, "")).Items {
+		states[item.Metadata.Name] = item.Data.TFState
+	}
+	return states
+}
+
+// WantStates fails the test unless the root has exactly these states, and there are some.
+func (r Root) WantStates(t testing.TB, want map[string]string) {
+	t.Helper()
+	if got := r.States(t); len(want) == 0 || !maps.Equal(got, want) {
+		t.Errorf("%s has the states %q, which are not the %q that it had", r.Namespace,
+			slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
+	}
 }
 
 // WantReady fails the test unless the reconcile succeeded.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,9 @@ func (r Root) StartRunner(t testing.TB) Runner {
 			variables[name] = string(value)
 		}
 	}
+	for _, variable := range resource.Spec.Vars {
+		variables[variable.Name] = variable.Value
+	}
 	harness.WriteFile(t, runner.Work, "generated.auto.tfvars.json", harness.Encode(variables))
 	harness.WriteFile(t, runner.Work, "backend_override.tf", fmt.Sprintf(backend, r.Name, r.Namespace))
 	return runner
@@ -103,7 +107,7 @@ func (r Runner) Shell(t testing.TB, script string) harness.Result {
 	return r.Exec(t, "tf-runner", "sh", "-ec", "cd /tmp; "+script).Run(t)
 }
 
-// Take runs steps of OpenTofu: init, plan, show, apply, output or state. The plan is the file tfplan.
+// Take runs steps of OpenTofu: init, workspace=NAME, plan, show, apply, output or state. The plan is the file tfplan.
 func (r Runner) Take(t testing.TB, steps ...string) harness.Result {
 	t.Helper()
 	return r.Shell(t, "exec tf-runner "+strings.Join(steps, " "))
@@ -113,8 +117,15 @@ func (r Root) reconcileWithStandIn(t testing.TB) Condition {
 	t.Helper()
 	runner := r.StartRunner(t)
 	defer runner.Delete(t)
-	if result := runner.Take(t, "init", "plan", "apply"); result.ExitCode != 0 {
+	steps := []string{"init", "plan", "apply"}
+	if workspace := r.Get(t).Spec.Workspace; workspace != "" && workspace != "default" {
+		steps = slices.Insert(steps, 1, "workspace="+workspace)
+	}
+	switch result := runner.Take(t, steps...); {
+	case result.ExitCode != 0:
 		return Condition{Type: "Ready", Status: "False", Message: result.Stderr}
+	case strings.Contains(result.Stdout, "No changes."):
+		return Condition{Type: "Ready", Status: "True", Reason: noChanges}
 	}
 	return Condition{Type: "Ready", Status: "True"}
 }

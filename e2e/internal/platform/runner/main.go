@@ -59,6 +59,12 @@ func run(ctx context.Context, steps []string) error {
 }
 
 func take(ctx context.Context, tofu *tfexec.Terraform, step string) (err error) {
+	if workspace, isNamed := strings.CutPrefix(step, "workspace="); isNamed {
+		if tofu.WorkspaceSelect(ctx, workspace) != nil {
+			return tofu.WorkspaceNew(ctx, workspace)
+		}
+		return nil
+	}
 	switch step {
 	case "init":
 		// Of a failed init, and of no other step, the real runner reports standard error alone.

@@ -1,4 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: tofu-k8s
-resources: [../tenant, ../../../roots/k8s]
+namespace: tofu-vault
+resources: [../base]

@@ -1,4 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: tofu-argocd
-resources: [../tenant, ../../../roots/argocd]
+resources: [../base]
