@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
+
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest"
@@ -29,30 +31,51 @@ const (
 	hubEnvironment = "GOMEMLIMIT=48MiB"
 )
 
-// BenchmarkHub runs the hub beside Vault's JWT login. Both verify the same RS256
-// tokens, each once, and write an audit log to a file. Vault has it a little
-// easier: it speaks plain HTTP and keeps its data in memory.
-func BenchmarkHub(b *testing.B) {
-	const rounds, perRound, connections = 5, 2000, 16
+// A runningHub is the real binary, with the chart's setting for its memory.
+type runningHub struct {
+	*hubtest.Site
+	process *harness.Process
+	tls     *tls.Config
+}
+
+func startHub(b *testing.B, site *hubtest.Site) runningHub {
+	return runningHub{site, harness.StartHub(b, site, hubEnvironment), site.Client().Transport.(*http.Transport).TLSClientConfig}
+}
+
+func (h runningHub) dial() (net.Conn, error) {
+	return tls.Dial("tcp", strings.TrimPrefix(h.URL, "https://"), h.tls)
+}
+
+func tokenRequest(token, target string) string {
+	return post("/token", "application/x-www-form-urlencoded", hubtest.Form(token, target).Encode())
+}
+
+// BenchmarkHubBesideVault has the hub and Vault's JWT login verify the same tokens, each once,
+// and write an audit log to a file. Vault has it a little easier: it speaks plain HTTP and
+// keeps its data in memory.
+func BenchmarkHubBesideVault(b *testing.B) {
 	var table report
 	defer table.print(b, "The hub")
+	for _, algorithm := range []jose.SignatureAlgorithm{jose.RS256, jose.ES256} {
+		raceVault(b, &table, algorithm)
+	}
+}
+
+func raceVault(b *testing.B, table *report, algorithm jose.SignatureAlgorithm) {
+	const rounds, perRound, connections = 5, 2000, 16
 	site := hubtest.NewSite(b, harness.FreeAddr(b))
+	site.Jobs.UseAlgorithm(algorithm)
 	tokens := make([]string, rounds*perRound)
 	inParallel(runtime.NumCPU(), len(tokens), func(next func() (int, bool)) {
 		for i, ok := next(); ok; i, ok = next() {
 			tokens[i] = site.Jobs.Token(devissuer.PushJob().With("run_id", strconv.Itoa(i)), site.URL)
 		}
 	})
-	hub, vault := harness.StartHub(b, site, hubEnvironment), harness.StartVault(b)
-	vaultAudit := trustJobs(b, vault, site)
-	table.state("Idle memory, MiB", memory(b, hub, "VmRSS"), goal{})
+	hub, vault := startHub(b, site), harness.StartVault(b)
+	defer hub.process.Kill()
+	defer vault.Kill()
+	vaultAudit := trustJobs(b, vault, site, algorithm)
 
-	hubAddress, vaultAddress := strings.TrimPrefix(site.URL, "https://"), strings.TrimPrefix(vault.URL, "http://")
-	hubTLS := site.Client().Transport.(*http.Transport).TLSClientConfig
-	dialHub := func() (net.Conn, error) { return tls.Dial("tcp", hubAddress, hubTLS) }
-	exchange := func(token, target string) string {
-		return post("/token", "application/x-www-form-urlencoded", hubtest.Form(token, target).Encode())
-	}
 	rate := func(dial func() (net.Conn, error), request func(token string) string) func() float64 {
 		unused := tokens
 		return func() float64 {
@@ -70,24 +93,38 @@ func BenchmarkHub(b *testing.B) {
 			return perRound / time.Since(start).Seconds()
 		}
 	}
+	dialVault := func() (net.Conn, error) { return net.Dial("tcp", strings.TrimPrefix(vault.URL, "http://")) }
 	rates := medians(rounds,
-		rate(dialHub, func(token string) string { return exchange(token, "argocd") }),
-		rate(func() (net.Conn, error) { return net.Dial("tcp", vaultAddress) }, func(token string) string {
+		rate(hub.dial, func(token string) string { return tokenRequest(token, "argocd") }),
+		rate(dialVault, func(token string) string {
 			return post("/v1/auth/jwt/login", "application/json", fmt.Sprintf(`{"role":"apply","jwt":%q}`, token))
 		}))
-	table.compare("Tokens a second, each for a new JWT", rates[0], "Vault's JWT login", rates[1], atLeast(2))
-	table.compare("Peak memory under that load, MiB", memory(b, hub, "VmHWM"), "Vault", memory(b, vault.Process, "VmHWM"), atMost(0.2))
-	testkit.Eventually(b, "the hub to audit every token", func() bool { return strings.Count(hub.Log(), `"msg":"granted"`) == len(tokens) })
+	table.compare(fmt.Sprintf("Tokens a second, each for a new %s JWT", algorithm),
+		rates[0], "Vault's JWT login", rates[1], atLeast(2))
+	table.compare("Peak memory under that load, MiB",
+		memory(b, hub.process, "VmHWM"), "Vault", memory(b, vault.Process, "VmHWM"), atMost(0.2))
+	if audited := strings.Count(hub.process.Log(), `"msg":"granted"`); audited != len(tokens) {
+		b.Errorf("the hub audited %d of %d tokens", audited, len(tokens))
+	}
 	if audited := strings.Count(harness.ReadFile(b, vaultAudit), `"token_type":"batch"`); audited < len(tokens) {
 		b.Errorf("Vault audited %d of %d tokens", audited, len(tokens))
 	}
-	vault.Kill()
+}
+
+// BenchmarkHubMemory takes the hub through a rush of new pods, and then to its limit of connections.
+func BenchmarkHubMemory(b *testing.B) {
+	var table report
+	defer table.print(b, "The hub")
+	site := hubtest.NewSite(b, harness.FreeAddr(b))
+	running := startHub(b, site)
+	hub, dialHub := running.process, running.dial
+	table.state("Idle memory, MiB", memory(b, hub, "VmRSS"), goal{})
 
 	// Each pod has its own token, TokenReview and connection.
 	const pods, atOnce = 10_000, 200
 	requests := make([]string, pods)
 	for i := range requests {
-		requests[i] = exchange(site.PodToken(fmt.Sprint("runner-", i)), "kubernetes")
+		requests[i] = tokenRequest(site.PodToken(fmt.Sprint("runner-", i)), "kubernetes")
 	}
 	var failed atomic.Int64
 	start := time.Now()
@@ -108,10 +145,11 @@ func BenchmarkHub(b *testing.B) {
 }
 
 // trustJobs gives Vault a role like the hub's grant, and returns the path of its audit log.
-func trustJobs(b *testing.B, vault *harness.Vault, site *hubtest.Site) string {
+func trustJobs(b *testing.B, vault *harness.Vault, site *hubtest.Site, algorithm jose.SignatureAlgorithm) string {
 	api, audit := vault.API(), filepath.Join(harness.TempDir(b), "audit.log")
 	api.Call(b, "POST", "/v1/sys/auth/jwt", `{"type":"jwt"}`)
-	api.Call(b, "POST", "/v1/auth/jwt/config", fmt.Sprintf(`{"oidc_discovery_url":%q,"oidc_discovery_ca_pem":%q}`, site.Jobs.URL, site.Jobs.CA))
+	api.Call(b, "POST", "/v1/auth/jwt/config", fmt.Sprintf(
+		`{"oidc_discovery_url":%q,"oidc_discovery_ca_pem":%q,"jwt_supported_algs":[%q]}`, site.Jobs.URL, site.Jobs.CA, algorithm))
 	api.Call(b, "POST", "/v1/auth/jwt/role/apply", fmt.Sprintf(`{"role_type":"jwt","user_claim":"sub","token_type":"batch","token_ttl":"15m",`+
 		`"bound_audiences":[%q],"bound_claims":{"repository_id":"42","ref":"refs/heads/master","event_name":"push"}}`, site.URL))
 	api.Call(b, "POST", "/v1/sys/audit/file", fmt.Sprintf(`{"type":"file","options":{"file_path":%q}}`, audit))

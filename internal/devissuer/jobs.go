@@ -140,8 +140,11 @@ func (j *Jobs) SetLifetime(d time.Duration) {
 }
 
 // RotateKey replaces the signing key and withdraws the old one.
-func (j *Jobs) RotateKey() {
-	key := newSigningKey(true)
+func (j *Jobs) RotateKey() { j.UseAlgorithm(jose.RS256) }
+
+// UseAlgorithm is RotateKey with a key for RS256, as Forgejo has, or for ES256.
+func (j *Jobs) UseAlgorithm(algorithm jose.SignatureAlgorithm) {
+	key := newSigningKey(algorithm == jose.RS256)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.key = key
@@ -158,7 +161,7 @@ func (j *Jobs) serveDiscovery(w http.ResponseWriter, _ *http.Request) {
 	document := claimSet{}
 	set(document, "issuer", j.URL)
 	set(document, "jwks_uri", j.URL+"/.well-known/keys")
-	set(document, "id_token_signing_alg_values_supported", []string{string(jose.RS256)})
+	set(document, "id_token_signing_alg_values_supported", []string{string(jose.RS256), string(jose.ES256)})
 	writeJSON(w, http.StatusOK, document)
 }
 

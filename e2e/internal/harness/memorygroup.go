@@ -69,10 +69,15 @@ func (g *MemoryGroup) StartBroker(t testing.TB, settings string, env ...string) 
 	testkit.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(volume) })
 	b := &Broker{Dir: filepath.Join(volume, "run")}
-	enter := Command{Path: "sh", Args: []string{"-ec", `echo $$ > "$0/cgroup.procs"; cp "$1" tokenbroker; sync tokenbroker; shift; exec ./tokenbroker "$@"`, g.dir}}
-	b.serve = b.Command(t, "serve", "--config", TempFile(t, "tokenbroker.yaml", settings)).WithEnv(env...).Under(enter)
+	b.serve = b.Command(t, "serve", "--config", TempFile(t, "tokenbroker.yaml", settings)).WithEnv(env...).Under(g.Enter())
 	b.start(t)
 	return b
+}
+
+// Enter is for Under. It runs a copy of the program in the group, so that its pages are charged there.
+func (g *MemoryGroup) Enter() Command {
+	const script = `echo $$ > "$0/cgroup.procs"; cp "$1" tokenbroker; sync tokenbroker; shift; exec ./tokenbroker "$@"`
+	return Command{Path: "sh", Args: []string{"-ec", script, g.dir}}
 }
 
 // Peak is the most memory that the group has held, in MiB, or 0 if the kernel does not say.
