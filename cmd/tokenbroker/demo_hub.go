@@ -58,7 +58,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	}
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	running, err := hub.Start(serving, hub.Options{Config: hubs, Load: load, Log: slog.New(slog.DiscardHandler), Version: releaseVersion()})
+	running, err := hub.Start(serving, hubs, hub.Options{Load: load, Log: slog.New(slog.DiscardHandler), Version: releaseVersion()})
 	if err != nil {
 		return err
 	}

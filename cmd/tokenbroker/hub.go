@@ -41,7 +41,8 @@ func newHubCommand(g *connect.Flags) *cobra.Command {
 			}
 			ctx, stop := context.WithCancel(cmd.Context())
 			defer stop()
-			running, err := hub.Start(ctx, hub.Options{Config: first, Load: load, Log: newLogger(first, slog.LevelInfo), Version: releaseVersion()})
+			log := newLogger(first, slog.LevelInfo) // It sets logOutput.
+			running, err := hub.Start(ctx, first, hub.Options{Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion()})
 			if err != nil {
 				return err
 			}

@@ -37,6 +37,9 @@ type entry struct {
 	previous broker.Status
 	hadToken bool
 
+	// nextInspection is used only by inspectWhileIdle, so it needs no lock.
+	nextInspection time.Time
+
 	// reading guards secrets, which is a digest of what the files held when they were read at readAt.
 	reading sync.Mutex
 	secrets [sha256.Size]byte

@@ -57,12 +57,17 @@ func (e *Engine) closeSources(ctx context.Context) {
 // inspectWhileIdle reports an API token that is missing or expires soon, which an
 // engine on demand would otherwise notice only when a caller needs it.
 func (e *Engine) inspectWhileIdle(ctx context.Context) {
-	for ; ctx.Err() == nil; _ = sleepUntil(ctx, time.Now().Add(time.Hour)) {
+	for ; ctx.Err() == nil; _ = sleepUntil(ctx, time.Now().Add(pollInterval)) {
 		for _, t := range e.all() {
+			if time.Now().Before(t.nextInspection) {
+				continue
+			}
 			if secrets, err := t.source.Secrets(); err == nil {
 				t.inspectAPIToken(secrets.SubjectToken)
+				t.nextInspection = time.Now().Add(time.Minute)
 			} else {
 				t.log.Warn("the next caller will get no token", "cause", err.Error())
+				t.nextInspection = time.Now().Add(time.Hour)
 			}
 		}
 	}

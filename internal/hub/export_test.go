@@ -3,15 +3,15 @@ package hub
 import (
 	"context"
 
-	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
+	"github.com/tokenbroker/tokenbroker/internal/config"
 )
 
 // WithoutListeners is a hub for tests in which no socket may stay open, and the function that ends it.
-func WithoutListeners(options Options, platforms ...callers.Config) (*Hub, func(), error) {
-	h, err := newHub(context.Background(), options)
-	if err != nil {
-		return nil, nil, err
-	}
-	h.state.Load().verifier = callers.New(options.Config.Hub.URL, platforms)
-	return h, h.close, nil
+// It does not watch its files.
+func WithoutListeners(settings *config.Config, options Options) (*Hub, func(), error) {
+	h, err := newHub(context.Background(), settings, options)
+	return h, h.close, err
 }
+
+// ReloadUnwatched is Reload for a hub that is WithoutListeners.
+func (h *Hub) ReloadUnwatched() { _ = h.reload(nil) }

@@ -1,6 +1,6 @@
 // Package hub serves tokens over HTTPS to pods and CI jobs that hold no secret.
-// A caller proves who it is with its platform's token, the grants say what it
-// may have, and one exchange for each target serves all callers.
+// A caller proves who it is with its platform's token, and the grants say what it
+// may have. All callers of one target and account share one exchange.
 package hub
 
 import (
@@ -14,37 +14,24 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-)
-
-// These limits keep a hub within 64 MiB.
-var (
-	callerLimits  = listen.Limits{Proven: 512, Unproven: 256, Patience: 2 * time.Second, HeaderBytes: 32 << 10, StopGrace: 20 * time.Second}
-	metricsLimits = listen.Limits{Unproven: 32, Patience: time.Second, HeaderBytes: 8 << 10, StopGrace: time.Second}
-)
-
-const (
-	maxProxied = 256
-	// readLimit and writeLimit hold for every request but a granted one to the proxy.
-	readLimit, writeLimit = 5 * time.Second, 15 * time.Second
-	// idleLimit is longer than the minute after which most gateways drop a connection themselves.
-	idleLimit = 90 * time.Second
-	// This many refusals of strangers are logged in a second.
-	refusalRate, refusalBurst = 20, 200
+	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
 // Options set up a Hub.
 type Options struct {
-	// Config must have a Hub.
-	Config *config.Config
-	// Load reads the settings anew, once Config.File has changed.
-	Load    func() (*config.Config, error)
-	Log     *slog.Logger
-	Version string
+	// Load reads the settings anew, once their file has changed.
+	Load func() (*config.Config, error)
+	Log  *slog.Logger
+	// LogOutput is where Log writes. It may be nil if that never fails or stalls.
+	LogOutput *process.LogWriter
+	Version   string
+	// Transport, if set, replaces the network on the way to the issuer and to the callers' platforms.
+	Transport http.RoundTripper
 }
 
 // A Hub is a running server.
@@ -53,63 +40,68 @@ type Hub struct {
 	// Addr and MetricsAddr are where it listens. MetricsAddr may be empty.
 	Addr, MetricsAddr string
 
-	state       atomic.Pointer[state]
+	// engine holds the tokens for as long as the hub runs.
+	engine *engine.Engine
+	// applying makes a change of the engine's targets and of current look like one step.
+	applying sync.RWMutex
+	current  *snapshot
+	reloads  chan chan<- error
+
 	certificate atomic.Pointer[tls.Certificate]
 	draining    atomic.Bool
-	reloads     chan chan<- error
-
-	mux     *http.ServeMux
-	metrics *metrics
-	proxied atomic.Int32
-	// Anyone can send junk, and on a public CI system anyone can get a real token.
-	// Each has its own limit, so that the first cannot hide the second.
-	unverifiedRefusals, ungrantedRefusals *rate.Limiter
+	mux         *http.ServeMux
+	metrics     metrics
+	limits      limits
 
 	// ctx outlasts the listeners, because the last requests still need tokens.
 	ctx   context.Context
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
-	done  chan struct{}
-	err   error
+	done  chan error
 }
 
-// Start listens and returns. The hub calls no other server until a caller comes.
-// Once ctx ends, it lets the requests under way finish and stops.
-func Start(ctx context.Context, options Options) (*Hub, error) {
-	h, err := newHub(ctx, options)
-	if err != nil {
-		return nil, err
+// Start listens and returns. The settings must have a hub section. Once ctx
+// ends, the hub lets the requests under way finish and stops.
+func Start(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
+	h, err := newHub(ctx, settings, options)
+	if err == nil {
+		err = h.loadCertificate()
 	}
-	var listeners []net.Listener
-	if err = h.loadCertificate(); err == nil {
-		listeners, err = h.listen(ctx)
+	if err == nil {
+		err = h.listen(ctx, settings)
 	}
 	if err != nil {
 		h.close()
 		return nil, err
 	}
 	h.tasks.Go(h.watch)
-	go h.serve(ctx, listeners)
-	// Like the audit lines that follow it, this is written whatever the log's level.
-	line := slog.NewRecord(time.Now(), slog.LevelInfo, "ready", 0)
-	line.Add("url", h.Config.Hub.URL, "address", h.Addr, "metrics_address", h.MetricsAddr, "version", h.Version)
-	_ = h.Log.Handler().Handle(ctx, line)
+	_ = h.logAlways("ready", "url", settings.Hub.URL, "address", h.Addr, "metrics_address", h.MetricsAddr,
+		"version", h.Version)
 	return h, nil
 }
 
-// newHub is the handler without its listeners. The caller must close it.
-func newHub(ctx context.Context, options Options) (*Hub, error) {
+// newHub is the handler without its listeners. The caller must close it, even after an error.
+func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
 	h := &Hub{
-		Options: options, metrics: newMetrics(),
-		unverifiedRefusals: rate.NewLimiter(refusalRate, refusalBurst), ungrantedRefusals: rate.NewLimiter(refusalRate, refusalBurst),
-		reloads: make(chan chan<- error), done: make(chan struct{}),
+		Options: options, current: new(snapshot), limits: newLimits(),
+		reloads: make(chan chan<- error), done: make(chan error, 1),
 	}
-	h.mux = h.publicRoutes().mux()
 	h.ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := h.apply(options.Config); err != nil {
-		h.close()
-		return nil, err
+	// With no targets it cannot fail. It gets them from apply.
+	h.engine, _ = engine.New(engine.Options{
+		Config: new(config.Config), Sources: &source.Factory{Transport: h.Transport},
+		Log: h.Log, Version: h.Version, OnDemand: true,
+	})
+	h.mux, h.metrics = h.publicRoutes().mux(), newMetrics(h.engine.Metrics.Registry)
+	// A replica that restarts after a bad edit must serve as the others do, if there is anything to serve.
+	if s := settings.Hub; s != nil && s.BadGrants != nil && s.Policy.Grants() == nil {
+		return h, s.BadGrants[0]
 	}
+	if err := h.apply(settings); err != nil {
+		return h, err
+	}
+	h.report(nil, nil)
+	h.tasks.Go(func() { h.engine.Run(h.ctx) })
 	return h, nil
 }
 
@@ -118,60 +110,54 @@ func (h *Hub) close() {
 	h.tasks.Wait()
 }
 
-// listen returns the callers' listener, followed by that of the metrics if there is one.
-func (h *Hub) listen(ctx context.Context) ([]net.Listener, error) {
-	bind := func(setting, address string) (net.Listener, error) {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return nil, fault.Usage("cannot listen on "+setting+": "+err.Error(), "stop what uses that port, or choose another")
-		}
-		return listener, nil
-	}
-	public, err := bind("hub.listen", h.Config.Hub.Listen)
-	if err != nil {
-		return nil, err
-	}
-	if h.Addr = public.Addr().String(); h.Config.MetricsAddr == "" {
-		return []net.Listener{public}, nil
-	}
-	metrics, err := bind("metrics_addr", h.Config.MetricsAddr)
-	if err != nil {
-		_ = public.Close()
-		return nil, err
-	}
-	h.MetricsAddr = metrics.Addr().String()
-	return []net.Listener{public, metrics}, nil
-}
-
-func (h *Hub) serve(ctx context.Context, listeners []net.Listener) {
-	defer close(h.done)
-	ctx, stopServing := context.WithCancel(ctx)
-	defer stopServing()
-	newServer := func(handler http.Handler) *http.Server {
-		return &http.Server{Handler: handler, ReadTimeout: readLimit, WriteTimeout: writeLimit, IdleTimeout: idleLimit}
-	}
+// listen serves the callers until ctx ends, and the metrics until the last of those has its answer.
+func (h *Hub) listen(ctx context.Context, settings *config.Config) error {
 	var metricsErr error
-	for _, listener := range listeners[1:] {
-		h.tasks.Go(func() {
-			defer stopServing()
-			metricsErr = listen.NewGate(metricsLimits).Serve(h.ctx, newServer(h.metricsRoutes().mux()), listener, h.Log)
-		})
+	if settings.MetricsAddr != "" {
+		listener, err := bind(ctx, "metrics_addr", settings.MetricsAddr, &h.MetricsAddr)
+		if err != nil {
+			return err
+		}
+		server := newServer(h.metricsRoutes().mux())
+		h.tasks.Go(func() { metricsErr = listen.NewGate(metricsLimits).Serve(h.ctx, server, listener, h.Log) })
+	}
+	listener, err := bind(ctx, "hub.listen", settings.Hub.Listen, &h.Addr)
+	if err != nil {
+		return err
 	}
 	server := newServer(h)
-	server.TLSConfig = &tls.Config{
-		MinVersion:     tls.VersionTLS12,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return h.certificate.Load(), nil },
+	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: h.getCertificate}
+	go func() {
+		err := listen.NewGate(callerLimits).Serve(ctx, server, listener, h.Log)
+		h.close()
+		h.done <- errors.Join(err, metricsErr)
+		close(h.done)
+	}()
+	return nil
+}
+
+func bind(ctx context.Context, setting, address string, bound *string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fault.Usage("cannot listen on "+setting+": "+err.Error(), "stop what uses that port, or choose another")
 	}
-	err := listen.NewGate(callerLimits).Serve(ctx, server, listeners[0], h.Log)
-	h.close()
-	h.err = errors.Join(err, metricsErr)
+	*bound = listener.Addr().String()
+	return listener, nil
+}
+
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadTimeout: readLimit, WriteTimeout: writeLimit, IdleTimeout: idleLimit}
+}
+
+// logAlways writes a line whatever the log's level. It takes names and values in turn.
+func (h *Hub) logAlways(message string, fields ...any) error {
+	line := slog.NewRecord(time.Now(), slog.LevelInfo, message, 0)
+	line.Add(fields...)
+	return h.Log.Handler().Handle(h.ctx, line)
 }
 
 // Drain makes the hub unready and has callers dial anew, while it goes on serving.
 func (h *Hub) Drain() { h.draining.Store(true) }
 
-// Wait returns once the hub has stopped, with the error of a listener that failed.
-func (h *Hub) Wait() error {
-	<-h.done
-	return h.err
-}
+// Wait returns once the hub has stopped. The first call gets the error of a listener that failed.
+func (h *Hub) Wait() error { return <-h.done }

@@ -111,7 +111,8 @@ func TestAPodGetsItsTargetsToken(t *testing.T) {
 	testkit.WantIn(t, string(payload), "writers@idm.example.com")
 	testkit.WantIn(t, f.auditOf(r), `"msg":"granted"`, `"caller":"cluster"`, `"subject":"system:serviceaccount:iac:k8s-config"`, `"pod":"runner"`,
 		`"grant":"root"`, `"target":"kubernetes"`, `"jti":"`+decode[struct{ JTI string }](t, string(payload)).JTI+`"`)
-	testkit.WantIn(t, f.metrics(), `tokenbroker_hub_requests_total{caller="cluster",result="granted",route="token",target="kubernetes"} 1`,
+	testkit.WantIn(t, f.metrics(), `tokenbroker_hub_requests_total{account="",caller="cluster",result="granted",route="token",target="kubernetes"} 1`,
+		`tokenbroker_hub_last_use_timestamp_seconds{account="",grant="root",target="kubernetes"} 1`,
 		`tokenbroker_exchanges_total{result="success",target="kubernetes"} 1`)
 	for _, secret := range []string{callersToken, token.AccessToken, f.Kanidm.APIToken, f.Cluster.HubToken} {
 		if strings.Contains(f.Log.String()+f.metrics(), secret[strings.LastIndex(secret, ".")+1:]) {
@@ -181,7 +182,7 @@ func TestARefusedCallerLearnsOnlyTheRequestID(t *testing.T) {
 
 func TestTheForm(t *testing.T) {
 	f := start(t)
-	token := f.JobToken()
+	token, argocd := f.JobToken(), testkit.Must(f.Load()).Targets[1].URL
 	for _, c := range []struct {
 		field  string
 		values []string
@@ -192,7 +193,13 @@ func TestTheForm(t *testing.T) {
 		{"subject_token_type", []string{tokenType + "id_token"}, 200, "Bearer"},
 		{"requested_token_type", []string{tokenType + "jwt"}, 200, `"issued_token_type":"` + tokenType + `jwt"`},
 		{"requested_token_type", []string{tokenType + "id_token"}, 200, `"issued_token_type":"` + tokenType + `id_token"`},
-		{"scope", []string{"openid groups"}, 200, "Bearer"},
+		{"scope", []string{"read-only"}, 200, `"scope":"openid groups"`},
+		{"resource", []string{argocd, argocd + "/api/v1"}, 200, "Bearer"},
+		{"resource", []string{argocd, "https://other.example.com"}, 400, `"error":"invalid_target"`},
+		{"resource", []string{argocd + "0"}, 400, "not within the target's url"},
+		{"min_ttl", []string{"86400"}, 200, "Bearer"},
+		{"min_ttl", []string{"10m"}, 400, "a number of seconds"},
+		{"grant_type", nil, 400, `"error":"invalid_request"`},
 		{"grant_type", []string{"client_credentials"}, 400, "unsupported_grant_type"},
 		{"subject_token", nil, 400, "subject_token is missing"},
 		{"subject_token", []string{token, token}, 400, "more than once"},
@@ -303,7 +310,12 @@ func TestTargetsAreTheCallersOwn(t *testing.T) {
 	if len(job) != 2 || job[0].Static || !job[1].Static || job[1].ProxyAddr == "" || job[1].Failure != nil || strings.Contains(r.body, hubtest.StaticToken) {
 		t.Errorf("got %s", r.body)
 	}
-	f.want(f.get("/v1/targets", "junk"), 401, "invalid_token")
+	const challenge = `Bearer realm="tokenbroker"`
+	for token, want := range map[string]string{"junk": challenge + `, error="invalid_token"`, "": challenge} {
+		if got := f.want(f.get("/v1/targets", token), 401, "invalid_token").header.Get("WWW-Authenticate"); got != want {
+			t.Errorf("the bearer %q got the challenge %s", token, got)
+		}
+	}
 	f.want(f.get("/v1/targets", f.Cluster.PodToken("tenant", "default", "a", f.URL)), 403, "access_denied")
 }
 
@@ -333,7 +345,7 @@ func TestAFloodOfStrangersHoldsUpNoGrantedCaller(t *testing.T) {
 		f.want(f.exchange(granted, "argocd"), 200)
 		testkit.WantIn(t, f.auditOf(f.want(f.exchange(granted, "kubernetes"), 400)), "no grant")
 	}
-	testkit.WantIn(t, f.metrics(), fmt.Sprintf(`{caller="",result=%q,route="token",target="argocd"} 1`, "throttled"))
+	testkit.WantIn(t, f.metrics(), fmt.Sprintf(`caller="",result=%q,route="token",target="argocd"} 1`, "throttled"))
 }
 
 func TestJunkDoesNotHideADeletedPodsToken(t *testing.T) {

@@ -1,40 +1,33 @@
 package hub
 
 import (
-	"net/http"
-
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 // metrics are the hub's own, beside the engine's. Every label comes from the
 // settings or a fixed set, never from a caller.
 type metrics struct {
-	registry          *prometheus.Registry
-	requests          *prometheus.CounterVec
-	settingsValid     prometheus.Gauge
-	certificateExpiry prometheus.Gauge
+	requests                         *prometheus.CounterVec
+	lastUse                          *prometheus.GaugeVec
+	settingsValid, certificateExpiry prometheus.Gauge
 }
 
-func newMetrics() *metrics {
-	m := &metrics{
-		registry: prometheus.NewRegistry(),
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+func newMetrics(registry prometheus.Registerer) metrics {
+	with := promauto.With(registry)
+	return metrics{
+		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "tokenbroker_hub_requests_total", Help: "Requests that need a grant, by result.",
-		}, []string{"route", "caller", "target", "result"}),
-		settingsValid: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "tokenbroker_hub_settings_valid", Help: "0 while the settings or the certificate on disk are bad, and the last good ones serve.",
+		}, []string{"route", "caller", "target", "account", "result"}),
+		lastUse: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tokenbroker_hub_last_use_timestamp_seconds", Help: "When a grant last gave a target.",
+		}, []string{"grant", "account", "target"}),
+		settingsValid: with.NewGauge(prometheus.GaugeOpts{
+			Name: "tokenbroker_hub_settings_valid", Help: "0 while a grant, the settings or the certificate on disk is bad.",
 		}),
-		certificateExpiry: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "tokenbroker_hub_certificate_expiry_timestamp_seconds", Help: "When the certificate that the hub serves expires.",
+		certificateExpiry: with.NewGauge(prometheus.GaugeOpts{
+			Name: "tokenbroker_hub_certificate_expiry_timestamp_seconds",
+			Help: "When the certificate that the hub serves expires.",
 		}),
 	}
-	m.registry.MustRegister(m.requests, m.settingsValid, m.certificateExpiry)
-	m.settingsValid.Set(1)
-	return m
-}
-
-func (h *Hub) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	both := prometheus.Gatherers{h.metrics.registry, h.state.Load().targets.engine.Metrics.Registry}
-	promhttp.HandlerFor(both, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
 }

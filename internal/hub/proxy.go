@@ -1,108 +1,147 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-var errGrantWithdrawn = errors.New("a reload took the grant away while the request was under way")
+// recheckInterval adds to the 20 s for which a deleted pod's token can still pass.
+const recheckInterval = time.Second
 
-// serveProxy leads to a static target's service. The proxy calls authenticate
-// before it sends anything, and words a refusal as that service's tools expect.
-func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, target string) {
-	v := h.newVisit(w, r, routeProxy)
-	handler, isStatic := v.targets.proxies[target]
-	if !isStatic {
-		ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-		defer cancel()
-		refused := v.authorize(ctx, bearer(r), target)
-		if refused == nil {
-			refused = deny("the target is not static, so the hub does not proxy it")
-		}
-		v.refuse(refused)
+var (
+	errBrokenOff = errors.New("the request was broken off")
+	notStatic    = deny("the target is not static, so the hub does not proxy it")
+)
+
+// serveProxy leads to a static target's service.
+func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
+	q := h.newRequest(w, r, routeProxy)
+	defer q.finish()
+	static := h.snapshot().credentials[name]
+	if static == nil || static.proxy == nil {
+		q.callersToken = bearer(r)
+		q.refuse(cmp.Or(q.authorize(h.snapshot(), name), notStatic))
 		return
 	}
-	ctx, end := context.WithCancelCause(r.Context())
-	defer end(nil)
-	v.end = end
-	http.StripPrefix(hubwire.ProxyPath+target, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer h.proxied.Add(-1)
-		h.proxied.Add(1)
-		metrics := v.targets.engine.Metrics
-		if err := v.admit(r, handler, target); err != nil {
-			metrics.CountProxied(target, handler.Refuse(w, r, err))
-			return
+	q.callersToken = providers.Get(static.spec.Provider).Key(r)
+	ctx, breakOff := context.WithCancelCause(r.Context())
+	defer breakOff(nil)
+	prefix, inner, address := hubwire.ProxyPath+name, r.WithContext(ctx), *r.URL
+	address.Path, address.RawPath = strings.TrimPrefix(address.Path, prefix), strings.TrimPrefix(address.RawPath, prefix)
+	inner.URL = &address
+
+	// A clone or a watch may take any time, but only a caller with a grant gets it.
+	q.setDeadline(time.Time{})
+	token, refused := q.obtain(name, func(spec target.Spec) *refusal {
+		if spec.Credential.Kind != target.Static {
+			return notStatic
+		} else if cause := static.proxy.Check(inner); cause != nil {
+			return &refusal{result: badRequest, reason: cause.Message, cause: cause}
 		}
-		handler.Forward(w, r, proxy.Caller{
-			URL: v.state.config.Hub.URL + hubwire.ProxyPath + target, Tokens: v.targets.engine, ID: target,
-			OnReply: func(status int, _ *fault.Error) error { metrics.CountProxied(target, status); return nil },
-		})
-	})).ServeHTTP(w, r.WithContext(ctx))
-	if errors.Is(context.Cause(ctx), errGrantWithdrawn) {
-		panic(http.ErrAbortHandler)
+		return nil
+	})
+	// The audit line needs the reply's status. This line shows the call even if the hub dies before that.
+	if refused == nil && !q.log("forwarding", "", "request_id", q.id) {
+		refused = logTooSlow
 	}
+	if refused != nil {
+		q.setDeadline(time.Now().Add(readLimit))
+		q.refuseAsService(static.proxy, inner, q.screen(refused))
+		return
+	}
+
+	go q.recheck(ctx, breakOff)
+	defer func() {
+		if cause := context.Cause(ctx); errors.Is(cause, errBrokenOff) {
+			q.recordRefusal(deny(cause.Error()))
+			panic(http.ErrAbortHandler) // A reply that had not begun would otherwise be an empty 200.
+		}
+	}()
+	q.credential.proxy.Forward(w, inner, proxy.Caller{
+		URL: h.snapshot().config.Hub.URL + prefix, ID: name, Tokens: obtained{q, token},
+		OnReply: func(status int, _ *fault.Error) error {
+			q.noteStatus(status)
+			q.recordGrant()
+			return nil
+		},
+	})
 }
 
-// endWithGrant keeps a watch or a tunnel from outlasting the grant that admitted it.
-func (v *visit) endWithGrant(ctx context.Context) {
-	for current := v.state; ; {
+// refuseAsService words a refusal as the tools of the target's service expect.
+func (q *request) refuseAsService(p *proxy.Proxy, r *http.Request, refused *refusal) {
+	code := proxy.Busy
+	switch refused.result {
+	case unverified:
+		code = proxy.InvalidKey
+		q.challenge()
+	case denied:
+		code = proxy.Forbidden
+	}
+	own := fault.New(code, q.description(refused), "the hub's log has the reason, under that request ID")
+	q.noteStatus(p.Refuse(q.w, r, cmp.Or(refused.cause, own)))
+	q.recordRefusal(refused)
+}
+
+func (q *request) noteStatus(status int) {
+	q.status = status
+	q.hub.engine.Metrics.CountProxied(q.decision.Target, status)
+}
+
+func (q *request) setDeadline(deadline time.Time) {
+	control := http.NewResponseController(q.w)
+	_ = control.SetReadDeadline(deadline)
+	_ = control.SetWriteDeadline(deadline)
+}
+
+// recheck keeps a watch or a tunnel from outlasting its grant or its pod. Neither
+// an outage of the API server nor the expiry of the caller's token ends it.
+func (q *request) recheck(ctx context.Context, breakOff context.CancelCauseFunc) {
+	for poll := time.Tick(recheckInterval); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-current.replaced:
+		case <-poll:
 		}
-		current = v.hub.state.Load()
-		if !current.config.Hub.Policy.Decide(v.identity.Caller, v.identity.Claims, v.target).IsGranted() {
-			v.record("refused", denied, errGrantWithdrawn.Error())
-			v.end(errGrantWithdrawn)
-			return
+		s := q.hub.snapshot()
+		if !s.decide(q.identity, q.decision.Target).IsGranted() {
+			breakOff(fmt.Errorf("%w: a reload took the grant away", errBrokenOff))
+		} else if time.Now().Before(q.identity.RevocableUntil) {
+			if _, err := s.verifier.Verify(ctx, q.callersToken, s.hasGrant); errors.Is(err, callers.ErrRefused) {
+				breakOff(fmt.Errorf("%w: %w", errBrokenOff, err))
+			}
 		}
 	}
 }
 
-// admit decides on a request that came through serveProxy.
-func (v *visit) admit(r *http.Request, handler *proxy.Proxy, target string) error {
-	token := providers.Get(v.targets.byName[target].Provider).Key(r)
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	defer cancel()
-	if refusal := handler.Check(r); refusal != nil {
-		_ = v.authorize(ctx, token, target) // The audit line still says whose it was.
-		v.recordRefusal(malformed("invalid_request", "the proxy does not pass on the request's method, path or impersonation"))
-		return refusal
-	}
-	// A clone or a watch may take any time, but only a caller with a grant gets it.
-	v.setDeadline(time.Time{})
-	refused := v.authorize(ctx, token, target)
-	if refused == nil {
-		v.record("granted", granted, "")
-		go v.endWithGrant(r.Context())
-		if v.hub.proxied.Load() > maxProxied {
-			return fault.New(proxy.Busy, fmt.Sprintf("the proxy is at its limit of %d requests at a time", maxProxied), "try again")
-		}
-		return listen.Prove(r)
-	}
-	v.setDeadline(time.Now().Add(readLimit))
-	const hint = "the hub's log has the reason, under that request ID"
-	switch refused = v.recordRefusal(refused); refused.result {
-	case unverified:
-		return fault.New(proxy.InvalidKey, v.description(refused), hint)
-	case denied:
-		return fault.New(proxy.Forbidden, v.description(refused), hint)
-	}
-	return fault.New(proxy.Busy, v.description(refused), "try again")
+// obtained gives the proxy the token that was got under the request's grant.
+type obtained struct {
+	*request
+	token exchange.Token
 }
 
-func (v *visit) setDeadline(deadline time.Time) {
-	control := http.NewResponseController(v.w)
-	_ = control.SetReadDeadline(deadline)
-	_ = control.SetWriteDeadline(deadline)
+func (o obtained) Token(context.Context, string, time.Duration) (exchange.Token, error) {
+	return o.token, nil
+}
+
+func (o obtained) Rejected(id string, token exchange.Token) { o.hub.engine.Rejected(id, token) }
+
+func (o obtained) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
+	token, err := o.hub.engine.Replacement(ctx, id, refused)
+	if o.hub.snapshot().credentials[id] != o.credential {
+		return refused, nil // After an edit, the new token may be for another address.
+	}
+	return token, err
 }

@@ -30,7 +30,8 @@ func TestTheProxyPutsTheStaticTokenIn(t *testing.T) {
 	for _, authorization := range []string{"Bearer " + token, "token " + token, basic(token)} {
 		r := f.send("PUT", f.URL+"/proxy/forgejo/api/v1/a%2Fb?page=2", "content", "Authorization", authorization)
 		f.want(r, 200, "PUT /api/v1/a%2Fb?page=2 content")
-		testkit.WantIn(t, f.auditOf(r), `"msg":"granted"`, `"route":"proxy"`, `"grant":"apply"`, `"method":"PUT"`, `"repository":"acme/infra"`)
+		testkit.WantIn(t, f.auditOf(r), `"msg":"granted"`, `"route":"proxy"`, `"grant":"apply"`,
+			`"method":"PUT","path":"/api/v1/a%2Fb","status":200`, `"repository":"acme/infra"`)
 		if strings.Contains(fmt.Sprint(r.header, f.Log), hubtest.StaticToken) {
 			t.Errorf("the static token left the hub: %v", r.header)
 		}
@@ -47,7 +48,7 @@ func TestTheProxyRefusesBeforeItCallsTheService(t *testing.T) {
 		status      int
 	}{
 		{"forgejo/", "", 401}, {"forgejo/", hubtest.StaticToken, 401}, {"forgejo/", pod, 403},
-		{"argocd/", job, 403}, {"unknown/", job, 403}, {"", job, 403}, {"unknown/", "junk", 401},
+		{"argocd/", job, 403}, {"unknown/", job, 403}, {"forgej%6f/", job, 403}, {"", job, 403}, {"unknown/", "junk", 401},
 		{"argocd/../forgejo/", job, 403}, {"kubernetes/../forgejo/", pod, 403},
 	} {
 		r := f.get("/proxy/"+c.path, c.token)
@@ -56,7 +57,6 @@ func TestTheProxyRefusesBeforeItCallsTheService(t *testing.T) {
 	}
 	for _, r := range []reply{
 		f.want(f.get("/proxy/forgejo/../admin", job), 400),
-		f.want(f.get("/proxy/forgej%6f/", job), 404),
 		f.want(f.send("TRACE", f.URL+"/proxy/forgejo/", "", "Authorization", "Bearer "+job), 405),
 		f.want(f.send("GET", f.URL+"/proxy/forgejo/", "", "Authorization", "Bearer "+job, "Impersonate-User", "admin"), 403),
 	} {

@@ -3,20 +3,21 @@ package hub
 import (
 	"cmp"
 	"crypto/sha256"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-// Files are polled: Kubernetes replaces one by swapping a link above it, which a
-// watch on the file would miss.
-const pollInterval = time.Second
+const (
+	// Files are polled: Kubernetes replaces one by swapping a link above it, which a
+	// watch on the file would miss.
+	pollInterval = time.Second
+	// A reload that failed is tried again, since the cause may lie in a file that is not watched.
+	retryInterval = 10 * time.Second
+)
 
 // Reload reads the settings and the certificate now. Whichever is bad stays as
 // it was, and the error says why.
@@ -32,32 +33,30 @@ func (h *Hub) Reload() error {
 
 // watch makes every reload, so no two overlap.
 func (h *Hub) watch() {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	// Nothing counts as loaded at first, since the files may have changed during the start.
 	var seen, loaded [sha256.Size]byte
 	var failure error
-	for {
+	var tried time.Time
+	for poll := time.Tick(pollInterval); ; {
 		select {
 		case <-h.ctx.Done():
 			return
 		case outcome := <-h.reloads:
-			loaded = h.digestOfFiles()
-			failure = h.reload(nil)
-			outcome <- failure
-		case <-ticker.C:
-			// A file must rest before it is read, since half a grant can admit more than
-			// the whole. A failure is tried again, since it may lie in a file that is not watched.
+			loaded, failure = h.digestOfFiles(), h.reload(nil)
+			outcome <- cmp.Or(failure, errors.Join(h.snapshot().config.Hub.BadGrants...))
+		case <-poll:
+			// A file must rest before it is read, since half a grant can admit more than the whole.
 			previous := seen
-			if seen = h.digestOfFiles(); seen == previous && (seen != loaded || failure != nil) {
-				loaded, failure = seen, h.reload(failure)
+			seen = h.digestOfFiles()
+			if seen == previous && (seen != loaded || failure != nil && time.Since(tried) >= retryInterval) {
+				loaded, failure, tried = seen, h.reload(failure), time.Now()
 			}
 		}
 	}
 }
 
 func (h *Hub) digestOfFiles() [sha256.Size]byte {
-	current := h.state.Load().config
+	current := h.snapshot().config
 	digest := sha256.New()
 	for _, path := range []string{current.File, current.Hub.CertFile, current.Hub.KeyFile} {
 		content, _ := files.ReadLimited(path, config.MaxFileSize) // The reload reports a failure.
@@ -66,48 +65,41 @@ func (h *Hub) digestOfFiles() [sha256.Size]byte {
 	return [sha256.Size]byte(digest.Sum(nil))
 }
 
-// reload takes the settings and the certificate apart, so that a mistake in a
-// grant cannot let a certificate expire. It does not log the known failure again.
+// reload takes the settings and the certificate apart, so that a mistake in the
+// settings cannot let a certificate expire. Nor does one keep a removed grant alive.
 func (h *Hub) reload(known error) error {
 	next, err := h.Load()
 	if err == nil {
 		err = h.apply(next)
 	}
-	if err == nil {
-		err = cmp.Or(next.Hub.BadGrants...)
+	if err != nil {
+		_ = h.apply(h.snapshot().config.WithoutRemovedGrants()) // The rest is in force already, so it cannot fail.
 	}
-	if certificateErr := h.loadCertificate(); err == nil {
-		err = certificateErr
+	err = cmp.Or(err, h.loadCertificate())
+	h.report(err, known)
+	return err
+}
+
+// report tells the log and the metrics how a load went. It does not log the known failure again.
+func (h *Hub) report(err, known error) {
+	complain := func(message string, err error) {
+		h.metrics.settingsValid.Set(0)
+		if failure := fault.From(err); known == nil || known.Error() != err.Error() {
+			h.Log.Error(message, "error", failure.Message, "hint", failure.Hint)
+		}
 	}
-	if err == nil {
+	if err != nil {
+		complain("cannot reload, so the last good state stays", err)
+		return
+	}
+	badGrants := h.snapshot().config.Hub.BadGrants
+	for _, bad := range badGrants {
+		complain("a bad grant admits nobody, and the others serve on", bad)
+	}
+	if badGrants == nil {
 		h.metrics.settingsValid.Set(1)
 		if known != nil {
 			h.Log.Info("the settings and the certificate are good again")
 		}
-		return nil
 	}
-	h.metrics.settingsValid.Set(0)
-	if failure := fault.From(err); known == nil || known.Error() != err.Error() {
-		h.Log.Error("cannot reload, so the last good state stays", "error", failure.Message, "hint", failure.Hint)
-	}
-	return err
-}
-
-func (h *Hub) loadCertificate() error {
-	settings := h.state.Load().config.Hub
-	const hint = "tls_cert_file must hold the hub's certificate in PEM, and tls_key_file its key, without a passphrase"
-	certPEM, certErr := files.ReadLimited(settings.CertFile, config.MaxFileSize)
-	keyPEM, keyErr := files.ReadLimited(settings.KeyFile, config.MaxFileSize)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return fault.Usage("cannot read the hub's certificate: "+err.Error(), hint)
-	}
-	certificate, err := tls.X509KeyPair([]byte(text.Decode(certPEM)), []byte(text.Decode(keyPEM)))
-	if err != nil {
-		return fault.Usage(fmt.Sprintf("%s and %s are not a certificate and its key: %v", settings.CertFile, settings.KeyFile, err), hint)
-	}
-	if old := h.certificate.Swap(&certificate); old != nil && !old.Leaf.Equal(certificate.Leaf) {
-		h.Log.Info("serving a new certificate", "expires_at", certificate.Leaf.NotAfter.Format(time.RFC3339))
-	}
-	h.metrics.certificateExpiry.Set(float64(certificate.Leaf.NotAfter.Unix()))
-	return nil
 }

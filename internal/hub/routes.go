@@ -1,7 +1,7 @@
 package hub
 
 import (
-	"context"
+	"cmp"
 	"io"
 	"maps"
 	"net/http"
@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
 
 // The routes that need a grant, as the audit log and the metrics name them.
@@ -53,11 +52,11 @@ func Routes() []string {
 }
 
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if h.draining.Load() && r.Header.Get("Upgrade") == "" {
+	if !h.isReady() && r.Header.Get("Upgrade") == "" {
 		w.Header().Set("Connection", "close") // The caller's next request then finds another replica.
 	}
 	// The mux would redirect paths with // or . in them, which belong to the service.
-	if path, ok := strings.CutPrefix(r.URL.Path, hubwire.ProxyPath); ok {
+	if path, ok := strings.CutPrefix(cmp.Or(r.URL.RawPath, r.URL.Path), hubwire.ProxyPath); ok {
 		target, _, _ := strings.Cut(path, "/")
 		h.serveProxy(w, r, target)
 		return
@@ -65,65 +64,37 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mux.ServeHTTP(w, r)
 }
 
+// isReady ignores the issuer. While that is down no replica does better, and one that
+// answers with the cause is of more use than one that is out of its Service.
+func (h *Hub) isReady() bool { return !h.draining.Load() && !h.LogOutput.IsStalled() }
+
 func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
-// serveReadiness ignores the issuer. While that is down, a hub that answers with
-// the cause is of more use than one that is out of its Service.
 func (h *Hub) serveReadiness(w http.ResponseWriter, r *http.Request) {
-	if h.draining.Load() {
-		http.Error(w, "stopping", http.StatusServiceUnavailable)
+	if !h.isReady() {
+		http.Error(w, "stopping, or the log is not being written", http.StatusServiceUnavailable)
 		return
 	}
 	serveHealth(w, r)
 }
 
-// serveMetadata follows RFC 8414. There is no jwks_uri, since the hub signs nothing.
+func (h *Hub) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	h.engine.Metrics.Handler().ServeHTTP(w, r)
+}
+
+// metadata follows RFC 8414.
+type metadata struct {
+	Issuer        string   `json:"issuer"`
+	TokenEndpoint string   `json:"token_endpoint"`
+	GrantTypes    []string `json:"grant_types_supported"`
+	ClientAuth    []string `json:"token_endpoint_auth_methods_supported"`
+	ResponseTypes []string `json:"response_types_supported"`
+}
+
 func (h *Hub) serveMetadata(w http.ResponseWriter, _ *http.Request) {
-	url := h.state.Load().config.Hub.URL
-	writeJSON(w, http.StatusOK, struct {
-		Issuer        string   `json:"issuer"`
-		TokenEndpoint string   `json:"token_endpoint"`
-		GrantTypes    []string `json:"grant_types_supported"`
-		ClientAuth    []string `json:"token_endpoint_auth_methods_supported"`
-		ResponseTypes []string `json:"response_types_supported"`
-	}{url, url + hubwire.TokenPath, []string{exchangeGrant}, []string{"none"}, []string{}})
-}
-
-// serveTargets tells a caller's broker what to serve. It causes no exchange.
-func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
-	v := h.newVisit(w, r, routeTargets)
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	defer cancel()
-	refused := v.verify(ctx, bearer(r))
-	if refused == nil && len(v.granted) == 0 {
-		refused = deny("no grant gives anything to these claims")
-	}
-	if refused != nil {
-		v.refuse(refused)
-		return
-	}
-	v.keepConnection()
-	reply := hubwire.Targets{Caller: v.identity.Caller + " " + v.identity.Subject}
-	for _, target := range v.config.Targets {
-		if slices.Contains(v.granted, target.Name) {
-			reply.Targets = append(reply.Targets, v.targets.describe(ctx, target))
-		}
-	}
-	v.record("granted", granted, "")
-	writeJSON(w, http.StatusOK, reply)
-}
-
-func bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
-}
-
-// keepConnection protects the connection of a caller with a grant from being
-// closed for a stranger's. If there is no room, the caller still gets this reply.
-func (v *visit) keepConnection() {
-	if listen.Prove(v.r) != nil {
-		v.w.Header().Set("Connection", "close")
-	}
+	url := h.snapshot().config.Hub.URL
+	writeJSON(w, http.StatusOK, metadata{
+		Issuer: url, TokenEndpoint: url + hubwire.TokenPath,
+		GrantTypes: []string{hubwire.ExchangeGrant}, ClientAuth: []string{"none"}, ResponseTypes: []string{},
+	})
 }

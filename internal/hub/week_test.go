@@ -10,21 +10,18 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
-	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
-	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-func handler(t testing.TB, site *hubtest.Site, settings *config.Config) http.Handler {
-	h, stop, err := hub.WithoutListeners(hub.Options{Config: settings, Log: slog.New(slog.DiscardHandler)},
-		callers.Config{Name: "ci", Kind: grants.OIDC, URL: site.Jobs.URL, Transport: testkit.InProcess(site.Jobs.ServeHTTP)})
-	testkit.Check(t, err)
+func handler(t testing.TB, site *hubtest.Site) http.Handler {
+	h, stop, err := hub.WithoutListeners(testkit.Must(site.Load()),
+		hub.Options{Log: slog.New(slog.DiscardHandler), Transport: &world{Site: site}})
 	t.Cleanup(stop)
+	testkit.Check(t, err)
 	return h
 }
 
@@ -42,21 +39,13 @@ var days = flag.Int("days", 1, "how many days of retries to simulate")
 func TestDaysOfRetries(t *testing.T) {
 	t.Parallel()
 	period := time.Duration(*days) * 24 * time.Hour
-	site, today := hubtest.NewSite(t, "hub.example.com:443"), time.Now()
-	// The simulated clock stands still while a connection is open.
-	site.Kanidm.Intercept(func(w http.ResponseWriter, r *http.Request, issuer http.Handler) {
-		w.Header().Set("Connection", "close")
-		issuer.ServeHTTP(w, r)
-	})
+	site, today := hubtest.NewSite(t, "hub.example.com:8443"), time.Now()
 	site.Jobs.SetLifetime(period + 2*time.Hour)
-	// With one target, and its API token in a variable, no file is read each simulated second.
-	settings := testkit.Must(testkit.Must(config.Read(config.Sources{FileFlag: site.File, Environ: []string{"TOKENBROKER_SUBJECT_TOKEN=" + site.Kanidm.APIToken}})).Check())
-	settings.Targets = settings.Targets[1:2]
-	form := hubtest.Form(site.Jobs.Token(devissuer.PushJob(), settings.Hub.URL), "argocd").Encode()
+	form := hubtest.Form(site.JobToken(), "argocd").Encode()
 
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(today)) // The issuer's certificate is not valid before.
-		h, shortest := handler(t, site, settings), int64(900)
+		time.Sleep(time.Until(today)) // The job's token is not valid before.
+		h, shortest := handler(t, site), int64(900)
 		for start := time.Now(); time.Since(start) < period; time.Sleep(15 * time.Second) {
 			reply := postTo(h, form)
 			if reply.Code != 200 {
@@ -81,7 +70,7 @@ func TestOnlyStrangersAreThrottled(t *testing.T) {
 	t.Parallel()
 	site := hubtest.NewSite(t, "127.0.0.1:1")
 	synctest.Test(t, func(t *testing.T) {
-		h := handler(t, site, testkit.Must(site.Load()))
+		h := handler(t, site)
 		stranger := site.Jobs.Token(devissuer.PushJob().With("repository_id", "43"), site.URL)
 		for _, c := range []struct {
 			token   string
@@ -102,7 +91,7 @@ func TestOnlyStrangersAreThrottled(t *testing.T) {
 func FuzzRequests(f *testing.F) {
 	site := hubtest.NewSite(f, "127.0.0.1:1")
 	site.Service.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) })
-	h, token := handler(f, site, testkit.Must(site.Load())), site.JobToken()
+	h, token := handler(f, site), site.JobToken()
 	good := strings.Replace(hubtest.Form("T", "argocd").Encode(), "=T", "=$T", 1)
 	for _, seed := range [][4]string{
 		{"POST", "/token", "", good}, {"POST", "/token", "", strings.Replace(good, "argocd", "forgejo", 1)},

@@ -152,8 +152,8 @@ func Start(t testing.TB) *Hub {
 	t.Helper()
 	h := &Hub{Site: NewSite(t, "127.0.0.1:0"), Log: new(testkit.Log)}
 	ctx, stop := context.WithCancel(context.Background())
-	h.Server = testkit.Must(hub.Start(ctx, hub.Options{
-		Config: testkit.Must(h.Load()), Load: h.Load, Log: slog.New(slog.NewJSONHandler(h.Log, nil)), Version: "test",
+	h.Server = testkit.Must(hub.Start(ctx, testkit.Must(h.Load()), hub.Options{
+		Load: h.Load, Log: slog.New(slog.NewJSONHandler(h.Log, nil)), Version: "test",
 	}))
 	h.Stop = func() { stop(); testkit.Check(t, h.Server.Wait()) }
 	t.Cleanup(h.Stop)

@@ -4,51 +4,41 @@
 package callers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-
-	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
-// MaxTokenSize is the limit for a caller's token. Real ones have 1 or 2 KiB.
-const MaxTokenSize = 16 << 10
-
-// leeway is how far the clocks of an issuer and the hub may differ.
-const leeway = 30 * time.Second
-
-// Public-key algorithms only: with "none" or an HMAC, anyone could sign.
-var algorithms = []jose.SignatureAlgorithm{
-	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
-}
+// requestLimit bounds one question to a platform, with all its tries.
+const requestLimit = 4 * time.Second
 
 // ErrRefused is wrapped by every error that is the token's fault. Any other
 // error means that the hub could not find out, and the caller may try again.
 var ErrRefused = errors.New("the token is refused")
 
-func refused(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
-}
+func refused(reason string) error { return fmt.Errorf("%w: %s", ErrRefused, reason) }
 
-// Config is one platform whose tokens are accepted.
+// Config is one platform whose tokens are accepted: a cluster, or an issuer such as a CI system's.
 type Config struct {
 	Name string
-	Kind grants.Kind
-	// URL is the issuer of an OIDC caller, or the API server of a Kubernetes one.
-	URL       string
+	// URL is the API server or the issuer, and CAFile holds its roots.
+	URL, CAFile string
+	// Audience is the hub's URL.
+	Audience string
+	// Token is the hub's own for the API server. Only a cluster has one.
+	Token target.Secret
+	// Transport, if set, replaces the network. It must be comparable.
 	Transport http.RoundTripper
-	// Token reads the hub's own token for the API server.
-	Token func() (exchange.Secret, error)
 }
 
 // An Identity is a verified caller.
@@ -57,24 +47,42 @@ type Identity struct {
 	Caller  string
 	Subject string
 	Claims  jwt.Claims
+	// RevocableUntil is when a pod's token expires. Until then, Verify can tell that the pod has been deleted.
+	RevocableUntil time.Time
+}
+
+// A platform is a Config, with what the hub has learned from its server.
+type platform struct {
+	Config
+	web     http.RoundTripper
+	keys    *keySet
+	reviews *reviews
 }
 
 // A Verifier checks callers' tokens. It is safe for concurrent use, and makes no
 // request until it is given a token.
 type Verifier struct {
-	audience string
-	issuers  map[string]*issuer
-	clusters []*cluster
+	platforms map[Config]*platform
+	issuers   map[string]*platform
+	clusters  []*platform
 }
 
-// New returns a Verifier that accepts tokens for the audience from these platforms.
-func New(audience string, configs []Config) *Verifier {
-	v := &Verifier{audience: audience, issuers: map[string]*issuer{}}
+// New returns a Verifier for these platforms. Those that previous has too keep their keys and verdicts.
+func New(configs []Config, previous *Verifier) *Verifier {
+	v := &Verifier{platforms: map[Config]*platform{}, issuers: map[string]*platform{}}
 	for _, config := range configs {
-		if config.Kind == grants.Kubernetes {
-			v.clusters = append(v.clusters, newCluster(config, audience))
+		p := cmp.Or(previous, v).platforms[config]
+		if p == nil {
+			pool := transport.NewPool(transport.Route{CAFile: config.CAFile}, func(t *http.Transport) {
+				t.MaxConnsPerHost = 3 * maxConcurrent // Otherwise dials outlive their requests, and pile up on a slow server.
+			})
+			p = &platform{Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool), reviews: newReviews()}
+			p.keys = newKeySet(p.fetchKeys)
+		}
+		if v.platforms[config] = p; config.Token.IsSet() {
+			v.clusters = append(v.clusters, p)
 		} else {
-			v.issuers[config.URL] = newIssuer(config)
+			v.issuers[config.URL] = p
 		}
 	}
 	return v
@@ -83,9 +91,9 @@ func New(audience string, configs []Config) *Verifier {
 // Verify returns whose token this is. With an error, the Identity holds what a
 // good signature vouched for, which is for the log alone.
 //
-// isGranted decides no access. It lets those who have a grant go first when an
+// hasGrant decides no access. It lets those who have a grant go first when an
 // API server must be spared.
-func (v *Verifier) Verify(ctx context.Context, raw string, isGranted func(Identity) bool) (Identity, error) {
+func (v *Verifier) Verify(ctx context.Context, raw string, hasGrant func(Identity) bool) (Identity, error) {
 	t, err := parse(raw)
 	if err != nil {
 		return Identity{}, err
@@ -93,62 +101,24 @@ func (v *Verifier) Verify(ctx context.Context, raw string, isGranted func(Identi
 	// Some issuers end their name with a slash, which the settings drop.
 	claimedIssuer := t.claims.One("iss")
 	if issuer, ok := v.issuers[strings.TrimSuffix(claimedIssuer, "/")]; ok {
-		return issuer.verify(ctx, t, v.audience)
+		if err := issuer.keys.verify(ctx, t); err != nil {
+			return Identity{Caller: issuer.Name}, err
+		}
+		return Identity{Caller: issuer.Name, Subject: t.claims.One("sub"), Claims: t.claims}, t.check(issuer.Audience)
 	}
 	if len(v.clusters) > 0 && strings.HasPrefix(t.claims.One("sub"), accountPrefix) {
-		return v.verifyPod(ctx, t, isGranted)
+		return v.verifyPod(ctx, t, hasGrant)
 	}
-	return Identity{}, refused("no caller has the issuer %.200q", text.Safe(claimedIssuer))
+	return Identity{}, refused(fmt.Sprintf("no caller has the issuer %.200q", text.Safe(claimedIssuer)))
 }
 
-// A token is a JWT that has been parsed and not yet believed.
-type token struct {
-	raw     string
-	signed  *jose.JSONWebSignature
-	payload []byte
-	claims  jwt.Claims
-}
-
-func parse(raw string) (*token, error) {
-	switch {
-	case raw == "":
-		return nil, refused("there is none")
-	case len(raw) > MaxTokenSize:
-		return nil, refused("it is larger than the limit of %d KiB", MaxTokenSize>>10)
-	case !text.IsToken(raw):
-		return nil, refused("it holds spaces or control characters")
+// newRequest is a request to the platform, with the hub's own token if it is a cluster.
+func (p *platform) newRequest(url string) (transport.Request, error) {
+	request := transport.Request{Server: url, CASetting: "the caller's ca_file", URL: url, MaxReply: 256 << 10}
+	if !p.Token.IsSet() {
+		return request, nil
 	}
-	signed, err := jose.ParseSignedCompact(raw, algorithms)
-	if err != nil {
-		return nil, refused("it is not a JWT signed with a public key")
-	}
-	t := &token{raw: raw, signed: signed, payload: signed.UnsafePayloadWithoutVerification()}
-	if t.claims, err = jwt.ParseClaims(t.payload); err != nil {
-		return nil, refused("%v", err)
-	}
-	return t, nil
-}
-
-// checkClaims makes sure that the token is for this hub, and for now.
-func (t *token) checkClaims(audience string) error {
-	now := time.Now()
-	expiry, hasExpiry := t.time("exp")
-	notBefore, hasStart := t.time("nbf")
-	switch {
-	case !slices.Contains(t.claims["aud"], audience):
-		return refused("its audience is %.200q, not %q", text.Safe(strings.Join(t.claims["aud"], " ")), audience)
-	case !hasExpiry:
-		return refused("it has no expiry")
-	case now.After(expiry.Add(leeway)):
-		return refused("it expired at %s", expiry.UTC().Format(time.RFC3339))
-	case t.claims["nbf"] != nil && (!hasStart || now.Add(leeway).Before(notBefore)):
-		return refused("it is not valid yet")
-	}
-	return nil
-}
-
-func (t *token) time(claim string) (_ time.Time, ok bool) {
-	const farFuture = 1 << 40
-	seconds, err := strconv.ParseFloat(t.claims.One(claim), 64)
-	return time.Unix(int64(seconds), 0), err == nil && seconds >= 0 && seconds < farFuture
+	own, err := source.Read(p.Token)
+	request.Bearer = own.Reveal()
+	return request, err
 }

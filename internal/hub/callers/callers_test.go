@@ -16,8 +16,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
-	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -29,14 +29,17 @@ type world struct {
 	t       *testing.T
 	jobs    *devissuer.Jobs
 	cluster *testkit.Cluster
+	// tokenFile holds the hub's own token for the cluster.
+	tokenFile string
 	// intercept, if set, stands in front of both.
 	intercept devissuer.Interceptor
 }
 
 func newWorld(t *testing.T, more ...callers.Config) *world {
 	w := &world{t: t, jobs: devissuer.NewJobs("https://git.example.com"), cluster: testkit.NewCluster()}
-	via := func(host string, server http.Handler) testkit.InProcess {
-		return func(reply http.ResponseWriter, r *http.Request) {
+	w.tokenFile = t.TempDir() + "/token"
+	via := func(host string, server http.Handler) http.RoundTripper {
+		return new(testkit.InProcess(func(reply http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.URL.Scheme != "https" || r.URL.Host != host:
 				t.Errorf("the hub called %s", r.URL)
@@ -45,19 +48,20 @@ func newWorld(t *testing.T, more ...callers.Config) *world {
 			default:
 				server.ServeHTTP(reply, r)
 			}
-		}
+		}))
 	}
 	cluster := clusterConfig("cluster", w.cluster)
-	cluster.Transport = via("kube.example.com", w.cluster)
-	w.Verifier = callers.New(audience, append(more, cluster,
-		callers.Config{Name: "ci", Kind: grants.OIDC, URL: w.jobs.URL, Transport: via("git.example.com", w.jobs)}))
+	cluster.Transport, cluster.Token = via("kube.example.com", w.cluster), target.Secret{File: w.tokenFile}
+	testkit.Write(t, w.tokenFile, w.cluster.HubToken)
+	ci := callers.Config{Name: "ci", URL: w.jobs.URL, Audience: audience, Transport: via("git.example.com", w.jobs)}
+	w.Verifier = callers.New(append(more, cluster, ci), nil)
 	return w
 }
 
 func clusterConfig(name string, cluster *testkit.Cluster) callers.Config {
 	return callers.Config{
-		Name: name, Kind: grants.Kubernetes, URL: "https://kube.example.com", Transport: testkit.InProcess(cluster.ServeHTTP),
-		Token: func() (exchange.Secret, error) { return exchange.NewSecret(cluster.HubToken), nil },
+		Name: name, URL: "https://kube.example.com", Audience: audience,
+		Transport: new(testkit.InProcess(cluster.ServeHTTP)), Token: target.Secret{Value: exchange.NewSecret(cluster.HubToken)},
 	}
 }
 
@@ -203,11 +207,11 @@ func TestABrokenIssuerIsAnOutage(t *testing.T) {
 	const discovery, keys, issuer = "/openid-configuration", "/keys", "https://git.example.com/api/actions"
 	inWorld(t, func(_ *testing.T, w *world) {
 		for cause, intercept := range map[string]devissuer.Interceptor{
-			"answered 302":      testkit.On(discovery, http.RedirectHandler("https://elsewhere.example.com", http.StatusFound).ServeHTTP),
-			"calls itself":      testkit.On(discovery, testkit.Reply(200, `{"issuer":"https://other.example.com","jwks_uri":"`+issuer+`/.well-known/keys"}`)),
-			"starts with https": testkit.On(discovery, testkit.Reply(200, `{"issuer":"`+issuer+`","jwks_uri":"http://git.example.com/keys"}`)),
-			"at most 256 KiB":   testkit.On(keys, testkit.Reply(200, `{"keys":[]}`+strings.Repeat(" ", 256<<10))),
-			"not a set of keys": testkit.On(keys, testkit.Reply(200, `{}`)),
+			"HTTP 302":              testkit.On(discovery, http.RedirectHandler("https://elsewhere.example.com", http.StatusFound).ServeHTTP),
+			"calls itself":          testkit.On(discovery, testkit.Reply(200, `{"issuer":"https://other.example.com","jwks_uri":"`+issuer+`/.well-known/keys"}`)),
+			"starts with https":     testkit.On(discovery, testkit.Reply(200, `{"issuer":"`+issuer+`","jwks_uri":"http://git.example.com/keys"}`)),
+			"limit of 0.25 MiB":     testkit.On(keys, testkit.Reply(200, `{"keys":[]}`+strings.Repeat(" ", 256<<10))),
+			"not the expected JSON": testkit.On(keys, testkit.Reply(200, `{}`)),
 		} {
 			w.intercept = intercept
 			time.Sleep(time.Millisecond)
@@ -238,7 +242,7 @@ func (r replacer) Write(body []byte) (int, error) {
 // FuzzVerify signs whatever it is given, so that it gets past the signature too.
 func FuzzVerify(f *testing.F) {
 	cluster := testkit.NewCluster()
-	verifier := callers.New(audience, []callers.Config{clusterConfig("cluster", cluster)})
+	verifier := callers.New([]callers.Config{clusterConfig("cluster", cluster)}, nil)
 	pod := `{"sub":"system:serviceaccount:iac:root","aud":["` + audience + `"],"exp":9999999999,"kubernetes.io":{"pod":{"name":"a"}}}`
 	for _, seed := range []string{pod, strings.Replace(pod, "9999999999", `"NaN"`, 1), `{"sub":["system:serviceaccount:"],"kubernetes.io":7}`, "e30.e30.e30", ".."} {
 		f.Add(seed)

@@ -2,14 +2,18 @@ package callers
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 const (
@@ -27,7 +31,7 @@ var errUnknownKey = refused("its signature matches none of the issuer's keys")
 
 // A keySet follows the signing keys of one issuer.
 type keySet struct {
-	fetch func(context.Context) ([]jose.JSONWebKey, error)
+	fetch func() ([]jose.JSONWebKey, error)
 	// turn is a lock that a caller can give up waiting for.
 	turn   chan struct{}
 	latest atomic.Pointer[fetchedKeys]
@@ -40,7 +44,7 @@ type fetchedKeys struct {
 	fetched, attempted time.Time
 }
 
-func newKeySet(fetch func(context.Context) ([]jose.JSONWebKey, error)) *keySet {
+func newKeySet(fetch func() ([]jose.JSONWebKey, error)) *keySet {
 	k := &keySet{fetch: fetch, turn: make(chan struct{}, 1)}
 	k.latest.Store(&fetchedKeys{})
 	return k
@@ -68,7 +72,7 @@ func (k *keySet) verify(ctx context.Context, t *token) error {
 	time.Sleep(time.Until(latest.attempted.Add(fetchGap)))
 	next := *latest
 	next.attempted = time.Now()
-	keys, err := k.fetch(ctx)
+	keys, err := k.fetch()
 	if next.err = err; err == nil {
 		next.keys, next.fetched = keys, next.attempted
 	}
@@ -101,23 +105,40 @@ func (f *fetchedKeys) verify(t *token) (settled bool, err error) {
 
 func (f *fetchedKeys) isFailing() bool { return f.err != nil && time.Since(f.attempted) < keysRetry }
 
-// fetchKeys keeps the public signing keys of a JWK Set, and skips any that it cannot read.
-func fetchKeys(ctx context.Context, r remote, url string) ([]jose.JSONWebKey, error) {
-	set, err := call[struct {
-		Keys []json.RawMessage `json:"keys"`
-	}](ctx, r, url, nil)
+// fetchKeys has a time limit of its own, since other callers share the result.
+func (p *platform) fetchKeys() ([]jose.JSONWebKey, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), requestLimit)
+	defer cancel()
+	request, err := p.newRequest(p.URL + "/openid/v1/jwks")
+	if !p.Token.IsSet() {
+		request, err = p.discover(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if set.Keys == nil {
-		return nil, fmt.Errorf("%.200s is not a set of keys", url)
+	keys, reply, err := jwt.FetchKeys(ctx, p.web, request)
+	if p.Token.IsSet() && reply != nil && (reply.Status == http.StatusForbidden || reply.Status == http.StatusNotFound) {
+		return nil, errKeysUnpublished
 	}
-	var keys []jose.JSONWebKey
-	for _, raw := range set.Keys {
-		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && slices.Contains([]string{"", "sig"}, key.Use) {
-			keys = append(keys, key)
-		}
+	return keys, err
+}
+
+// discover returns the request for an issuer's keys. It asks each time, since keys can move.
+func (p *platform) discover(ctx context.Context) (transport.Request, error) {
+	request, _ := p.newRequest(p.URL + "/.well-known/openid-configuration") // An issuer has no token to read.
+	var document struct {
+		Issuer  string `json:"issuer"`
+		KeysURL string `json:"jwks_uri"`
 	}
-	return keys, nil
+	switch reply, err := transport.Send(ctx, p.web, request); {
+	case err != nil:
+		return request, err
+	case !reply.Decode(&document):
+		return request, reply.Unexpected()
+	case strings.TrimSuffix(document.Issuer, "/") != p.URL:
+		return request, fmt.Errorf("the issuer at %s calls itself %.200q", p.URL, text.Safe(document.Issuer))
+	case !strings.HasPrefix(document.KeysURL, "https://"):
+		return request, fmt.Errorf("the issuer at %s has no jwks_uri that starts with https://", p.URL)
+	}
+	return p.newRequest(document.KeysURL)
 }

@@ -20,7 +20,10 @@ const keysPath, reviewPath = "/jwks", "/tokenreviews"
 func TestAPodIsAcceptedUntilItIsDeleted(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		token := w.podToken("runner")
-		want := callers.Identity{Caller: "cluster", Subject: "system:serviceaccount:iac:root", Claims: grants.PodClaims("iac", "root", "runner")}
+		want := callers.Identity{
+			Caller: "cluster", Subject: "system:serviceaccount:iac:root", Claims: grants.PodClaims("iac", "root", "runner"),
+			RevocableUntil: time.Unix(time.Now().Add(10*time.Minute).Unix(), 0),
+		}
 		var calls sync.WaitGroup
 		for range 100 {
 			calls.Go(func() {
@@ -83,7 +86,7 @@ func TestAFailingAPIServerIsAnOutage(t *testing.T) {
 	inWorld(t, func(_ *testing.T, w *world) {
 		token := w.podToken("runner")
 		for cause, handler := range map[string]http.HandlerFunc{
-			"create tokenreviews": testkit.Reply(http.StatusForbidden, `{}`), "no answer in time": testkit.Hang, "answered 502": testkit.Echo,
+			"create tokenreviews": testkit.Reply(http.StatusForbidden, `{}`), "no answer in time": testkit.Hang, "HTTP 502": testkit.Echo,
 		} {
 			w.intercept = testkit.On(reviewPath, handler)
 			w.wantOutage(token, cause)
@@ -95,8 +98,9 @@ func TestAFailingAPIServerIsAnOutage(t *testing.T) {
 }
 
 func TestTheAPIServersAudienceCannotBeTheHubs(t *testing.T) {
-	inWorld(t, func(_ *testing.T, w *world) {
+	inWorld(t, func(t *testing.T, w *world) {
 		w.cluster.HubToken = w.podToken("hub")
+		testkit.Write(t, w.tokenFile, w.cluster.HubToken)
 		w.wantOutage(w.podToken("runner"), "an audience of the API server")
 	})
 }

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// MaxConcurrent is the most TokenReviews that one API server gets at once.
-const MaxConcurrent = 16
+// maxConcurrent is the most TokenReviews that one API server gets at once.
+const maxConcurrent = 16
 
 const (
 	// verdictLife adds to the 10 s for which the API server remembers a token, and
@@ -35,8 +35,8 @@ type reviews struct {
 }
 
 type reviewRequest struct {
-	key                 [sha256.Size]byte
-	isSigned, isGranted bool
+	key                [sha256.Size]byte
+	isSigned, hasGrant bool
 }
 
 // A verdict may be read once done is closed.
@@ -49,7 +49,7 @@ type verdict struct {
 
 func newReviews() *reviews {
 	return &reviews{
-		slots: make(chan struct{}, MaxConcurrent), strangers: rate.NewLimiter(strangerRate, strangerBurst),
+		slots: make(chan struct{}, maxConcurrent), strangers: rate.NewLimiter(strangerRate, strangerBurst),
 		current: map[[sha256.Size]byte]*verdict{},
 	}
 }
@@ -87,7 +87,7 @@ func (r *reviews) claim(request reviewRequest) (v *verdict, isNew bool) {
 		}
 		passedBefore = v.err == nil
 	}
-	if !request.isGranted && !passedBefore && !r.strangers.Allow() {
+	if !request.hasGrant && !passedBefore && !r.strangers.Allow() {
 		return nil, false
 	}
 	if len(r.current) >= generationSize {

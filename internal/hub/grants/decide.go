@@ -90,6 +90,11 @@ func (p *Policy) Targets(caller string, claims jwt.Claims) (targets []string) {
 	return targets
 }
 
+// Admits reports whether any grant applies to these claims.
+func (p *Policy) Admits(caller string, claims jwt.Claims) bool {
+	return len(p.admitting(caller, claims)) > 0
+}
+
 // Explain has a sentence on what each grant of the caller makes of these claims.
 // It is for the operator and never for the caller.
 func (p *Policy) Explain(caller string, claims jwt.Claims) (verdicts []string) {

@@ -1,0 +1,132 @@
+package hub
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+)
+
+// A result is how a request ended.
+type result struct {
+	// name is for the audit log and the metrics.
+	name string
+	// code is the error of RFC 6749, section 5.2.
+	code   string
+	status int
+}
+
+const tryLater = "temporarily_unavailable"
+
+var (
+	granted           = result{name: "granted"}
+	badRequest        = result{"bad_request", "invalid_request", http.StatusBadRequest}
+	unverified        = result{"unverified", "invalid_request", http.StatusUnauthorized}
+	denied            = result{"denied", "invalid_target", http.StatusForbidden}
+	throttled         = result{"throttled", tryLater, http.StatusTooManyRequests}
+	limited           = result{"limited", tryLater, http.StatusServiceUnavailable}
+	logUnavailable    = result{"log_unavailable", tryLater, http.StatusServiceUnavailable}
+	callerUnavailable = result{"caller_unavailable", tryLater, http.StatusServiceUnavailable}
+	targetUnavailable = result{"target_unavailable", tryLater, http.StatusServiceUnavailable}
+)
+
+// A refusal keeps the message for the caller apart from the reason for the log.
+type refusal struct {
+	result
+	message, reason string
+	// cause is why the hub has no token for a target that the caller was granted.
+	cause *fault.Error
+}
+
+// These two have no audit line.
+var (
+	logStalled     = logUnavailable.saying("the hub's log is not being written, so it gives out nothing")
+	tooManyRefused = throttled.saying("the hub is refusing too many callers to log this one")
+)
+
+func (r result) because(message, reason string) *refusal {
+	return &refusal{result: r, message: message, reason: reason}
+}
+
+func (r result) saying(message string) *refusal { return r.because(message, message) }
+
+// withCode is for a bad request to which the RFCs give an error of its own.
+func (r result) withCode(code string) result {
+	r.code = code
+	return r
+}
+
+// deny says the same whether the target is unknown, not granted or of the wrong sort.
+func deny(reason string) *refusal {
+	return denied.because("the hub does not grant this to the caller", reason)
+}
+
+func noToken(cause *fault.Error) *refusal {
+	refused := targetUnavailable.saying("the hub has no token: " + fault.WithOperationID(cause))
+	refused.cause = cause
+	return refused
+}
+
+// screen returns the refusal to send. Strangers may be countless, so past a limit
+// theirs are counted and not logged. A caller with a grant never is one.
+func (q *request) screen(refused *refusal) *refusal {
+	// Anyone can hang up during a wait, so that must not count as an outage.
+	if (refused.result == callerUnavailable || refused.result == targetUnavailable) && q.r.Context().Err() != nil {
+		refused = badRequest.saying("the caller hung up")
+	}
+	limit := q.hub.limits.unverified
+	// A subject means a good signature, as on the token of a deleted pod.
+	if refused.result == denied || q.identity.Subject != "" {
+		limit = q.hub.limits.ungranted
+	}
+	if refused != logStalled && !q.isKnown && !limit.Allow() {
+		return tooManyRefused
+	}
+	return refused
+}
+
+// description is all that the caller learns of a refusal.
+func (q *request) description(refused *refusal) string {
+	return refused.message + " (request " + q.id + ")"
+}
+
+// refuse records a refusal, and answers with it as OAuth does.
+func (q *request) refuse(refused *refusal) {
+	refused = q.screen(refused)
+	q.recordRefusal(refused)
+	status, code := refused.status, refused.code
+	switch {
+	case code == tryLater:
+		q.w.Header().Set("Retry-After", "1")
+	case q.route == routeToken:
+		status = http.StatusBadRequest // RFC 8693, section 2.2.2.
+	case refused.result == unverified:
+		code = "invalid_token"
+		q.challenge()
+	case refused.result == denied:
+		code = "access_denied"
+	}
+	// RFC 6749 allows no quotation mark or backslash in a description.
+	description := plainQuotes.Replace(q.description(refused))
+	writeJSON(q.w, status, hubwire.Refusal{Error: code, Description: description, RequestID: q.id, Cause: refused.cause})
+}
+
+var plainQuotes = strings.NewReplacer(`"`, "'", `\`, "/")
+
+// challenge follows RFC 6750, section 3.1, which names an error only if a token was sent.
+func (q *request) challenge() {
+	challenge := `Bearer realm="tokenbroker"`
+	if q.callersToken != "" {
+		challenge += `, error="invalid_token"`
+	}
+	q.w.Header().Set("WWW-Authenticate", challenge)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}

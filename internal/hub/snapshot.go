@@ -1,0 +1,98 @@
+package hub
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"reflect"
+
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
+	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/target"
+)
+
+// podAccount is where Kubernetes mounts the token and the CA of a pod's ServiceAccount.
+const podAccount = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+// A snapshot is all that one version of the settings gives. It never changes.
+type snapshot struct {
+	config   *config.Config
+	verifier *callers.Verifier
+	// credentials are by the ID of their Spec: a target's name, and the account if it has one.
+	credentials map[string]*credential
+}
+
+// snapshot returns the settings that are in force.
+func (h *Hub) snapshot() *snapshot {
+	h.applying.RLock()
+	defer h.applying.RUnlock()
+	return h.current
+}
+
+// apply puts settings in force, whole or not at all. Each caller and each target that they leave
+// unchanged keeps its keys, verdicts, token and connections, so an edit costs only what it changes.
+func (h *Hub) apply(c *config.Config) error {
+	if c.Hub == nil {
+		return fault.Usage("the settings have no hub section",
+			"add one with url, callers and grants, in the file that --config names")
+	}
+	platforms, err := h.platforms(c.Hub)
+	if err != nil {
+		return err
+	}
+	old := h.snapshot()
+	next := &snapshot{c, callers.New(platforms, old.verifier), map[string]*credential{}}
+	var fetched []target.Spec
+	for _, spec := range c.HubSpecs() {
+		kept := old.credentials[spec.ID()]
+		if kept == nil || !reflect.DeepEqual(kept.spec, spec) {
+			if kept, err = h.newCredential(spec); err != nil {
+				return err
+			}
+		}
+		next.credentials[spec.ID()] = kept
+		// Each caller's own broker logs in to Vault, so that its end revokes no other's token.
+		if spec.VaultRole = ""; spec.Credential.Kind != target.Signed {
+			fetched = append(fetched, spec)
+		}
+	}
+
+	h.applying.Lock()
+	if err = h.engine.Apply(fetched); err == nil {
+		h.current = next
+	}
+	h.applying.Unlock()
+	if was := old.config; err == nil && was != nil && !reflect.DeepEqual(was, c) {
+		h.Log.Info("applied the new settings")
+		if c.Hub.Listen != was.Hub.Listen || c.MetricsAddr != was.MetricsAddr ||
+			c.LogLevel != was.LogLevel || c.LogFormat != was.LogFormat {
+			h.Log.Warn("hub.listen, metrics_addr, log_level and log_format change only with a restart")
+		}
+	}
+	return err
+}
+
+// platforms fills in what a caller leaves to the hub's own pod.
+func (h *Hub) platforms(settings *config.Hub) (all []callers.Config, err error) {
+	for _, caller := range settings.Callers {
+		c := callers.Config{
+			Name: caller.Name, URL: cmp.Or(caller.IssuerURL, caller.URL), CAFile: caller.CAFile,
+			Audience: settings.URL, Transport: h.Transport,
+		}
+		if caller.Kind == grants.Kubernetes {
+			c.Token.Setting, c.Token.File = "token_file of caller "+c.Name, cmp.Or(caller.TokenFile, podAccount+"token")
+		}
+		if c.URL == "" {
+			host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
+			if host == "" {
+				return nil, fault.Usage("caller "+c.Name+" has no url, and the hub is not in a pod",
+					"set url, ca_file and token_file on the caller")
+			}
+			c.URL, c.CAFile = "https://"+net.JoinHostPort(host, cmp.Or(port, "443")), cmp.Or(c.CAFile, podAccount+"ca.crt")
+		}
+		all = append(all, c)
+	}
+	return all, nil
+}
