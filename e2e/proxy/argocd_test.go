@@ -12,7 +12,7 @@ func TestRealArgoCD(t *testing.T) {
 	harness.OnEachIssuer(t, func(t *testing.T, site harness.Site, directory harness.Directory) {
 		apiToken := harness.GrantArgoAdmin(directory)
 		server := harness.StartArgoCD(t, harness.StartCluster(t, harness.ClusterOptions{}), site)
-		for name, proxy := range map[string]string{"direct": "", "proxied": "proxy_addr: " + harness.FreeAddr(t)} {
+		for name, proxy := range map[string]string{"direct": "proxy_addr: none", "proxied": ""} {
 			broker := harness.StartBroker(t, fmt.Sprintf("targets:\n  argocd: {url: %q, ca_file: %q, %s}\n", server.URL, server.CAFile, proxy),
 				site.Env(t, apiToken)...)
 			harness.WantIn(t, broker.Command(t, "doctor").Output(t), "it knows the caller as", "admin")

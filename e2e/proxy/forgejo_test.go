@@ -44,7 +44,7 @@ func TestGiteaAndGit(t *testing.T) {
 		command.Stdin = "protocol=http\nhost=" + addr + "\n"
 		seen = append(seen, command.Output(t))
 	}
-	for _, route := range []string{"/v1/tokens/forgejo", "/v1/exec-credential/forgejo", "/v1/kubeconfig", "/v1/targets", "/v1/status", "/v1/doctor", "/metrics"} {
+	for _, route := range []string{"/v1/tokens/forgejo", "/v1/keys/forgejo", "/v1/exec-credential/forgejo", "/v1/kubeconfig", "/v1/targets", "/v1/status", "/v1/doctor", "/metrics"} {
 		seen = append(seen, harness.Command{Path: "curl", Args: []string{"-fsS", "--unix-socket", broker.Dir + "/broker.sock", "http://localhost" + route}}.Output(t))
 	}
 	harness.WriteFile(t, work, "seen", strings.Join(seen, "\n")+broker.Log())
@@ -61,7 +61,8 @@ func TestGiteaAndGit(t *testing.T) {
 func TestGitWithoutTheProxy(t *testing.T) {
 	gitea := harness.StartGitea(t)
 	gitea.API().Call(t, http.MethodPost, "/api/v1/user/repos", `{"name":"iac","private":true,"auto_init":true}`)
-	broker := harness.StartBroker(t, fmt.Sprintf("targets:\n  forgejo: {url: %q, static_token_file: %q}\n", gitea.URL, harness.TempFile(t, "token", gitea.Token)))
+	broker := harness.StartBroker(t, fmt.Sprintf("targets:\n  forgejo: {url: %q, static_token_file: %q, proxy_addr: none}\n",
+		gitea.URL, harness.TempFile(t, "token", gitea.Token)))
 	// The user's own helper would keep the token on disk.
 	home := filepath.Dir(harness.TempFile(t, ".gitconfig", "[credential]\nhelper = store\n"))
 	clone := harness.Command{Path: "git", Args: []string{"clone", gitea.URL + "/tofu/iac.git"}, Dir: home, Env: []string{"HOME=" + home, "GIT_TERMINAL_PROMPT=0"}}

@@ -54,10 +54,13 @@ func (c *call) prepare() (err error) {
 		return fault.New(Forbidden, "the form is too long to check, or has sudo or a token in it",
 			"leave those out, and send JSON for a body of over 64 KiB")
 	}
-	c.token, err = c.caller.Tokens.Token(r.Context(), c.caller.ID, 0)
-	if err == nil {
-		c.secrets = c.secretsFor(c.token)
-	}
+	return c.takeToken()
+}
+
+// takeToken gets the current credential. Replies are searched for it, and for any that the call has used before.
+func (c *call) takeToken() (err error) {
+	c.token, err = c.caller.Tokens.Token(c.request.Context(), c.caller.ID, 0)
+	c.secrets = append(c.secrets, secretsOf(c.token.Value.Reveal())...)
 	return err
 }
 

@@ -51,16 +51,14 @@ func TestDeadGRPCConnectionIsNoticedAndAQuietOneIsNotPinged(t *testing.T) {
 				return lossyConn{listener.Dial(), &dead, &pings}, nil
 			}
 		})
-		p.heartbeat.transport = p.http2
 
 		const quiet = time.Hour + time.Second
 		time.AfterFunc(quiet, func() { dead.Store(true) })
-		start, reply, request := time.Now(), httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/service/method", nil)
+		start, reply, request := time.Now(), httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/service/method", nil)
 		request.Header.Set("Content-Type", "application/grpc")
 		p.Forward(reply, request, new(rig).caller(""))
 		if noticed := time.Since(start) - quiet; noticed < 0 || noticed > 30*time.Second || reply.Header().Get("Grpc-Status") != grpcUnavailable || pings.Load() != 0 {
 			t.Errorf("%v after the connection died, and after %d pings, the caller got %v", noticed, pings.Load(), reply.Header())
 		}
-		time.Sleep(time.Minute) // The last beat ends.
 	})
 }

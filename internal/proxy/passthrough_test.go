@@ -115,6 +115,7 @@ func TestEarlyRefusalOfAnUploadArrives(t *testing.T) {
 func TestRefusedRequestWithoutABodyIsSentOnceMore(t *testing.T) {
 	const renewed = "the-renewed-credential-0123"
 	r := newRig(t, "generic", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
 		if r.Header.Get("Authorization") != "Bearer "+renewed || r.URL.Path == "/base/never" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -128,6 +129,7 @@ func TestRefusedRequestWithoutABodyIsSentOnceMore(t *testing.T) {
 		{"POST /\nbody", renewed, "401", 1}, {"GET /", secret, "401", 1},
 	} {
 		r.calls.Store(0)
+		r.current.Store(nil)
 		r.next.Store(&c.next)
 		if reply := r.send(c.request); !strings.HasPrefix(reply, c.status) || !strings.HasSuffix(reply, "*****") || r.calls.Load() != c.calls {
 			t.Errorf("%+v: %d calls, and the client got %s", c, r.calls.Load(), reply)
@@ -142,7 +144,7 @@ func TestLargeTokenIsNamedAsTheCauseOf431(t *testing.T) {
 	}
 	r.current.Store(new(strings.Repeat("a", 9000)))
 	for _, contentType := range []string{"text/plain", "application/grpc"} {
-		reply, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		reply, request := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 		request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {contentType}}
 		r.ServeHTTP(reply, request)
 		testkit.WantIn(t, reply.Body.String()+reply.Header().Get("Grpc-Message"), "the token has 9000 bytes", "groups_name")

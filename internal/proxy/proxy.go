@@ -27,7 +27,7 @@ type Tokens interface {
 	Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error)
 	// Rejected hears of each credential that the service has refused.
 	Rejected(id string, token exchange.Token)
-	// Replacement waits for the credential that follows a refused one. It
+	// Replacement waits until Token has the credential that follows a refused one. It
 	// returns the same one if no other is on its way.
 	Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error)
 }
@@ -52,25 +52,17 @@ type Proxy struct {
 	log          *slog.Logger
 	upstream     *url.URL
 	http1, http2 *transport.Pool
-	heartbeat    heartbeat
-	// latest saves working out a credential's forms for each request.
-	latest atomic.Pointer[knownSecrets]
-}
-
-type knownSecrets struct {
-	credential exchange.Secret
-	secrets    secrets
+	// lastBeat is the number of the period in which beatDuring last sent its request.
+	lastBeat atomic.Int64
 }
 
 // New does no I/O. The caller must Close the Proxy.
 func New(spec target.Spec, log *slog.Logger) (*Proxy, error) {
 	upstream, err := url.Parse(spec.Reached().URL)
-	p := &Proxy{
+	return &Proxy{
 		spec: spec, provider: providers.Get(spec.Provider), log: log, upstream: upstream,
 		http1: transport.NewPool(spec.Route(), forHTTP1), http2: transport.NewPool(spec.Route(), forGRPC),
-	}
-	p.heartbeat.transport, p.heartbeat.upstream = p.http2, upstream
-	return p, err
+	}, err
 }
 
 // Close drops the idle connections to the service.
@@ -89,8 +81,7 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) {
 	}
 	if isGRPC(r.Header) && !isGRPCWeb(r.Header) {
 		c.transport = p.http2
-		p.heartbeat.callStarted()
-		defer p.heartbeat.callEnded()
+		go p.beatDuring(r.Context())
 	}
 	// FlushInterval stays 0. Streams are flushed anyway, and -1 would split a
 	// trailers-only gRPC reply in two, which turns NotFound into Internal.
@@ -105,15 +96,6 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) {
 
 // unlogged takes ReverseProxy's complaints about a broken body, which quote the upstream's bytes.
 var unlogged = log.New(io.Discard, "", 0)
-
-func (p *Proxy) secretsFor(token exchange.Token) secrets {
-	known := p.latest.Load()
-	if known == nil || known.credential != token.Value {
-		known = &knownSecrets{token.Value, secretsOf(token.Value.Reveal())}
-		p.latest.Store(known)
-	}
-	return known.secrets
-}
 
 // bufferSize is one TLS record, the most that a read returns. Each open watch holds one.
 const bufferSize = 16 << 10

@@ -54,8 +54,9 @@ func (r *rig) Token(context.Context, string, time.Duration) (exchange.Token, err
 
 func (r *rig) Rejected(string, exchange.Token) { r.rejections.Add(1) }
 
-func (r *rig) Replacement(context.Context, string, exchange.Token) (exchange.Token, error) {
-	return exchange.Token{Value: exchange.NewSecret(*cmp.Or(r.next.Load(), new(secret)))}, nil
+func (r *rig) Replacement(ctx context.Context, id string, _ exchange.Token) (exchange.Token, error) {
+	r.current.Store(r.next.Load())
+	return r.Token(ctx, id, 0)
 }
 
 func (r *rig) caller(base string) Caller {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 )
@@ -44,11 +43,7 @@ func (c *call) prepareToRepeat(reply *http.Response, err error) bool {
 		return onlyReads && isDeadConnection(err)
 	case reply.StatusCode == http.StatusUnauthorized:
 		token, err := c.caller.Tokens.Replacement(r.Context(), c.caller.ID, c.token)
-		if err != nil || token.Value.Reveal() == c.token.Value.Reveal() {
-			return false
-		}
-		c.token, c.secrets = token, slices.Concat(c.secrets, c.secretsFor(token))
-		return true
+		return err == nil && token.Value.Reveal() != c.token.Value.Reveal() && c.takeToken() == nil
 	// A tool that talks to the service itself gets its 429 and 503 too, but knows nothing of a hub's.
 	case !c.isRelayed(),
 		reply.StatusCode != http.StatusTooManyRequests && reply.StatusCode != http.StatusServiceUnavailable,

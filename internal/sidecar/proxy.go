@@ -54,7 +54,7 @@ func (p *loopbackProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if err := p.authenticate(r); err != nil {
 		p.refuse(w, r, err)
 	} else {
-		p.forward(w, r, schemeOf(r)+"://"+p.address)
+		p.forward(w, r, p.url())
 	}
 }
 
@@ -130,11 +130,4 @@ func (a auditedTokens) Token(ctx context.Context, id string, minTTL time.Duratio
 		a.Audit(id, token, engine.Caller{UID: -1, Via: "proxy"})
 	}
 	return token, err
-}
-
-func (a auditedTokens) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
-	if token, err := a.Engine.Replacement(ctx, id, refused); err != nil {
-		return token, err
-	}
-	return a.Token(ctx, id, 0)
 }

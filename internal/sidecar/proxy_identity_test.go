@@ -94,7 +94,7 @@ func TestOnePortTakesTLSAndPlainText(t *testing.T) {
 			request.Header.Set("Authorization", "token "+key)
 			reply, err := web.RoundTrip(request)
 			testkit.Check(t, err)
-			if reply.ProtoMajor != major || reply.Header.Get("Location") != request.URL.String()+"/next" {
+			if reply.ProtoMajor != major || reply.Header.Get("Location") != forge.URL+"/next" {
 				t.Errorf("%s over HTTP/%d: got %v", scheme, major, reply)
 			}
 			_ = reply.Body.Close()

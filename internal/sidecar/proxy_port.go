@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
-	"net/http"
 	"sync"
 )
 
@@ -56,21 +55,3 @@ type dualConn struct {
 func (c dualConn) Read(p []byte) (int, error)  { return c.stream().Read(p) }
 func (c dualConn) Write(p []byte) (int, error) { return c.stream().Write(p) }
 func (c dualConn) CloseWrite() error           { return c.stream().CloseWrite() }
-
-// LocalAddr is all that net/http tells a handler about a connection, so it carries the stream for schemeOf.
-func (c dualConn) LocalAddr() net.Addr { return dualAddr{c.Conn.LocalAddr(), c.stream} }
-
-type dualAddr struct {
-	net.Addr
-	stream func() stream
-}
-
-// schemeOf says how the caller has connected.
-func schemeOf(r *http.Request) string {
-	if local, isDual := r.Context().Value(http.LocalAddrContextKey).(dualAddr); isDual {
-		if _, isTLS := local.stream().(*tls.Conn); isTLS {
-			return "https"
-		}
-	}
-	return "http"
-}

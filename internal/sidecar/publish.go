@@ -169,7 +169,8 @@ func (s *Sidecar) cannotRunWrapper() *client.Check {
 	}
 	return &client.Check{
 		Name: "wrapper", Result: client.Fail, Code: client.BadRequest,
-		Message: s.owner.Binary() + " cannot be run, because its volume is mounted noexec; PATH passes over the wrapper, so tofu gets no token",
-		Hint:    "mount the volume without noexec; an emptyDir with medium Memory usually is",
+		Message: s.owner.Binary() + " cannot be run, because its volume is mounted noexec; " +
+			"PATH passes over the wrapper, so tofu gets no token",
+		Hint: "mount the volume without noexec; an emptyDir with medium Memory usually is",
 	}
 }

@@ -51,9 +51,10 @@ type Sidecar struct {
 	// proxied counts the requests that are under way in all proxies.
 	proxied atomic.Int32
 
-	// askingHub is held while a hub is asked for the targets, and guards the last answer.
-	askingHub   sync.Mutex
-	hubFailure  error
+	// finding is held while the targets are being found and set up. It guards why
+	// there are none, and the time before which a hub is not asked again.
+	finding     sync.Mutex
+	noTargets   error
 	askHubAgain time.Time
 
 	settingUp sync.Mutex
@@ -94,34 +95,27 @@ func cannotOwn(dir string, err error) error {
 	if errors.Is(err, files.ErrLocked) {
 		return fault.Usage("another broker is running in "+dir, "stop it, or give this one another dir")
 	}
-	return fault.Usage("cannot use dir: "+err.Error(), files.Cure(err, "set dir to a folder of its own that this user may write to"))
+	return fault.Usage("cannot use dir: "+err.Error(),
+		files.Cure(err, "set dir to a folder of its own that this user may write to"))
 }
 
 func (s *Sidecar) start() error {
-	// Servers wait until the files are written. After a failure here, Start stops them at once.
-	published := make(chan struct{})
-	defer close(published)
-	if err := s.listenOnSocket(published); err != nil {
-		return err
+	// Callers wait in awaitTargets until the files are written.
+	s.finding.Lock()
+	defer s.finding.Unlock()
+	if s.noTargets = s.listen(); s.noTargets != nil {
+		return s.noTargets
 	}
-	if s.Config.MetricsAddr != "" {
-		listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", s.Config.MetricsAddr)
-		if err != nil {
-			return cannotListen("metrics_addr", err)
-		}
-		s.Log.Info("serving metrics", "address", listener.Addr().String())
-		s.serve(published, s.newServer(false), listener, listen.NewGate(metricsLimits))
-	}
-	switch {
+	switch s.noTargets = s.Broken; {
 	case s.Broken != nil:
 		failure := fault.From(s.Broken)
 		s.Log.Error("the settings are wrong; every call gets this cause", "cause", failure.Message, "hint", failure.Hint)
 		s.serveNoTargets()
 	case s.Config.FromHub:
-		s.background(s.keepAskingHub)
+		s.tasks.Go(s.keepAskingHub)
 	default:
-		if err := s.serveTargetsOf(s.Config); err != nil {
-			return err
+		if s.noTargets = s.serveTargetsOf(s.Config); s.noTargets != nil {
+			return s.noTargets
 		}
 	}
 	// The first exchanges are on their way meanwhile.
@@ -133,29 +127,29 @@ func (s *Sidecar) start() error {
 	return nil
 }
 
-// serve starts a server once after is closed.
-func (s *Sidecar) serve(after <-chan struct{}, server *http.Server, listener net.Listener, gate *listen.Gate) {
-	s.tasks.Go(func() error {
-		<-after
-		return gate.Serve(s.ctx, server, listener, s.Log)
-	})
+func (s *Sidecar) listen() error {
+	if s.Config.MetricsAddr != "" {
+		listener, err := net.Listen("tcp", s.Config.MetricsAddr)
+		if err != nil {
+			return cannotListen("metrics_addr", err)
+		}
+		s.Log.Info("serving metrics", "address", listener.Addr().String())
+		s.serve(s.newServer(false), listener, listen.NewGate(metricsLimits))
+	}
+	return s.listenOnSocket()
 }
 
-// background runs work until the Sidecar stops.
-func (s *Sidecar) background(work func(context.Context)) {
-	s.tasks.Go(func() error {
-		work(s.ctx)
-		return nil
-	})
-}
-
-func (s *Sidecar) listenOnSocket(after <-chan struct{}) error {
+func (s *Sidecar) listenOnSocket() error {
 	listener, err := listen.Socket(s.ctx, s.owner.Socket(), s.Config.SocketGID)
 	if err == nil {
 		s.socket, _ = os.Lstat(s.owner.Socket())
-		s.serve(after, s.newServer(true), listener, listen.NewGate(socketLimits))
+		s.serve(s.newServer(true), listener, listen.NewGate(socketLimits))
 	}
 	return err
+}
+
+func (s *Sidecar) serve(server *http.Server, listener net.Listener, gate *listen.Gate) {
+	s.tasks.Go(func() error { return gate.Serve(s.ctx, server, listener, s.Log) })
 }
 
 // maintain declares the broker ready, and keeps its folder as it should be.
@@ -193,15 +187,13 @@ func (s *Sidecar) mendFolder() error {
 		return nil
 	}
 	s.Log.Warn("the folder or its socket has been removed; making it again", "dir", s.Config.Dir)
-	published := make(chan struct{})
-	defer close(published)
 	if err := s.owner.Reclaim(); errors.Is(err, fs.ErrNotExist) {
 		return nil // It is still being removed.
 	} else if err != nil {
 		return cannotOwn(s.Config.Dir, err)
 	}
 	_ = s.publisher.retry(true)
-	return s.listenOnSocket(published)
+	return s.listenOnSocket()
 }
 
 // Ready waits until the files are written and each target has been tried, or ctx ends.
@@ -227,8 +219,8 @@ func cannotListen(setting string, err error) error {
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.
 func (s *Sidecar) Wait() error {
 	err := s.tasks.Wait()
-	s.askingHub.Lock() // A caller's request may outlast its server by a moment.
-	defer s.askingHub.Unlock()
+	s.finding.Lock() // A caller's request may outlast its server by a moment.
+	defer s.finding.Unlock()
 	s.removeTokens()
 	for _, p := range s.proxies {
 		p.forwarder.Close()

@@ -36,11 +36,14 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 	}
 	s.proxies = proxies
 	s.removeTokens() // A broker that was killed leaves its tokens behind.
-	s.background(s.engine.Run)
+	s.tasks.Go(func() error {
+		s.engine.Run(s.ctx)
+		return nil
+	})
 	s.publishSetUp(c.Targets)
 	gate := listen.NewGate(proxyLimits)
 	for _, p := range proxies {
-		s.tasks.Go(func() error { return gate.Serve(s.ctx, p.newServer(), p.listener, s.Log) })
+		s.serve(p.newServer(), p.listener, gate)
 	}
 	s.serving.Store(true)
 	return nil
@@ -58,35 +61,36 @@ func (s *Sidecar) serveNoTargets() {
 }
 
 // keepAskingHub asks for the targets while no caller does, less and less often.
-func (s *Sidecar) keepAskingHub(ctx context.Context) {
+func (s *Sidecar) keepAskingHub() error {
 	for pause := time.Second; s.awaitTargets() != nil; pause = min(2*pause, 30*time.Second) {
 		select {
 		case <-time.After(pause + rand.N(pause)): // Pods that started together then ask at different times.
-		case <-ctx.Done():
-			return
+		case <-s.ctx.Done():
+			return nil
 		}
 	}
+	return nil
 }
 
 // awaitTargets returns nil once there are targets to serve, or why there are none.
 // Until a hub has granted them it asks the hub, and callers who come together share one answer.
 func (s *Sidecar) awaitTargets() error {
-	if s.serving.Load() || s.Broken != nil {
-		return s.Broken
+	if s.serving.Load() {
+		return nil
 	}
-	s.askingHub.Lock()
-	defer s.askingHub.Unlock()
-	if s.serving.Load() || time.Now().Before(s.askHubAgain) {
-		return s.hubFailure
+	s.finding.Lock()
+	defer s.finding.Unlock()
+	if s.serving.Load() || s.Broken != nil || !s.Config.FromHub || time.Now().Before(s.askHubAgain) {
+		return s.noTargets
 	}
-	if s.hubFailure = s.adopt(); s.hubFailure != nil {
+	if s.noTargets = s.adopt(); s.noTargets != nil {
 		s.serveNoTargets()
-		failure := fault.From(s.hubFailure)
+		failure := fault.From(s.noTargets)
 		s.askHubAgain = time.Now().Add(min(max(failure.RetryAfter, time.Second), time.Minute))
 		s.Log.Warn("cannot get the targets from the hub",
 			"error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint)
 	}
-	return s.hubFailure
+	return s.noTargets
 }
 
 func (s *Sidecar) adopt() error {
