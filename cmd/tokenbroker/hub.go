@@ -20,7 +20,14 @@ import (
 const drainTime = 5 * time.Second
 
 func newHubCommand(g *connect.Flags) *cobra.Command {
-	return &cobra.Command{
+	load := func() (*config.Config, error) {
+		settings, err := g.Settings()
+		if err != nil {
+			return nil, err
+		}
+		return settings.Check()
+	}
+	cmd := &cobra.Command{
 		Use:   "hub",
 		Short: "Run the hub: hold every API token, and serve pods and CI jobs that hold none",
 		Args:  noArgs,
@@ -28,13 +35,6 @@ func newHubCommand(g *connect.Flags) *cobra.Command {
 			signals := make(chan os.Signal, 4)
 			signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer signal.Stop(signals)
-			load := func() (*config.Config, error) {
-				settings, err := g.Settings()
-				if err != nil {
-					return nil, err
-				}
-				return settings.Check()
-			}
 			first, err := load()
 			if err != nil {
 				return err
@@ -50,6 +50,8 @@ func newHubCommand(g *connect.Flags) *cobra.Command {
 			return running.Wait()
 		},
 	}
+	cmd.AddCommand(newAdoptCommand(load))
+	return cmd
 }
 
 // obeySignals reloads on SIGHUP, drains on the first SIGTERM, and stops on any other signal.

@@ -142,7 +142,7 @@ func TestRefusals(t *testing.T) {
 		newKeeper := func(saved *state.State) *keeper.Keeper {
 			k := keeper.New(saved, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 			k.Configure(keeper.Settings{
-				Keeper: config.Keeper{Account: keepertest.Keeper}, Origin: site.URL,
+				Keeper: config.Keeper{Account: keepertest.Keeper}, IssuerURL: site.URL,
 				Transport: transport.NewPool(transport.Route{CAFile: site.CAFile}, nil),
 			})
 			return k
@@ -150,11 +150,11 @@ func TestRefusals(t *testing.T) {
 		saved := state.New(state.Folder(t.TempDir()))
 		compact := directory.NewAPIToken(keepertest.Keeper, devissuer.APITokenOptions{Label: "compact", Compact: true})
 		for token, want := range map[string]string{compact: "does not manage", given + "x": "HTTP 401"} {
-			harness.WantIn(t, fmt.Sprint(newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(token))), want)
+			harness.WantIn(t, fmt.Sprint(newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(token), nil)), want)
 		}
-		testkit.Check(t, newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(given)))
+		testkit.Check(t, newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(given), nil))
 		// The given token is young enough to work on, but it is not adopted twice.
-		harness.WantIn(t, fmt.Sprint(newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(given))), "is destroyed")
+		harness.WantIn(t, fmt.Sprint(newKeeper(saved).Adopt(t.Context(), exchange.NewSecret(given), nil)), "is destroyed")
 		for account, want := range map[string]string{
 			"missing":   "kanidm service-account create missing",
 			"unmanaged": "kanidm service-account update unmanaged --entry-managed-by tokenbroker_managers",

@@ -17,6 +17,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -42,6 +44,9 @@ type Hub struct {
 
 	// engine holds the tokens for as long as the hub runs.
 	engine *engine.Engine
+	// state and keeper are nil without hub.state.
+	state  *state.State
+	keeper *keeper.Keeper
 	// applying makes a change of the engine's targets and of current look like one step.
 	applying sync.RWMutex
 	current  *snapshot
@@ -96,6 +101,9 @@ func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub
 	// A replica that restarts after a bad edit must serve as the others do, if there is anything to serve.
 	if s := settings.Hub; s != nil && s.BadGrants != nil && s.Policy.Grants() == nil {
 		return h, s.BadGrants[0]
+	}
+	if err := h.openState(settings); err != nil {
+		return h, err
 	}
 	if err := h.apply(settings); err != nil {
 		return h, err

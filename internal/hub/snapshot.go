@@ -43,6 +43,9 @@ func (h *Hub) apply(c *config.Config) error {
 		return err
 	}
 	old := h.snapshot()
+	if old.config != nil && old.config.Hub.State != c.Hub.State {
+		return fault.Usage("hub.state changes only with a restart", "restart the hub")
+	}
 	next := &snapshot{c, callers.New(platforms, old.verifier), map[string]*credential{}}
 	var fetched []target.Spec
 	for _, spec := range c.HubSpecs() {
@@ -62,6 +65,9 @@ func (h *Hub) apply(c *config.Config) error {
 	h.applying.Lock()
 	if err = h.engine.Apply(fetched); err == nil {
 		h.current = next
+		if h.keeper != nil {
+			h.keeper.Configure(keeperSettings(c, h.engine.Sources))
+		}
 	}
 	h.applying.Unlock()
 	if was := old.config; err == nil && was != nil && !reflect.DeepEqual(was, c) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
@@ -30,7 +31,12 @@ func (kept) Secrets() (exchange.Credentials, error) { return exchange.Credential
 
 func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (_ exchange.Token, err error) {
 	if secrets.SubjectToken, err = k.keeper.Token(ctx, k.account); err != nil {
-		return exchange.Token{}, err
+		// A refusal would be remembered for minutes, and no file changes to say that `hub adopt` has mended it.
+		failure := fault.From(err)
+		if failure.Code == fault.CredentialRejected {
+			failure.Code = fault.IssuerUnavailable
+		}
+		return exchange.Token{}, failure
 	}
 	return k.Exchange(ctx, secrets)
 }

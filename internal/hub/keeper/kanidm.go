@@ -44,7 +44,7 @@ func (k *Keeper) send(ctx context.Context, bearer exchange.Secret, method, path 
 	settings := k.settings.Load()
 	answer, err := transport.Send(ctx, settings.Transport, transport.Request{
 		Server: "Kanidm", CASetting: "issuer_ca_file",
-		Method: method, URL: settings.Origin + path, Bearer: bearer.Reveal(), JSON: body,
+		Method: method, URL: settings.origin() + path, Bearer: bearer.Reveal(), JSON: body,
 	})
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	mathrand "math/rand/v2"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,12 +26,17 @@ import (
 // Settings say who the keeper is, and how to reach Kanidm. With no account, the keeper does nothing.
 type Settings struct {
 	config.Keeper
-	// Origin is Kanidm's, such as https://idm.example.com.
-	Origin    string
+	// IssuerURL is any address on Kanidm, such as https://idm.example.com.
+	IssuerURL string
 	Transport http.RoundTripper
 }
 
-func (s *Settings) owner() string { return s.Origin + accountPath(s.Account) }
+func (s *Settings) origin() string {
+	issuer, _ := url.Parse(s.IssuerURL) // The settings have been checked.
+	return "https://" + issuer.Host
+}
+
+func (s *Settings) owner() string { return s.origin() + accountPath(s.Account) }
 
 // A Keeper is one replica's use of the keeper's account.
 type Keeper struct {
@@ -62,7 +68,15 @@ func New(saved *state.State, log *slog.Logger, registry prometheus.Registerer) *
 	registry.MustRegister(k.results, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tokenbroker_keeper_token_expiry_timestamp_seconds",
 		Help: "When the keeper's saved API token expires, or 0 if there is none.",
-	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(keeperLife).Unix(), 0)) }))
+	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(keeperLife).Unix(), 0)) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "tokenbroker_hub_state_readable", Help: "0 while the hub cannot read its state, and serves from memory.",
+		}, func() float64 {
+			if saved.Err() != nil {
+				return 0
+			}
+			return 1
+		}))
 	return k
 }
 

@@ -102,7 +102,7 @@ func (k *Keeper) tidy(ctx context.Context) error {
 
 // Adopt saves a new token for the keeper, made with the given one, and then destroys the given one.
 // It must be the only user of its Keeper.
-func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret) error {
+func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []string) error {
 	account := k.settings.Load().Account
 	info, ok := jwt.ParseAPIToken(given.Reveal())
 	if !ok || !info.ReadWrite && !info.Compact {
@@ -129,7 +129,7 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret) error {
 	// If a replica rotates meanwhile, its token is replaced in turn.
 	for !slices.Contains(k.state.Current().Keeper.Given, info.ID) {
 		old := k.state.Current().Keeper
-		old.Given = append(slices.Clip(old.Given), info.ID)
+		old.Given, old.Trusted = append(slices.Clip(old.Given), info.ID), trusted
 		if err := k.replace(ctx, old); err != nil {
 			return err
 		}

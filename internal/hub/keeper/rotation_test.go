@@ -163,7 +163,7 @@ func TestLostRepliesAddFewTokens(t *testing.T) {
 func TestTheTokenGoesOnlyWhereItCameFrom(t *testing.T) {
 	w := adopted(t)
 	k, elsewhere := w.newKeeper(state.New(w)), w.settings()
-	elsewhere.Origin = "https://elsewhere.example.com"
+	elsewhere.IssuerURL = "https://elsewhere.example.com"
 	k.Configure(elsewhere)
 	before := w.requests.Load()
 	_, err := k.Token(t.Context(), account)

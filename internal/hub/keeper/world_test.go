@@ -84,7 +84,7 @@ func (w *world) Save(_ context.Context, document, _ []byte, version string) erro
 }
 
 func (w *world) settings() keeper.Settings {
-	return keeper.Settings{Keeper: config.Keeper{Account: name, RotateEvery: day}, Origin: w.URL, Transport: w}
+	return keeper.Settings{Keeper: config.Keeper{Account: name, RotateEvery: day}, IssuerURL: w.URL, Transport: w}
 }
 
 func (w *world) newKeeper(saved *state.State) *keeper.Keeper {
@@ -94,7 +94,7 @@ func (w *world) newKeeper(saved *state.State) *keeper.Keeper {
 }
 
 func (w *world) adopt(token string) error {
-	return w.newKeeper(state.New(w)).Adopt(w.t.Context(), exchange.NewSecret(token))
+	return w.newKeeper(state.New(w)).Adopt(w.t.Context(), exchange.NewSecret(token), nil)
 }
 
 // adopted returns a world whose state has the keeper's token.

@@ -58,7 +58,7 @@ func New(store Store) *State {
 // Open is New for the store that the settings name. It creates a folder that is missing.
 func Open(settings config.HubState) (*State, error) {
 	if settings.Dir != "" {
-		return New(Folder(settings.Dir)), os.MkdirAll(settings.Dir, 0o700)
+		return New(Folder(settings.Dir)), unusableFolder(os.MkdirAll(settings.Dir, 0o700))
 	}
 	if own := cluster.Own(); own != nil {
 		return New(SecretStore{own, settings.Secret}), nil

@@ -83,7 +83,7 @@ func (w World) newReplica() *replica {
 
 // setDue stands in for the clock, which a real Kanidm does not let a test move.
 func (r *replica) setDue(isDue bool) {
-	settings := keeper.Settings{Keeper: config.Keeper{Account: Keeper}, Origin: r.world.Origin, Transport: r}
+	settings := keeper.Settings{Keeper: config.Keeper{Account: Keeper}, IssuerURL: r.world.Origin, Transport: r}
 	if !isDue {
 		settings.RotateEvery = 24 * time.Hour
 	}
@@ -170,7 +170,7 @@ func (r *replica) rotate(t *testing.T, what string) {
 // The seed decides whose turn it is at each step.
 func (w World) Race(t *testing.T, given string, seed uint64) (races int) {
 	others := w.Listed(Keeper)
-	testkit.Check(t, w.newReplica().Adopt(t.Context(), exchange.NewSecret(given)))
+	testkit.Check(t, w.newReplica().Adopt(t.Context(), exchange.NewSecret(given), nil))
 	others = slices.DeleteFunc(others, func(id string) bool { return !slices.Contains(w.Listed(Keeper), id) })
 	random := rand.New(rand.NewPCG(seed, 0))
 	pair := []*replica{w.newReplica(), w.newReplica()}

@@ -1,0 +1,63 @@
+package hub
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+)
+
+// openState opens the state, if the settings name one, and starts to follow it and to run the keeper.
+func (h *Hub) openState(c *config.Config) (err error) {
+	if c.Hub == nil || c.Hub.State == (config.HubState{}) {
+		return nil
+	}
+	if h.state, err = state.Open(c.Hub.State); err != nil {
+		return err
+	}
+	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
+	h.keeper.Configure(keeperSettings(c, h.engine.Sources))
+	h.engine.Sources.Keeper = h.keeper
+	h.tasks.Go(func() { h.state.Follow(h.ctx, state.PollInterval) })
+	h.tasks.Go(func() { h.keeper.Run(h.ctx) })
+	return nil
+}
+
+func keeperSettings(c *config.Config, sources *source.Factory) keeper.Settings {
+	return keeper.Settings{Keeper: c.Hub.Keeper, IssuerURL: c.Shared.Exchange.IssuerURL, Transport: sources.Pool(c.Shared.Issuer)}
+}
+
+// Adopt gives the hubs of these settings a token for their keeper, and destroys the given one.
+// It refuses if a runner that is not trusted could read the state. The hubs need not be running.
+func Adopt(ctx context.Context, c *config.Config, given exchange.Secret, trusted []string) error {
+	if c.Hub == nil || c.Hub.Keeper.Account == "" {
+		return fault.Usage("the settings have no hub.keeper", "run this with the hub's own settings, in its pod if it has one")
+	}
+	saved, err := state.Open(c.Hub.State)
+	var readers []string
+	if err == nil && c.Hub.State.Secret != "" {
+		readers, err = doctor.StateReaders(ctx, cluster.Own(), c.Hub)
+	}
+	if err != nil {
+		return err
+	}
+	for _, reader := range readers {
+		if !slices.Contains(trusted, reader) {
+			return fault.New(fault.AccessDenied, "the runner "+reader+" could read the hub's state, so nothing was saved",
+				"take that right away, as `tokenbroker doctor` says, or accept the risk with --trust "+reader)
+		}
+	}
+	k := keeper.New(saved, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	k.Configure(keeperSettings(c, new(source.Factory)))
+	return k.Adopt(ctx, given, trusted)
+}
