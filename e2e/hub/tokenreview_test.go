@@ -2,6 +2,7 @@ package hub_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -45,6 +46,11 @@ func TestTokenReviewOnARealAPIServer(t *testing.T) {
 	site.Write("cluster.pem", string(cluster.CA))
 	hubToken := cluster.ServiceAccountToken(t, "default", "hub")
 	site.Write("cluster.token", hubToken)
+	site.Edit("targets: [kubernetes]", "targets: [kubernetes, forgejo]")
+	site.Service.HandleFunc("/watch", func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
 	hub := harness.StartHub(t, site)
 
 	create := func(account string, flags ...string) string {
@@ -83,6 +89,10 @@ func TestTokenReviewOnARealAPIServer(t *testing.T) {
 	want(forged, 400, "none of the issuer's keys")
 
 	want(good, 200, "granted") // Both the hub and the API server now remember the token.
+	watch := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, site.URL+"/proxy/forgejo/watch", nil))
+	watch.Header.Set("Authorization", "Bearer "+good)
+	stream := testkit.Must(site.Client().Do(watch))
+	defer stream.Body.Close()
 	cluster.Admin(t, "delete", "pod", "runner", "--namespace=iac").Output(t)
 	deleted := time.Now()
 	for asked := deleted; exchange(good).Status == 200; asked = time.Now() {
@@ -93,6 +103,11 @@ func TestTokenReviewOnARealAPIServer(t *testing.T) {
 	}
 	t.Logf("refused %s after the pod was deleted", time.Since(deleted).Round(time.Second))
 	want(good, 400, "the API server says")
+	hub.AwaitLog(t, "the request was broken off")
+	if _, err := io.ReadAll(stream.Body); err == nil || stream.StatusCode != http.StatusOK {
+		t.Errorf("the deleted pod's stream had the status %d, and ended with %v", stream.StatusCode, err)
+	}
+	t.Logf("its stream ended within %s", time.Since(deleted).Round(time.Second))
 
 	// A cluster that hides its keys leaves every decision to the TokenReview.
 	cluster.Admin(t, "delete", "clusterrolebinding", "system:service-account-issuer-discovery").Output(t)

@@ -2,6 +2,8 @@ package hub
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 )
@@ -15,3 +17,15 @@ func WithoutListeners(settings *config.Config, options Options) (*Hub, func(), e
 
 // ReloadUnwatched is Reload for a hub that is WithoutListeners.
 func (h *Hub) ReloadUnwatched() { _ = h.reload(nil) }
+
+// Stream admits a call to the proxy and sends nothing. The result ends when the hub would break the call off.
+func (h *Hub) Stream(ctx context.Context, callersToken, target string) context.Context {
+	q := h.newRequest(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil), routeProxy)
+	defer q.finish()
+	if q.callersToken = callersToken; q.authorize(h.snapshot(), target) != nil {
+		panic("the call was refused")
+	}
+	ctx, breakOff := context.WithCancelCause(ctx)
+	go q.recheck(ctx, breakOff)
+	return ctx
+}

@@ -159,6 +159,7 @@ func TestARefusedCallerLearnsOnlyTheRequestID(t *testing.T) {
 		{f.PodToken("gone"), "kubernetes", "invalid_request", "invalid bearer token"},
 		{job("ref", "refs/heads/other"), "argocd", "invalid_target", `"ref":"refs/heads/other"`},
 		{job("repository_id", "43"), "argocd", "invalid_target", "no grant"},
+		{job("repository_id", "43"), "argocd", "invalid_target", `"unmet":"repository_id"`},
 		{job("event_name", "pull_request_target"), "argocd", "invalid_target", "no grant"},
 		{f.Cluster.PodToken("iac", "other", "a", f.URL), "kubernetes", "invalid_target", "no grant"},
 		{f.PodToken("a"), "argocd", "invalid_target", "no grant"},

@@ -97,3 +97,23 @@ func TestADrainingHubServesOnAndARequestOutlastsTheStop(t *testing.T) {
 	close(release)
 	f.want(<-replies, 200, "finished")
 }
+
+func TestABadEditDoesNotKeepARemovedGrantAlive(t *testing.T) {
+	for name, mistake := range map[string][2]string{
+		"in another grant": {"  grants:\n", "  grants:\n    - {caller: cluster, match: {namespace: a}, targets: [kubernets]}\n"},
+		"in a target":      {"argocd: {", "argocd: {urll: a, "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			job, pod := f.JobToken(), f.PodToken("a")
+			f.want(f.exchange(pod, "kubernetes"), http.StatusOK)
+			f.Edit("    - {name: root,", "    # {name: root,")
+			if f.Edit(mistake[0], mistake[1]); f.Server.Reload() == nil {
+				t.Error("the mistake was not reported")
+			}
+			f.want(f.exchange(pod, "kubernetes"), http.StatusBadRequest, "invalid_target")
+			f.want(f.exchange(job, "argocd"), http.StatusOK)
+			testkit.WantIn(t, f.metrics(), "\ntokenbroker_hub_settings_valid 0")
+		})
+	}
+}
