@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,7 +13,7 @@ type claimSet map[string]json.RawMessage
 
 // values reads a claim as a list: an array's items, or the one value.
 func (claims claimSet) values(name string) []string {
-	raw, ok := claims[name]
+	raw, ok := claims.find(name)
 	if !ok {
 		return nil
 	}
@@ -38,7 +39,7 @@ const standardClaims = "iss sub aud jti azp sid nonce acr client_id name given_n
 func (claims claimSet) has(name, want string, kind Kind) bool {
 	isList := name == "scope" || kind == Kanidm && !slices.Contains(strings.Fields(standardClaims), name)
 	values := claims.values(name)
-	if isList && len(values) == 1 && claims[name][0] == '"' {
+	if raw, _ := claims.find(name); isList && bytes.HasPrefix(raw, []byte(`"`)) {
 		values = append(values, strings.FieldsFunc(values[0], func(r rune) bool { return r == ',' || r == ' ' })...)
 	}
 	return slices.Contains(values, want)
@@ -76,4 +77,22 @@ func (c *Client) missingClaim(claims claimSet, name, want string) *Error {
 	return c.invalid(flaw, fmt.Sprintf(
 		"check require_claims, and the account's groups; then run `kanidm system oauth2 update-claim-map %s %s GROUP %s`, which replaces that group's values",
 		c.config.Audience, name, want))
+}
+
+// find follows a dotted path. A claim's own name may hold dots, as kubernetes.io
+// and any URL do, so each dot is tried as a step and the whole name comes first.
+func (claims claimSet) find(path string) (json.RawMessage, bool) {
+	if value, found := claims[path]; found {
+		return value, true
+	}
+	for dot := strings.LastIndexByte(path, '.'); dot >= 0; dot = strings.LastIndexByte(path[:dot], '.') {
+		var inner claimSet
+		if json.Unmarshal(claims[path[:dot]], &inner) != nil {
+			continue
+		}
+		if value, found := inner.find(path[dot+1:]); found {
+			return value, true
+		}
+	}
+	return nil, false
 }

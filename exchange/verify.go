@@ -68,7 +68,6 @@ func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, cr
 		limits = append(limits, claimed...)
 		_ = verified.Claims(&claims) // Verify has parsed the same bytes.
 		token.Claims = jwt.Summarize(raw, credentials.distinctiveSecrets()...)
-		claims.liftNested(c.config.RequireClaims)
 	}
 	if len(limits) == 0 {
 		return Token{}, c.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")

@@ -34,6 +34,9 @@ type Target struct {
 	TokenFile string `json:"token_file,omitempty"`
 }
 
+// ID is the name.
+func (t Target) ID() string { return t.Name }
+
 // Status is what a broker holds. It has no token in it.
 type Status struct {
 	Version string         `json:"version"`

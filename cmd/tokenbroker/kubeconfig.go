@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -55,7 +55,7 @@ func newKubeconfigCommand(g *connect.Flags) *cobra.Command {
 
 // chooseClusters returns the named targets, or all, if each that should have a context can.
 func chooseClusters(all []client.Target, names []string) ([]client.Target, error) {
-	targets, err := config.Choose(all, names, func(t client.Target) string { return t.Name })
+	targets, err := target.Choose(all, names...)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ import (
 var layers = strings.Fields(`
 	budget text fault files transport process jwt selfsigned cluster
 	exchange renewal broker broker/client providers
-	hubwire target hub/grants config source
+	hubwire target source hub/grants config
 	doctor engine
 	listen proxy tools
 	sidecar hub

@@ -15,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -35,9 +36,7 @@ func completeTargets(g *connect.Flags) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if c, err := g.Connect(cmd.Context(), ""); err == nil {
 			targets, _ := c.Targets(cmd.Context())
-			for _, target := range targets {
-				names = append(names, target.Name)
-			}
+			names = target.IDs(targets)
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}

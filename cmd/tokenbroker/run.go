@@ -56,7 +56,7 @@ func toolRequest(c connect.Connection, targets []string, minTTL time.Duration, c
 
 func hostAndRun(ctx context.Context, alone connect.Connection, targets []string, minTTL time.Duration, args []string) (err error) {
 	secrets := alone.Secrets() // Those of the targets that were not chosen, too.
-	if alone.Config.Targets, err = alone.Config.Select(targets); err != nil {
+	if alone.Config.Targets, err = target.Choose(alone.Config.Targets, targets...); err != nil {
 		return err
 	}
 	warnOfStrayKubectl(alone.Config.Targets)

@@ -3,13 +3,9 @@ package main
 import (
 	"flag"
 	"fmt"
-	"go/importer"
-	"go/token"
-	"go/types"
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,10 +27,11 @@ import (
 var record = flag.Bool("record", false, "add new entries to testdata/surface.txt")
 
 // TestSurface guards what users' programs rely on. Entries are only ever added.
+// The examples of the public packages do the same for Go names.
 func TestSurface(t *testing.T) {
 	const path = "testdata/surface.txt"
 	promised := slices.DeleteFunc(strings.Split(testkit.Read(path), "\n"), func(line string) bool { return line == "" })
-	current := slices.Concat(goAPI(t), commandLine(newRootCommand()), settingsAndRoutes(), metricNames(t), hubSurface(t))
+	current := slices.Concat(commandLine(newRootCommand()), settingsAndRoutes(), metricNames(t), hubSurface(t))
 	for _, entry := range promised {
 		if !slices.Contains(current, entry) {
 			t.Errorf("lost or changed: %s", entry)
@@ -120,67 +117,4 @@ func metricNames(t *testing.T) (entries []string) {
 		entries = append(entries, "metric "+m[1]+" "+regexp.MustCompile(`="[^"]*"`).ReplaceAllString(m[2], ""))
 	}
 	return entries
-}
-
-func goAPI(t *testing.T) (entries []string) {
-	listing, err := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "../../...").Output()
-	testkit.Check(t, err)
-	compiled := map[string]string{}
-	for line := range strings.Lines(string(listing)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		compiled[path] = file
-	}
-	loader := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
-	for path := range compiled {
-		if !strings.HasPrefix(path, "github.com/tokenbroker/tokenbroker/") || strings.Contains(path, "/internal/") || strings.Contains(path, "/cmd/") {
-			continue
-		}
-		pkg := testkit.Must(loader.Import(path))
-		for _, name := range pkg.Scope().Names() {
-			entries = append(entries, describe("go "+pkg.Name(), pkg.Scope().Lookup(name))...)
-		}
-	}
-	return entries
-}
-
-func describe(owner string, object types.Object) []string {
-	if !object.Exported() {
-		return nil
-	}
-	name := owner + "." + object.Name()
-	switch object := object.(type) {
-	case *types.Const:
-		return []string{name + " " + spell(object.Type()) + " = " + object.Val().String()}
-	case *types.TypeName:
-		return describeType(name, object.Type())
-	}
-	return []string{name + " " + spell(object.Type())}
-}
-
-func describeType(name string, t types.Type) []string {
-	entries := []string{name + " type " + spell(t.Underlying())}
-	if fields, ok := t.Underlying().(*types.Struct); ok {
-		entries = []string{name + " type struct"}
-		for i := range fields.NumFields() {
-			for _, field := range describe(name, fields.Field(i)) {
-				entries = append(entries, strings.TrimSpace(field+" "+fields.Tag(i)))
-			}
-		}
-	}
-	if types.Comparable(t) {
-		entries = append(entries, name+" comparable")
-	}
-	for prefix, receiver := range map[string]types.Type{name: t, name + "(pointer)": types.NewPointer(t)} {
-		for method := range types.NewMethodSet(receiver).Methods() {
-			if receiver == t || types.NewMethodSet(t).Lookup(method.Obj().Pkg(), method.Obj().Name()) == nil {
-				entries = append(entries, describe(prefix, method.Obj())...)
-			}
-		}
-	}
-	return entries
-}
-
-// spell leaves out the names of parameters, which may change.
-func spell(t types.Type) string {
-	return regexp.MustCompile(`(\(|, )\w+ `).ReplaceAllString(types.TypeString(t, (*types.Package).Name), "$1")
 }

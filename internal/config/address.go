@@ -148,7 +148,10 @@ func (c *checker) route(ca, certificate, key value) transport.Route {
 	if route.CAFile == "" || c.offline {
 		return route
 	}
-	const cure = "give the path of a PEM file that holds the CA's certificate"
+	cure := "give the path of a PEM file that holds the CA's certificate"
+	if c.asksHub {
+		cure += "; a root gets the hub's from the ConfigMap tokenbroker-hub-ca, which an entry in the chart's roots adds"
+	}
 	if _, err := transport.ReadRoots(route.CAFile); errors.Is(err, transport.ErrNoCertificate) {
 		c.fail(ca.wrong(err.Error(), cure))
 	} else if err != nil {

@@ -25,6 +25,8 @@ type checker struct {
 	withoutSecrets bool
 	// isHub means that a grant may name an account, so that a target need not have a secret.
 	isHub bool
+	// asksHub means that the settings are those of a hub's caller.
+	asksHub bool
 }
 
 // Check validates every setting and fills in the defaults. It reads CA files,
@@ -91,7 +93,8 @@ func (s *Settings) check(c *checker) *Config {
 	config.MetricsAddr = c.address(s.top.MetricsAddr)
 	config.LogLevel = c.logLevel(s.top.LogLevel)
 	config.LogFormat = c.oneOf(s.top.LogFormat, "text", "json")
-	config.Shared, c.isHub = c.shared(s), s.hub != nil
+	c.isHub, c.asksHub = s.hub != nil, config.FromHub
+	config.Shared = c.shared(s)
 	if config.FromHub {
 		c.requireIssuer("the hub", config.Shared)
 	}

@@ -4,11 +4,8 @@ package config
 
 import (
 	"log/slog"
-	"slices"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
@@ -51,31 +48,4 @@ type Config struct {
 const HubKind exchange.Kind = "hub"
 
 // Names lists the targets in order.
-func (c *Config) Names() []string {
-	return namesOf(c.Targets, func(t target.Spec) string { return t.Name })
-}
-
-// Select returns the named targets, or all of them if names is empty.
-func (c *Config) Select(names []string) ([]target.Spec, error) {
-	return Choose(c.Targets, names, func(t target.Spec) string { return t.Name })
-}
-
-// Choose is Select for either form of a target.
-func Choose[T target.Spec | client.Target](all []T, names []string, nameOf func(T) string) ([]T, error) {
-	known := namesOf(all, nameOf)
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fault.NoSuchTarget(name, known)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(t T) bool {
-		return len(names) > 0 && !slices.Contains(names, nameOf(t))
-	}), nil
-}
-
-func namesOf[T target.Spec | client.Target](all []T, nameOf func(T) string) (names []string) {
-	for _, target := range all {
-		names = append(names, nameOf(target))
-	}
-	return names
-}
+func (c *Config) Names() []string { return target.IDs(c.Targets) }

@@ -181,6 +181,7 @@ func TestErrorsNameTheSettingAndTheCure(t *testing.T) {
 		{one, "ISSUER_CA_FILE=/nowhere", "TOKENBROKER_ISSUER_CA_FILE cannot be read", "PEM"},
 		{one, "ISSUER_CA_FILE=/dev/null", "holds no certificate", "PEM"},
 		{one, "ISSUER_CA_FILE=/dev/zero", "limit of 1024 KiB", "PEM"},
+		{one + "issuer_kind: hub", "ISSUER_CA_FILE=/nowhere", "cannot be read", "the ConfigMap tokenbroker-hub-ca"},
 		{one, "INSTALL=maybe", "TOKENBROKER_INSTALL", "true or false"},
 		{one, "LOG_LEVEL=" + secret, "TOKENBROKER_LOG_LEVEL", "debug, info"},
 		{one, "SOCKET_GROUP=no-such-group", "names no group", "number"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -23,7 +24,7 @@ func (c *checker) shared(s *Settings) target.Credential {
 			top.ClientID, top.ClientSecretFile, top.ClientSecret, top.ClientAuth, top.SubjectTokenType)
 	}
 	shared := target.Credential{
-		Kind:         target.Exchanged,
+		Kind:         source.Exchanged,
 		Secret:       c.secret("subject_token_file", top.SubjectTokenFile, top.SubjectToken),
 		ClientSecret: c.secret("client_secret_file", top.ClientSecretFile, top.ClientSecret),
 		Issuer:       c.route(top.IssuerCAFile, top.IssuerClientCertFile, top.IssuerClientKeyFile),
@@ -36,7 +37,7 @@ func (c *checker) shared(s *Settings) target.Credential {
 		},
 	}
 	if shared.Issuer.CA = s.sources.IssuerCA; kind == HubKind {
-		shared.Kind, shared.Issuer.Replicated = target.FromHub, true
+		shared.Kind, shared.Issuer.Replicated = source.FromHub, true
 	}
 	if issuer, err := url.Parse(shared.Exchange.IssuerURL); err == nil && top.IssuerAddress.text != "" {
 		shared.Issuer.Host, shared.Issuer.Address = transport.HostPort(issuer), c.address(top.IssuerAddress)
@@ -85,12 +86,12 @@ func (c *checker) exchanged(name string, s *targetKeys, credential target.Creden
 func (c *checker) requireIssuer(who string, credential target.Credential) {
 	hasURL, hasSecret := credential.Exchange.IssuerURL != "", credential.Secret.IsSet()
 	switch isMissing := !hasSecret && !c.withoutSecrets && !c.isHub; {
-	case !hasURL && credential.Kind == target.FromHub:
+	case !hasURL && credential.Kind == source.FromHub:
 		c.fail(fault.Usage("issuer_url is not set", "set it to the hub's url"))
 	case !hasURL && (hasSecret || !c.withoutSecrets || c.offline):
 		c.fail(fault.Usage("issuer_url is not set, and "+who+" needs an exchange",
 			"set issuer_url, such as https://idm.example.com, or give the target a static_token_file"))
-	case isMissing && credential.Kind == target.FromHub:
+	case isMissing && credential.Kind == source.FromHub:
 		c.fail(fault.Usage("subject_token_file is not set, and the hub needs the caller's own token",
 			"set subject_token_file to a projected ServiceAccount token, subject_token_from to actions, or put the token in "+
 				target.SubjectTokenVariable))

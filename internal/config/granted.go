@@ -9,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -40,7 +41,7 @@ func (c *Config) Adopt(reply hubwire.Targets) (*Config, error) {
 		return nil, fault.New(fault.AccessDenied, "the hub lists no usable target for "+adopted.HubCaller, "look at the hub's grants")
 	}
 	for i, own := range local.Targets {
-		if own.Credential.Kind != target.FromHub {
+		if own.Credential.Kind != source.FromHub {
 			continue
 		}
 		nameAtHub := own.Credential.Exchange.Audience

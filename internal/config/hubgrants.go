@@ -9,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -93,7 +94,7 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 			case file != "":
 				spec.Credential.Secret = target.Secret{Setting: "token_file of account " + account, File: file}
 			default:
-				spec.Credential.Kind, spec.Credential.Secret = target.Kept, target.Secret{}
+				spec.Credential.Kind, spec.Credential.Secret = source.Kept, target.Secret{}
 			}
 			specs = append(specs, spec)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
@@ -56,7 +57,7 @@ func (c *checker) target(name string, s *targetKeys, shared target.Credential, g
 		}
 	}
 	// Whether the settings fit together can be judged only once the hub has filled in what is missing.
-	if granted != nil || t.Credential.Kind != target.FromHub {
+	if granted != nil || t.Credential.Kind != source.FromHub {
 		c.checkTogether(s, t)
 	}
 	return t
@@ -123,7 +124,7 @@ func (c *checker) credential(name string, s *targetKeys, shared target.Credentia
 		c.unset("has no effect with "+static.Setting+", which makes no exchange", "remove one of the two",
 			append(forExchange, s.Audience)...)
 		return target.Credential{Kind: target.Static, Secret: static}
-	case shared.Kind == target.FromHub:
+	case shared.Kind == source.FromHub:
 		c.unset("has no effect with a hub, whose own settings decide what the token is",
 			"remove it here, and set it at the hub", forExchange...)
 		shared.Exchange.Audience = cmp.Or(c.word(s.Audience), name)

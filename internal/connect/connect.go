@@ -121,18 +121,14 @@ func running(ctx context.Context, socket client.Client, own *config.Config) Brok
 	if err != nil {
 		return nil
 	}
-	var names []string
-	for _, target := range served {
-		names = append(names, target.Name)
-	}
-	own = own.Granted(names)
-	names = own.Names()
+	own = own.Granted(target.IDs(served))
+	names := own.Names()
 	// The caller's order decides its current context.
 	ordered := slices.SortedFunc(slices.Values(served), func(a, b client.Target) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
 	switch {
 	case !slices.EqualFunc(ordered, own.Targets, own.Matches):
 		return nil
-	case slices.EqualFunc(ordered, served, func(a, b client.Target) bool { return a.Name == b.Name }):
+	case slices.Equal(names, target.IDs(served)):
 		return socket
 	}
 	return reordered{socket, ordered}

@@ -40,7 +40,7 @@ func (a inProcess) Targets(context.Context) (targets []client.Target, err error)
 }
 
 func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration) (client.Token, error) {
-	chosen, err := a.Config.Select([]string{name})
+	chosen, err := target.Choose(a.Config.Targets, name)
 	if err == nil && chosen[0].NeedsBroker() {
 		return client.Token{}, fault.NeedsProxy(name)
 	}

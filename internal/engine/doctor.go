@@ -9,14 +9,14 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // Doctor checks the named targets, or all. Runs take turns, and a caller in a loop gets one a second at most.
 func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, error) {
-	for _, id := range ids {
-		if _, err := e.find(id); err != nil {
-			return client.Report{}, err
-		}
+	chosen, err := target.Choose(e.all(), ids...)
+	if err != nil {
+		return client.Report{}, err
 	}
 	select {
 	case last := <-e.doctoring:
@@ -25,7 +25,6 @@ func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, erro
 	case <-ctx.Done():
 		return client.Report{}, fault.New(fault.Internal, "other doctor runs kept the broker busy", "try again")
 	}
-	chosen := slices.DeleteFunc(slices.Clone(e.all()), func(t *entry) bool { return len(ids) > 0 && !slices.Contains(ids, t.ID()) })
 	var targets []doctor.Target
 	for _, t := range chosen {
 		targets = append(targets, doctor.Target{Spec: t.Reached(), Source: t.source, Renew: t.renew})

@@ -117,11 +117,7 @@ func (e *Engine) find(id string) (*entry, error) {
 	if t := e.byID[id]; t != nil {
 		return t, nil
 	}
-	var known []string
-	for _, t := range e.entries {
-		known = append(known, t.ID())
-	}
-	return nil, fault.NoSuchTarget(id, known)
+	return nil, fault.NoSuchTarget(id, target.IDs(e.entries))
 }
 
 // Attempted is closed once every target has been tried, well or not.

@@ -3,11 +3,17 @@ package source
 import (
 	"cmp"
 	"context"
-	"net/http"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
+
+// Exchanged is a token for which a secret is traded at the issuer.
+const Exchanged target.Kind = "exchanged"
+
+func init() {
+	kinds[Exchanged] = func(f *Factory, t target.Spec) (Source, error) { return f.exchanger(t.Credential) }
+}
 
 // An exchanger trades the subject token at the issuer.
 type exchanger struct {
@@ -17,7 +23,8 @@ type exchanger struct {
 	clientSecret target.Secret
 }
 
-func newExchanger(c target.Credential, web http.RoundTripper) (exchanger, error) {
+func (f *Factory) exchanger(c target.Credential) (exchanger, error) {
+	web := f.Pool(c.Issuer)
 	c.Exchange.Transport = web
 	client, err := exchange.New(c.Exchange)
 	return exchanger{Client: client, subject: subject{c.Secret, c.Exchange.IssuerURL, web}, clientSecret: c.ClientSecret}, err

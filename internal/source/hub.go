@@ -21,6 +21,14 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
+// FromHub is a token for which the caller's own is traded at a hub.
+const FromHub target.Kind = "hub"
+
+func init() {
+	kinds[FromHub] = func(f *Factory, t target.Spec) (Source, error) { return f.Hub(t.Credential), nil }
+	kinds[target.Relayed] = func(f *Factory, t target.Spec) (Source, error) { return relay{f.Hub(t.Credential)}, nil }
+}
+
 // A Hub is a tokenbroker hub as one caller sees it. As a Source it yields one target's token.
 type Hub struct {
 	issued

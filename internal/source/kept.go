@@ -2,12 +2,21 @@ package source
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
+
+// Kept is Exchanged, with an API token that the hub's keeper mints.
+const Kept target.Kind = "kept"
+
+func init() {
+	kinds[Kept] = func(f *Factory, t target.Spec) (Source, error) {
+		exchanger, err := f.exchanger(t.Credential)
+		return kept{exchanger, f.Keeper, t.Credential.Account}, err
+	}
+}
 
 // A Keeper mints API tokens for the accounts of a hub.
 type Keeper interface {
@@ -20,11 +29,6 @@ type kept struct {
 	exchanger
 	keeper  Keeper
 	account string
-}
-
-func newKept(c target.Credential, web http.RoundTripper, keeper Keeper) (kept, error) {
-	exchanger, err := newExchanger(c, web)
-	return kept{exchanger, keeper, c.Account}, err
 }
 
 func (kept) Secrets() (exchange.Credentials, error) { return exchange.Credentials{}, nil }

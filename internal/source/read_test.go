@@ -1,4 +1,4 @@
-package source
+package source_test
 
 import (
 	"encoding/base64"
@@ -11,6 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/text"
@@ -34,14 +35,14 @@ func TestTokensAsPeopleSaveThem(t *testing.T) {
 			"\xff\xfe" + strings.Join(strings.Split(token+"\r\n", ""), "\x00") + "\x00",
 		} {
 			for _, c := range []target.Secret{{File: testkit.Write(t, path, saved)}, {Value: exchange.NewSecret(saved)}} {
-				if got, err := Read(c); err != nil || got.Reveal() != token {
+				if got, err := source.Read(c); err != nil || got.Reveal() != token {
 					t.Errorf("%q was read as %q: %v", saved, got.Reveal(), err)
 				}
 			}
 		}
 	}
 	opaque := encode("an opaque token that is base64 by nature")
-	if got, _ := Read(target.Secret{Value: exchange.NewSecret(opaque)}); got.Reveal() != opaque {
+	if got, _ := source.Read(target.Secret{Value: exchange.NewSecret(opaque)}); got.Reveal() != opaque {
 		t.Errorf("decoded an opaque token to %q", got.Reveal())
 	}
 }
@@ -61,7 +62,7 @@ func TestUnusableFilesNameTheSettingAndTheCure(t *testing.T) {
 		testkit.Write(t, dir+"/pasted", "Success: "+jws):          "more than a token",
 		testkit.Write(t, dir+"/huge", strings.Repeat(jws, 2_000)): "limit of 120 KiB",
 	} {
-		_, err := Read(target.Secret{Setting: "subject_token_file", File: path})
+		_, err := source.Read(target.Secret{Setting: "subject_token_file", File: path})
 		if failure := fault.From(err); failure.Code != client.CredentialRejected || failure.Hint == "" ||
 			!strings.HasPrefix(err.Error(), "subject_token_file "+path) || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "c2ln") {
 			t.Errorf("%s: %+v", path, failure)
@@ -74,7 +75,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, saved string) {
-		token, err := Read(target.Secret{Value: exchange.NewSecret(saved)})
+		token, err := source.Read(target.Secret{Value: exchange.NewSecret(saved)})
 		if err == nil && !text.IsToken(token.Reveal()) {
 			t.Fatalf("accepted %q", token.Reveal())
 		}

@@ -55,22 +55,12 @@ type Factory struct {
 	pools map[transport.Route]*transport.Pool
 }
 
-// New picks the target's kind of source. It does no I/O.
-func (f *Factory) New(t target.Spec) (from Source, err error) {
-	switch c := t.Credential; c.Kind {
-	case target.Static:
-		from = file{secret: c.Secret, staysInProxy: t.OnlyKey()}
-	case target.FromHub:
-		from = f.Hub(c)
-	case target.Relayed:
-		from = relay{f.Hub(c)}
-	case target.Signed:
-		from = signed{sign: f.Sign, credential: c}
-	case target.Kept:
-		from, err = newKept(c, f.Pool(c.Issuer), f.Keeper)
-	default:
-		from, err = newExchanger(c, f.Pool(c.Issuer))
-	}
+// kinds has the constructor of each kind of source, which that kind's file adds.
+var kinds = map[target.Kind]func(*Factory, target.Spec) (Source, error){}
+
+// New makes the target's kind of source. It does no I/O.
+func (f *Factory) New(t target.Spec) (Source, error) {
+	from, err := kinds[t.Credential.Kind](f, t)
 	if t.VaultRole != "" {
 		from = newVaultLogin(t, from)
 	}

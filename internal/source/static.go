@@ -9,6 +9,10 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
+func init() {
+	kinds[target.Static] = func(_ *Factory, t target.Spec) (Source, error) { return file{t.Credential.Secret, t.OnlyKey()}, nil }
+}
+
 // A file is the credential itself.
 type file struct {
 	secret target.Secret

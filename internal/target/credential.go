@@ -8,18 +8,12 @@ import (
 // A Kind is one way to come by a credential. Package source has a file for each.
 type Kind string
 
-// The kinds of credential.
+// These kinds change how a target is served. Package source declares the others.
 const (
 	// Static is a file that holds the credential itself.
 	Static Kind = "static"
-	// Exchanged is a token for which a secret is traded at the issuer.
-	Exchanged Kind = "exchanged"
-	// FromHub is a token for which the caller's own is traded at a hub.
-	FromHub Kind = "hub"
 	// Relayed is a static credential of a hub. It never leaves the hub, so requests go through the hub's proxy.
 	Relayed Kind = "relayed"
-	// Kept is Exchanged, with an API token that the hub's keeper mints.
-	Kept Kind = "kept"
 	// Signed is a token that the hub signs itself.
 	Signed Kind = "signed"
 )

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
@@ -17,17 +18,17 @@ func TestWhoGetsAProxyAndWhoOnlyItsKey(t *testing.T) {
 		// want has "proxy" if one opens, "key" if the token stays in it, and "broker" if nothing works without one.
 		want string
 	}{
-		{target.Exchanged, target.Service{Provider: "argocd", URL: url}, "proxy"},
-		{target.FromHub, target.Service{Provider: "forgejo", URL: url}, "proxy"},
-		{target.Exchanged, target.Service{Provider: "vault", URL: url, VaultRole: "a"}, "proxy"},
+		{source.Exchanged, target.Service{Provider: "argocd", URL: url}, "proxy"},
+		{source.FromHub, target.Service{Provider: "forgejo", URL: url}, "proxy"},
+		{source.Exchanged, target.Service{Provider: "vault", URL: url, VaultRole: "a"}, "proxy"},
 		{target.Static, target.Service{Provider: "vault", URL: url, VaultRole: "a"}, "proxy"},
 		{target.Static, target.Service{Provider: "generic", URL: url}, "proxy key"},
 		{target.Static, target.Service{Provider: "kubernetes", URL: url}, "proxy key"},
 		{target.Relayed, target.Service{Provider: "forgejo", URL: url}, "proxy key broker"},
-		{target.Exchanged, target.Service{Provider: "kubernetes", URL: url, ProxyAddr: address}, "proxy key broker"},
-		{target.Exchanged, target.Service{Provider: "argocd"}, ""},
-		{target.Exchanged, target.Service{Provider: "kubernetes", URL: url}, ""},
-		{target.Exchanged, target.Service{Provider: "vault", URL: url}, ""},
+		{source.Exchanged, target.Service{Provider: "kubernetes", URL: url, ProxyAddr: address}, "proxy key broker"},
+		{source.Exchanged, target.Service{Provider: "argocd"}, ""},
+		{source.Exchanged, target.Service{Provider: "kubernetes", URL: url}, ""},
+		{source.Exchanged, target.Service{Provider: "vault", URL: url}, ""},
 		{target.Static, target.Service{Provider: "forgejo", URL: url, ProxyAddr: target.None}, ""},
 	} {
 		spec := target.Spec{Service: c.service, Credential: target.Credential{Kind: c.kind}}

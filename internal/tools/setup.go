@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools/git"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
@@ -76,7 +76,7 @@ func (r Request) build(ctx context.Context, fetch func(context.Context, client.T
 	if err != nil {
 		return s, err
 	}
-	chosen, err := config.Choose(all, r.Targets, func(t client.Target) string { return t.Name })
+	chosen, err := target.Choose(all, r.Targets...)
 	if err != nil {
 		return s, err
 	}

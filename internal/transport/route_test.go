@@ -15,7 +15,7 @@ import (
 )
 
 func get(pool *transport.Pool, url string) error {
-	reply, err := transport.Client(pool).Get(url)
+	reply, err := (&http.Client{Transport: pool}).Get(url)
 	if err == nil {
 		err = reply.Body.Close()
 	}

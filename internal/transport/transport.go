@@ -17,14 +17,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-// Client follows no redirect: a 307 would post the credential again, elsewhere.
-func Client(rt http.RoundTripper) *http.Client {
-	return &http.Client{
-		Transport:     rt,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
 // tunnelCures say how to reach a server at another address than its certificate names.
 var tunnelCures = map[string]string{
 	"ca_file":        "put the certificate's name in tls_server_name",

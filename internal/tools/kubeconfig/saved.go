@@ -11,6 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -56,18 +57,18 @@ func LastingPath(calledAs, self string) string {
 // it embeds only a file that kubectl could not read as it is saved.
 func ReferToCAFiles(targets []client.Target, own *config.Config) func(path string) ([]byte, error) {
 	var embedded []string
-	for i, target := range targets {
-		if target.Upstream != "" {
+	for i, t := range targets {
+		if t.Upstream != "" {
 			continue
 		}
 		original := ""
-		if chosen, err := own.Select([]string{target.Name}); err == nil {
+		if chosen, err := target.Choose(own.Targets, t.Name); err == nil {
 			original = chosen[0].CAFile
 		}
 		if content, _ := os.ReadFile(original); x509.NewCertPool().AppendCertsFromPEM(content) {
 			targets[i].CAFile = original
 		} else {
-			embedded = append(embedded, target.CAFile)
+			embedded = append(embedded, t.CAFile)
 		}
 	}
 	return func(path string) ([]byte, error) {
