@@ -2,4 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: flux-system
-resources: [networkpolicy.yaml, podmonitor.yaml, rules.yaml]
+resources: [policy, podmonitor.yaml, rules.yaml]

@@ -1,4 +1,4 @@
-# Flux's own policies let other namespaces reach port 8080 only.
+# A root's namespace admits only the controller, and Flux's own policies admit only port 8080.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
