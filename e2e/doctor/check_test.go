@@ -4,10 +4,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
@@ -77,5 +79,23 @@ func TestCheckOnARootWithTheComponent(t *testing.T) {
 			_, result := checkRendered(t, folder)
 			result.WantExit(t, c.exit, c.words)
 		})
+	}
+}
+
+// check works out what the chart makes of a HelmRelease, so the two must give each root the same.
+func TestCheckReadsTheReleaseAsTheChartDoes(t *testing.T) {
+	chart := harness.Command{Path: harness.Tool(t, "helm"), Args: []string{
+		"template", "tokenbroker", harness.RepoPath("deploy", "hub", "chart"), "--namespace=tokenbroker",
+		"--values", harness.TempFile(t, "values.yaml", platform.ChartValues(t)),
+	}}.Output(t)
+	verdicts := func(manifests string) string {
+		result := harness.Command{Path: harness.Tokenbroker(t), Stdin: manifests, Args: strings.Fields("check - --caller cluster " +
+			"--claim namespace=tofu-k8s-config --claim service_account=tf-runner --claim pod=k8s-config-tf-runner")}.Run(t)
+		result.WantExit(t, 0, "gets: kubernetes")
+		lines := slices.DeleteFunc(strings.Split(result.Stdout, "\n"), func(line string) bool { return strings.HasPrefix(line, "ok: ") })
+		return strings.Join(slices.Sorted(slices.Values(lines)), "\n")
+	}
+	if ofRelease, ofChart := verdicts(harness.ReadFile(t, harness.RepoPath("deploy", "hub", "release.yaml"))), verdicts(chart); ofRelease != ofChart {
+		t.Errorf("the release gives\n%s\nand the chart\n%s", ofRelease, ofChart)
 	}
 }
