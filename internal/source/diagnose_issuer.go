@@ -75,7 +75,7 @@ func (d *Diagnosis) checkToken(ctx context.Context) {
 	d.Pass("exchange", fmt.Sprintf("a verified %s token (%s), good for %s", d.Target.Credential.Exchange.Token, token.Claims.Algorithm, lifetime))
 	if d.IsKanidm() && d.Target.Credential.Exchange.Token == exchange.AccessToken {
 		d.Add("exchange", client.Warn, "once an access token is 5 minutes old, the account's next exchange revokes it for services that introspect it; tokenbroker renews it within 4",
-			"if the service introspects and its tool reads the token only once, put it behind the proxy")
+			"if the service introspects and its tool reads the token only once, put it behind the proxy with proxy_addr")
 	}
 	d.LearnName(token.Claims.Subject, token.Claims.Username)
 	d.checkClaims(token.Claims)
