@@ -78,7 +78,8 @@ func readInput(name string) (input check.Input, err error) {
 		return input, fault.Usage(err.Error(),
 			"name a file; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
 	case len(input.Content) > check.MaxInputSize:
-		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20),
+		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name,
+			check.MaxInputSize>>20),
 			"check it in parts")
 	}
 	return input, nil

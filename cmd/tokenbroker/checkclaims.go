@@ -60,7 +60,9 @@ func (q *claimsQuery) claims() (jwt.Claims, error) {
 
 // answer prints the verdict of each grant, and fails as the hub would if none applies.
 func (q *claimsQuery) answer(subjects []*check.Subject) error {
-	hubs := slices.DeleteFunc(subjects, func(s *check.Subject) bool { return s.Settings == nil || s.Settings.Hub == nil })
+	hubs := slices.DeleteFunc(subjects, func(s *check.Subject) bool {
+		return s.Settings == nil || s.Settings.Hub == nil
+	})
 	if len(hubs) != 1 {
 		return fault.Usage(fmt.Sprintf("the input has the settings of %d hubs, and --caller needs one", len(hubs)),
 			"give check that hub's settings file, its HelmRelease or its rendered manifests")
@@ -78,8 +80,12 @@ func (q *claimsQuery) answer(subjects []*check.Subject) error {
 	for _, verdict := range policy.Explain(q.caller, claims) {
 		fmt.Fprintln(&out, text.Safe(verdict))
 	}
-	targets := policy.Targets(q.caller, claims)
-	fmt.Fprintf(&out, "caller %s with these claims gets: %s\n", q.caller, cmp.Or(strings.Join(targets, ", "), "nothing"))
+	var targets []string
+	for _, decision := range policy.Granted(q.caller, claims) {
+		targets = append(targets, decision.Target)
+	}
+	fmt.Fprintf(&out, "caller %s with these claims gets: %s\n", q.caller,
+		cmp.Or(strings.Join(targets, ", "), "nothing"))
 	if err := result(out.String()); err != nil || len(targets) > 0 {
 		return err
 	}

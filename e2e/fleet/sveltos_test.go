@@ -39,7 +39,8 @@ func TestSveltosDeliversAcrossARenewal(t *testing.T) {
 	f.cluster.Admin(t, "create", "--filename", crds).Output(t)
 	f.cluster.Admin(t, "wait", "crd", "--all", "--for=condition=Established", "--timeout=2m").Output(t)
 	f.cluster.Admin(t, "create", "namespace", "projectsveltos").Output(t)
-	f.cluster.Admin(t, "create", "clusterrolebinding", "sveltos", "--clusterrole=cluster-admin", "--user=kanidm:tofu-k8s").Output(t)
+	f.cluster.Admin(t, "create", "clusterrolebinding", "sveltos", "--clusterrole=cluster-admin",
+		"--user=kanidm:tofu-k8s").Output(t)
 	kubeconfig := strings.Replace(f.shipped(t, "sveltos/production.kubeconfig"),
 		"    server:", "    certificate-authority: "+f.cluster.CAFile+"\n    server:", 1)
 	f.cluster.Admin(t, "create", "secret", "generic", "production-sveltos-kubeconfig", "--namespace=projectsveltos",
@@ -49,7 +50,8 @@ func TestSveltosDeliversAcrossARenewal(t *testing.T) {
 	start := func(path string, args ...string) *harness.Process {
 		return harness.Command{
 			Path: path, Env: []string{"NAMESPACE=projectsveltos", "KUBECONFIG=" + f.cluster.AdminKubeconfig},
-			Args: append(args, "--insecure-diagnostics", "--diagnostics-address", harness.FreeAddr(t), "--health-addr", harness.FreeAddr(t)),
+			Args: append(args, "--insecure-diagnostics", "--diagnostics-address", harness.FreeAddr(t),
+				"--health-addr", harness.FreeAddr(t)),
 		}.Start(t)
 	}
 	start(manager)
@@ -58,7 +60,9 @@ func TestSveltosDeliversAcrossARenewal(t *testing.T) {
 		f.cluster.Apply(t, fmt.Sprintf(profile, name))
 		controller.Await(t, "the delivery of "+name, func() error {
 			for _, event := range f.cluster.Audit(t) {
-				if event.ObjectRef.Name == name && event.ObjectRef.Resource == "configmaps" && event.ResponseStatus.Code == http.StatusCreated {
+				object := event.ObjectRef
+				if object.Name == name && object.Resource == "configmaps" &&
+					event.ResponseStatus.Code == http.StatusCreated {
 					if event.User.Username != "kanidm:tofu-k8s" {
 						t.Fatalf("Sveltos acted as %+v", event.User)
 					}

@@ -55,18 +55,22 @@ func TestQueriesFitARealHub(t *testing.T) {
 	}}
 	for _, target := range []string{"kubernetes", "kubernetes", "refused"} {
 		_, err := api.Do(http.MethodPost, "/token", "grant_type=urn:ietf:params:oauth:grant-type:token-exchange"+
-			"&subject_token_type=urn:ietf:params:oauth:token-type:jwt&audience="+target+"&subject_token="+hub.PodToken("a"))
+			"&subject_token_type=urn:ietf:params:oauth:token-type:jwt&audience="+target+"&subject_token="+
+			hub.PodToken("a"))
 		testkit.Check(t, err)
 	}
 
 	metrics := harness.API{URL: "http://" + hub.Server.MetricsAddr}.Call(t, http.MethodGet, "/metrics", "")
-	harness.WantIn(t, metrics, `tokenbroker_hub_last_use_timestamp_seconds{account="",grant="grant 1",target="kubernetes"}`)
+	harness.WantIn(t, metrics,
+		`tokenbroker_hub_last_use_timestamp_seconds{account="",grant="root",target="kubernetes"}`)
 	// This hub has no keeper, whose own tests hold the names of its metrics.
-	harness.WantIn(t, metrics, regexp.MustCompile(`tokenbroker_[^k]\w+`).FindAllString(fmt.Sprint(queries(t, "prometheus")), -1)...)
+	harness.WantIn(t, metrics,
+		regexp.MustCompile(`tokenbroker_[^k]\w+`).FindAllString(fmt.Sprint(queries(t, "prometheus")), -1)...)
 
 	query := harness.NewWorkspace(t).Shell(harness.GuideBlock(t, "monitoring.md", "sh", "jq"))
-	query.Stdin = "not JSON\n" + `{"time":"2020-01-01T00:00:00Z","msg":"granted","subject":"old"}` + "\n" + hub.Log.String()
-	if got := strings.TrimSpace(query.Output(t)); got != "2 system:serviceaccount:iac:k8s-config\tgrant 1\t\tkubernetes" {
+	query.Stdin = "not JSON\n" + `{"time":"2020-01-01T00:00:00Z","msg":"granted","subject":"old"}` + "\n" +
+		hub.Log.String()
+	if got := strings.TrimSpace(query.Output(t)); got != "2 system:serviceaccount:iac:k8s-config\troot\t\tkubernetes" {
 		t.Errorf("the log's query gives %q", got)
 	}
 	guide := strings.TrimSpace(harness.GuideBlocks(t, "monitoring.md", "logql")[0])

@@ -115,7 +115,6 @@ func TestEachMistakeIsNamedAtItsLine(t *testing.T) {
 		"a missing setting":           {edit(root, "https://idm.example.com", `""`), "issuer_url is not set", "name: tokenbroker"},
 		"settings without a label":    {unrendered, "not the label tokenbroker/sidecar", "name: tokenbroker"},
 		"no component":                {edit(unrendered, "{name: a}", `{name: a, labels: {tokenbroker/sidecar: "true"}}`), "the component was not applied", "name: tokenbroker"},
-		"a sidecar in containers":     {edit(root, "initContainers:", "containers:"), "under initContainers", "- args"},
 		"the secret in the runner":    {edit(root, "\n      volumeMounts:\n", "\n      volumeMounts:\n      - {name: tokenbroker-secret, mountPath: /s}\n"), "can read the secret", "mountPath: /s"},
 		"another runAsUser":           {inTemplate("securityContext: {runAsUser: 1000}"), "uid 1000 and the sidecar 65532", "1000"},
 		"another sidecar user":        {edit(root, "runAsUser: 65532", "runAsUser: 1000"), "the same runAsUser", "apiVersion"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,8 @@ func (c *checker) checkRelease(s *Subject) {
 	namespace := s.text("spec.targetNamespace")
 	release := cmp.Or(s.text("spec.releaseName"), strings.TrimPrefix(namespace+"-"+s.text("metadata.name"), "-"))
 	hub := settings.fillIn("hub", "{}")
-	hub.fillIn("url", fmt.Sprintf("https://%s.%s.svc", release, cmp.Or(namespace, s.text("metadata.namespace"), standIn)))
+	hub.fillIn("url", fmt.Sprintf("https://%s.%s.svc", release,
+		cmp.Or(namespace, s.text("metadata.namespace"), standIn)))
 	hub.fillIn("state", "{secret: state}")
 	hub.fillIn("controller_namespace", values.text("controller.namespace"))
 	hub.fillIn("callers", "{}").fillIn("cluster", "{kind: kubernetes}")
@@ -40,8 +42,10 @@ func (c *checker) checkRelease(s *Subject) {
 		for _, target := range root.list("targets") {
 			targets = append(targets, target.Value)
 		}
-		grant := parse(fmt.Sprintf("{name: %q, caller: cluster, match: {namespace: %q, service_account: %s, pod: %q}, targets: %q}",
-			name, cmp.Or(root.text("namespace"), "tofu-"+name), runnerAccount, name+"-tf-runner", strings.Join(targets, " ")))
+		grant := parse(fmt.Sprintf(
+			"{name: %q, caller: cluster, match: {namespace: %q, service_account: %s, pod: %q}, targets: %q}",
+			name, cmp.Or(root.text("namespace"), "tofu-"+name), runnerAccount, name+runnerSuffix,
+			strings.Join(targets, " ")))
 		if account := root.text("account"); account != "" {
 			grant.fillIn("account", strconv.Quote(account))
 		}
@@ -98,15 +102,22 @@ func (c *checker) checkTogether() {
 	}
 }
 
+// idInSubject is how Forgejo and GitHub put the owner's ID in a sub. Only a token can tell whether it is one.
+var idInSubject = regexp.MustCompile(`[-@]\d+/`)
+
 func (s *Subject) checkGrants(hub *config.Hub) {
 	for _, grant := range hub.Policy.Grants() {
-		if grant.RestsOnName {
-			s.warn(absent, grant.Name+" matches only a name, which can change hands, so it admits no token that carries an ID",
-				"add `repository_id: \"N\"` to its match (project_id on GitLab), or list the claim in the caller's owner_claims")
+		if grant.RestsOnName && !idInSubject.MatchString(fmt.Sprint(grant.Match["sub"])) {
+			s.warn(absent, grant.Name+
+				" matches only a name, which can change hands, so it admits no token that carries an ID",
+				"add `repository_id: \"N\"` to its match (project_id on GitLab), "+
+					"or list the claim in the caller's owner_claims")
 		}
-		if grant.Allows(grants.Namespace, hub.ControllerNamespace) && hub.Policy.Callers[grant.Caller].Kind == grants.Kubernetes {
+		if grant.Allows(grants.Namespace, hub.ControllerNamespace) &&
+			hub.Policy.Callers[grant.Caller].Kind == grants.Kubernetes {
 			s.report(!grant.Allows(grants.ServiceAccount, runnerAccount), absent,
-				grant.Name+" admits pods of "+hub.ControllerNamespace+", where the code of any root can pass as any other",
+				grant.Name+" admits pods of "+hub.ControllerNamespace+
+					", where the code of any root can pass as any other",
 				"give the caller a namespace of its own")
 		}
 	}
@@ -114,7 +125,7 @@ func (s *Subject) checkGrants(hub *config.Hub) {
 
 // checkServed asks the hub's grants about the root's runner pod.
 func (s *Subject) checkServed(hub *config.Hub) {
-	namespace, pod := s.text("metadata.namespace"), s.text("metadata.name")+"-tf-runner"
+	namespace, pod := s.text("metadata.namespace"), s.text("metadata.name")+runnerSuffix
 	account := cmp.Or(s.text("spec.serviceAccountName"), runnerAccount)
 	if namespace == "" || isUnknown(namespace+pod+account) {
 		return
@@ -131,8 +142,10 @@ func (s *Subject) checkServed(hub *config.Hub) {
 			}
 		}
 		if !d.IsGranted() {
-			s.report(isUnknown(d.Refusal), s.node, "the hub has no grant of "+cmp.Or(target, "any target")+" for this root: "+d.Refusal,
-				"add an entry to the chart's roots, or a grant with `match: {namespace: "+namespace+", service_account: "+account+"}`")
+			s.report(isUnknown(d.Refusal), s.node,
+				"the hub has no grant of "+cmp.Or(target, "any target")+" for this root: "+d.Refusal,
+				"add an entry to the chart's roots, or a grant with `match: {namespace: "+namespace+
+					", service_account: "+account+"}`")
 		}
 	}
 }

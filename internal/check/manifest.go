@@ -77,8 +77,10 @@ func (c *checker) addObject(n node, input string) bool {
 		for _, item := range n.list("items") {
 			c.addObject(item, input)
 		}
-	case n.mentions(program), n.mentions(config.Prefix), n.mentions(kustomizeGroup), n.at("spec.values.settings.hub.grants").exists():
-		c.subjects = append(c.subjects, &Subject{Name: kind + " " + strings.TrimPrefix(name, "/"), node: n, input: input})
+	case n.mentions(program), n.mentions(config.Prefix), n.mentions(kustomizeGroup),
+		n.at("spec.values.settings.hub.grants").exists():
+		c.subjects = append(c.subjects,
+			&Subject{Name: kind + " " + strings.TrimPrefix(name, "/"), node: n, input: input})
 	}
 	return true
 }
@@ -96,7 +98,8 @@ var podPaths = map[string]string{
 func (c *checker) checkObject(s *Subject) {
 	switch kind := s.text("kind"); {
 	case strings.HasPrefix(s.text("apiVersion"), kustomizeGroup):
-		s.fail(s.node, "this is a kustomization, not what it renders", "run `kustomize build FOLDER | tokenbroker check -`")
+		s.fail(s.node, "this is a kustomization, not what it renders",
+			"run `kustomize build FOLDER | tokenbroker check -`")
 	case kind == "HelmRelease":
 		c.checkRelease(s)
 	case podPaths[kind] != "":

@@ -12,6 +12,7 @@ import (
 // for, reads as empty: it is for the API server to judge a manifest's shape.
 type node struct{ *yaml.Node }
 
+// absent is what a lookup returns when it finds nothing. It is never changed.
 var absent = node{new(yaml.Node)}
 
 // key is the value of one key of a mapping.

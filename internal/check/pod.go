@@ -26,6 +26,12 @@ func isBroker(container node) bool {
 	return image == program || container.text("name") == program
 }
 
+// isSetting leaves out the folder, which a container sets only to find a running broker.
+func isSetting(variable node) bool {
+	name, isOurs := strings.CutPrefix(variable.text("name"), config.Prefix)
+	return isOurs && name != "DIR"
+}
+
 // checkPod checks each container that runs tokenbroker, and what the main ones can read of its secrets.
 func (c *checker) checkPod(s *Subject, spec node, main []node) {
 	for _, container := range slices.Concat(spec.list("initContainers"), main) {
@@ -35,9 +41,7 @@ func (c *checker) checkPod(s *Subject, spec node, main []node) {
 	}
 	// Without a sidecar, any container may call the binary with settings of its own.
 	for _, container := range main {
-		hasSettings := container.at("env").mentions(targetsVariable) || container.at("env").mentions(config.Prefix+"CONFIG") ||
-			container.at("env").mentions(config.Prefix+"ISSUER_URL")
-		if hasSettings && s.Settings == nil && !isBroker(container) {
+		if s.Settings == nil && !isBroker(container) && slices.ContainsFunc(container.list("env"), isSetting) {
 			c.checkContainer(s, spec, container, "")
 		}
 	}
@@ -55,16 +59,16 @@ func (c *checker) checkBroker(s *Subject, spec, broker node, main []node) {
 		return
 	}
 	if broker.text("image") == program {
-		s.warn(broker.at("image"), "no registry has the image "+program+", and a pod that cannot pull its image never starts",
+		s.warn(broker.at("image"),
+			"no registry has the image "+program+", and a pod that cannot pull its image never starts",
 			"name your own build under images in the kustomization")
 	}
-	if subcommand == "serve" || subcommand == "hub" || file != "" || broker.at("env").mentions(config.Prefix) {
+	if subcommand == "serve" || subcommand == "hub" || file != "" ||
+		slices.ContainsFunc(broker.list("env"), isSetting) {
 		c.checkContainer(s, spec, broker, file)
 	}
 	isMain := slices.Contains(main, broker)
 	switch {
-	case subcommand == "hub" && s.Settings != nil && s.Settings.Hub == nil && !s.Failed():
-		s.fail(place, name+" runs the hub, but its settings have no hub section", "name the hub's settings file with --config")
 	case subcommand != "serve" && s.text("kind") == "Terraform":
 		s.fail(place, name+" does not run `serve`", "set its args to [serve, --stay-up]")
 	case subcommand != "serve":
@@ -87,7 +91,7 @@ func (c *checker) checkContainer(s *Subject, spec, container node, file string) 
 	}
 	content := c.configMap(s, volume.text("configMap.name")).key(key)
 	if e.values[targetsVariable] == standIn || file != "" && !content.exists() {
-		s.warn(place, fmt.Sprintf("the settings of container %q are not checked, since they are not all in the input", place.Value),
+		s.warn(place, "this container's settings are not checked, since they are not all in the input",
 			"give check their ConfigMap too, with its variables filled in")
 		return
 	}
@@ -119,14 +123,16 @@ func (s *Subject) checkSecrets(spec, broker node, main []node) {
 	for _, file := range secretFiles(s.Settings) {
 		volume, inVolume := volumeOf(spec, broker, file)
 		for _, container := range main {
-			if mount := named(container.list("volumeMounts"), volume.text("name")); container != broker && mount.exists() {
-				s.fail(mount, fmt.Sprintf("another container mounts volume %q, and so can read the secret in %s", volume.text("name"), file),
+			mount := named(container.list("volumeMounts"), volume.text("name"))
+			if container != broker && mount.exists() {
+				s.fail(mount, "another container mounts this volume too, and so can read the secret in "+file,
 					"mount that volume in the sidecar alone")
 			}
 		}
 		for _, source := range volume.list("projected.sources") {
 			token, hub := source.at("serviceAccountToken"), hubOf(s.Settings)
-			if audience := token.text("audience"); token.text("path") == inVolume && hub != "" && audience != hub && !isUnknown(audience) {
+			audience := token.text("audience")
+			if token.text("path") == inVolume && hub != "" && audience != hub && !isUnknown(audience) {
 				s.fail(token, fmt.Sprintf("the pod's token has the audience %q, so the hub refuses it", audience),
 					"set its audience to the hub's url, "+hub)
 			}

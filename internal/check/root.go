@@ -16,6 +16,8 @@ const (
 	label = "tokenbroker/sidecar"
 	// runnerAccount is the runner's ServiceAccount, unless the root names another.
 	runnerAccount = "tf-runner"
+	// runnerSuffix makes the name of the runner's pod from the root's.
+	runnerSuffix = "-tf-runner"
 	// imageUser is the uid of the runner and of tokenbroker's own image.
 	imageUser = "65532"
 )
@@ -27,8 +29,8 @@ var newerFields = strings.Fields(`
 	runnerPodTemplate.spec.securityContext writeOutputsToSecret.annotations writeOutputsToSecret.labels`)
 
 // reserved are the variables that terraform-exec, with which the runner calls OpenTofu, keeps for itself.
-var reserved = regexp.MustCompile(`^TF_(VAR_.*|CLI_ARGS(_.*)?|LOG(_CORE|_PATH|_PROVIDER)?|INPUT|IN_AUTOMATION|WORKSPACE|` +
-	`APPEND_USER_AGENT|REATTACH_PROVIDERS|DISABLE_PLUGIN_TLS|SKIP_PROVIDER_VERIFY)$`)
+var reserved = regexp.MustCompile(`^TF_(VAR_.*|CLI_ARGS(_.*)?|LOG(_CORE|_PATH|_PROVIDER)?|INPUT|` +
+	`IN_AUTOMATION|WORKSPACE|APPEND_USER_AGENT|REATTACH_PROVIDERS|DISABLE_PLUGIN_TLS|SKIP_PROVIDER_VERIFY)$`)
 
 // redirected says what else follows a variable that seems to be only for the provider.
 var redirected = map[string]string{"KUBECONFIG": "the runner's own client", "KUBE_HOST": "the state backend"}
@@ -45,8 +47,6 @@ func (c *checker) checkRoot(s *Subject) {
 		}
 	}
 	switch {
-	case slices.ContainsFunc(runner.list("containers"), isBroker):
-		s.fail(runner.at("containers"), "a runnerPodTemplate has no containers", "list the sidecar under initContainers")
 	case sidecar.text("image") != "":
 		c.checkPod(s, runner, []node{runner})
 		c.checkRunner(s, runner, sidecar)
@@ -56,7 +56,8 @@ func (c *checker) checkRoot(s *Subject) {
 			"list the component in the kustomization, check the value of the label "+label+
 				", and give check what `kustomize build` prints")
 	case sidecar.exists():
-		s.fail(sidecar, "the sidecar has no image, so no pod is ever created: the root has settings, but not the label "+label,
+		s.fail(sidecar, "the sidecar has no image, so no pod is ever created: "+
+			"the root has settings, but not the label "+label,
 			"add `"+label+`: "true"`+"` under metadata.labels")
 	}
 }
@@ -83,15 +84,18 @@ func (c *checker) checkRunner(s *Subject, runner, sidecar node) {
 func (s *Subject) checkRootSpec() {
 	for _, field := range newerFields {
 		if place := s.at("spec." + field); place.exists() && s.text("apiVersion") == rootGroup+"v1alpha1" {
-			s.fail(place, "v1alpha1 has no "+field+", so the API server refuses the root", "set apiVersion to "+rootGroup+"v1alpha2")
+			s.fail(place, "v1alpha1 has no "+field+", so the API server refuses the root",
+				"set apiVersion to "+rootGroup+"v1alpha2")
 		}
 	}
 	if strategy := s.at("spec.retryStrategy"); strategy.Value == "ExponentialBackoff" {
-		s.warn(strategy, "after 30 failures in a row this strategy overflows, and the controller never tries the root again",
+		s.warn(strategy,
+			"after 30 failures in a row this strategy overflows, and the controller never tries the root again",
 			"remove retryStrategy and maxRetryInterval, and set retryInterval: 5m")
 	}
 	if namespace := s.at("metadata.namespace"); namespace.Value == "flux-system" {
 		s.warn(namespace, "the code of any root in flux-system can read every Secret there, this root's API token and "+
-			"Flux's own among them, and can act as the controllers", "give each root a namespace of its own, as deploy/namespaces does")
+			"Flux's own among them, and can act as the controllers",
+			"give each root a namespace of its own, as deploy/namespaces does")
 	}
 }

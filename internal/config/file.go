@@ -70,7 +70,8 @@ func (s *Settings) parseFile(d *document, content []byte) error {
 		return err
 	}
 	for _, t := range targets {
-		if err := readKeys(d, t.node, "target "+strconv.Quote(t.name), " of target "+t.name, s.targets[t.name]); err != nil {
+		if err := readKeys(d, t.node, "target "+strconv.Quote(t.name), " of target "+t.name,
+			s.targets[t.name]); err != nil {
 			return err
 		}
 	}
@@ -101,7 +102,8 @@ func (d *document) parse(content []byte) (*yaml.Node, error) {
 				"indent with spaces, not tabs; close quotes and brackets; save the file as UTF-8")
 		case len(node.Content) == 0 || isNull(node.Content[0]):
 		case root != nil:
-			return nil, d.wrong(node.Content[0].Line, "a second YAML document starts here", "remove the --- line above it")
+			return nil, d.wrong(node.Content[0].Line, "a second YAML document starts here",
+				"remove the --- line above it")
 		default:
 			root = node.Content[0]
 			moveValuesToTheirKeys(root)
@@ -156,7 +158,8 @@ func (d *document) entries(node *yaml.Node, what string, depth int) (entries []e
 			return nil, d.wrong(node.Line, "a key here is not a name, or its merge keys go too deep",
 				"use plain names, and fewer merge keys")
 		case isRepeated:
-			return nil, d.wrong(pair[0].Line, fmt.Sprintf("%s is already set on line %d", text.Quoted(key.Value), first),
+			return nil, d.wrong(pair[0].Line,
+				fmt.Sprintf("%s is already set on line %d", text.Quoted(key.Value), first),
 				"remove one of the two")
 		case key.Value == "<<":
 			merged = itemsOf(value)
@@ -201,7 +204,8 @@ func readKeys[Keys keySet](d *document, node *yaml.Node, what, owner string, key
 		i := slices.IndexFunc(fields, func(f field) bool { return f.key == e.name && !f.variableOnly })
 		if i < 0 {
 			if unknown++; unknown <= 10 {
-				d.fail(d.wrong(e.node.Line, "unknown setting "+text.Quoted(e.name)+owner, unknownKeyHint(e.name, fileKeys[Keys]())))
+				d.fail(d.wrong(e.node.Line, "unknown setting "+text.Quoted(e.name)+owner,
+					unknownKeyHint(e.name, fileKeys[Keys]())))
 			}
 			continue
 		}

@@ -99,13 +99,14 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 			needsState = "the keys that sign for target " + t.Name
 		} else if isStatic(t) && t.VaultRole != "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
-				"and a static token never leaves the hub", "remove static_token_file, so that the hub exchanges for the JWT"))
+				"and a static token never leaves the hub",
+				"remove static_token_file, so that the hub exchanges for the JWT"))
 		} else if isStatic(t) && t.URL == "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has no url, so no caller of the hub could use it",
 				"a static token never leaves the hub: set url to the service that the hub passes calls on to"))
 		}
 	}
-	const stateCure = "write `state: {secret: tokenbroker-state}`, or outside Kubernetes `state: {dir: /var/lib/tokenbroker}`"
+	const stateCure = "write `state: {secret: tokenbroker-state}`, or outside Kubernetes `state: {dir: PATH}`"
 	if h.State.Secret != "" && h.State.Dir != "" {
 		c.fail(s.State.wrong("has both secret and dir", stateCure))
 	} else if h.State == (HubState{}) && needsState != "" {
@@ -131,7 +132,8 @@ func (c *checker) keeper(s *hubSettings, config *Config) Keeper {
 		return Keeper{}
 	}
 	if issuer := config.Shared.Exchange; issuer.Kind != exchange.Kanidm || issuer.IssuerURL == "" {
-		c.fail(s.Keeper.wrong("needs Kanidm as the issuer", "set issuer_url to Kanidm's, or supply the tokens under accounts"))
+		c.fail(s.Keeper.wrong("needs Kanidm as the issuer",
+			"set issuer_url to Kanidm's, or supply the tokens under accounts"))
 	}
 	// The keeper's token lasts 30 days, and at least half of that is left for an outage.
 	every, _ := time.ParseDuration(cmp.Or(s.keeper.RotateEvery.text, "24h"))
@@ -163,7 +165,8 @@ func (c *checker) hubURL(v value) string {
 	case u.Path != "":
 		c.fail(v.wrong("has a path", "give the hub a host name or a port of its own"))
 	case strings.HasPrefix(u.Hostname()+".", "kubernetes.default."):
-		c.fail(v.wrong("is the API server's audience, which every pod's default token has", "use the hub's own address"))
+		c.fail(v.wrong("is the API server's audience, which every pod's default token has",
+			"use the hub's own address"))
 	}
 	return u.String()
 }

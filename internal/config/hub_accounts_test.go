@@ -48,7 +48,8 @@ func TestEachPairHasASpec(t *testing.T) {
 	testkit.Check(t, cmp.Or(c.Hub.BadGrants...))
 	var got []string
 	for _, spec := range c.HubSpecs() {
-		got = append(got, fmt.Sprint(spec.ID(), " ", spec.Credential.Kind, " ", filepath.Base(spec.Credential.Secret.File)))
+		got = append(got, fmt.Sprint(spec.ID(), " ", spec.Credential.Kind, " ",
+			filepath.Base(spec.Credential.Secret.File)))
 	}
 	want := []string{
 		"kubernetes/legacy exchanged legacy.token", "kubernetes/minted kept .",
@@ -103,7 +104,8 @@ func TestMistakesInTheHubsOwnSecrets(t *testing.T) {
 		}
 		if err == nil {
 			bad := min(len(c.badGrant), 1)
-			if err = cmp.Or(loaded.Hub.BadGrants...); len(loaded.Hub.BadGrants) != bad || len(loaded.Hub.Policy.Grants()) != 3-bad {
+			if err = cmp.Or(loaded.Hub.BadGrants...); len(loaded.Hub.BadGrants) != bad ||
+				len(loaded.Hub.Policy.Grants()) != 3-bad {
 				t.Errorf("%q: the bad grants are %q", c.edits, loaded.Hub.BadGrants)
 			}
 		}
@@ -119,16 +121,19 @@ func TestARemovalHoldsWhateverElseIsBroken(t *testing.T) {
 		edits []string
 		want  string
 	}{
-		"a wrong target":            {[]string{first, "", "https://kube", "ftp://kube"}, "bc"},
-		"a mistyped keeper":         {[]string{first, "", "  keeper:", "  keper:"}, "bc"},
-		"callers that are no map":   {[]string{first, "", "    cluster: {", "    - {"}, "bc"},
-		"a repeated key":            {[]string{first, "", "hub:\n", "issuer_url: a\nhub:\n"}, "bc"},
-		"broken YAML above":         {[]string{first, "", "argocd.token}", "argocd.token"}, "bc"},
-		"broken YAML from Windows":  {[]string{first, "", "argocd.token}", "argocd.token", "\n", "\r\n"}, "bc"},
-		"broken YAML in a grant":    {[]string{first, "", "{namespace: c}", "{namespace: c"}, "b"},
-		"a grant in a comment":      {[]string{"    - {caller", "    # - {caller", "argocd.token}", "argocd.token"}, "ab"},
-		"a narrowed grant":          {[]string{"{namespace: b}", "{namespace: b, pod: p}", "https://kube", "ftp://kube"}, "ac"},
-		"the last grants":           {[]string{keeperFile[strings.Index(keeperFile, first):], "", "https://kube", "ftp://kube"}, ""},
+		"a wrong target":           {[]string{first, "", "https://kube", "ftp://kube"}, "bc"},
+		"a mistyped keeper":        {[]string{first, "", "  keeper:", "  keper:"}, "bc"},
+		"callers that are no map":  {[]string{first, "", "    cluster: {", "    - {"}, "bc"},
+		"a repeated key":           {[]string{first, "", "hub:\n", "issuer_url: a\nhub:\n"}, "bc"},
+		"broken YAML above":        {[]string{first, "", "argocd.token}", "argocd.token"}, "bc"},
+		"broken YAML from Windows": {[]string{first, "", "argocd.token}", "argocd.token", "\n", "\r\n"}, "bc"},
+		"broken YAML in a grant":   {[]string{first, "", "{namespace: c}", "{namespace: c"}, "b"},
+		"a grant in a comment": {[]string{"    - {caller", "    # - {caller", "argocd.token}", "argocd.token"},
+			"ab"},
+		"a narrowed grant": {[]string{"{namespace: b}", "{namespace: b, pod: p}", "https://kube",
+			"ftp://kube"}, "ac"},
+		"the last grants": {[]string{keeperFile[strings.Index(keeperFile, first):], "", "https://kube",
+			"ftp://kube"}, ""},
 		"no removal":                {[]string{"argocd.token}", "argocd.token"}, "abc"},
 		"a mistyped list of grants": {[]string{"grants:", "grnts:"}, "abc"},
 		"an empty file":             {[]string{keeperFile, ""}, "abc"},
@@ -190,7 +195,8 @@ func TestLargeSettingsKeepLittleMemory(t *testing.T) {
 }
 
 func TestARepeatedKeyIsRefusedInLittleMemory(t *testing.T) {
-	for _, line := range []string{"issuer_url: https://idm.example.com\n", "  url: https://hub.example.com\n", "      account: minted\n"} {
+	for _, line := range []string{"issuer_url: https://idm.example.com\n", "  url: https://hub.example.com\n",
+		"      account: minted\n"} {
 		c, allocated, _, err := measure(t, strings.Replace(keeperFile, line, strings.Repeat(line, 1000), 1))
 		if err == nil {
 			err = cmp.Or(c.Hub.BadGrants...)

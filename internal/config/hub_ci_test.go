@@ -107,7 +107,8 @@ func (r run) github() claims {
 // gitlab has an included file for a reusable workflow, and runs a fork's merge request in the parent.
 func (r run) gitlab() claims {
 	c := claims{
-		"project_id": r.id, "project_path": r.owner + "/" + r.repo, "namespace_id": r.ownerID, "namespace_path": r.owner,
+		"project_id": r.id, "project_path": r.owner + "/" +
+			r.repo, "namespace_id": r.ownerID, "namespace_path": r.owner,
 		"pipeline_source": r.event, "ref_path": r.ref, "ref_type": r.actions()["ref_type"], "ref_protected": "true",
 		"ref": r.ref[strings.LastIndex(r.ref, "/")+1:], "user_login": "ann", "groups_direct": "infra", "job_id": "31",
 	}
@@ -116,7 +117,8 @@ func (r run) gitlab() claims {
 		c["pipeline_source"] = "merge_request_event"
 	}
 	if r.isFromFork {
-		maps.Copy(c, claims{"project_id": "421", "project_path": "stranger/iac", "namespace_id": "8", "namespace_path": "stranger"})
+		maps.Copy(c, claims{"project_id": "421", "project_path": "stranger/iac", "namespace_id": "8",
+			"namespace_path": "stranger"})
 	}
 	c["sub"] = "project_path:" + c["project_path"] + ":ref_type:" + c["ref_type"] + ":ref:" + c["ref"]
 	return c

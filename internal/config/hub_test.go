@@ -61,9 +61,9 @@ func TestHubSection(t *testing.T) {
 		}
 		job := c.Hub.Policy.Decide("ci", jwt.Claims{"repository_id": {"42"}, "event_name": {"push"}}, "forgejo").Grant
 		pod := c.Hub.Policy.Decide("cluster", grants.PodClaims("iac", "k8s-config", "git-1"), "forgejo").Grant
-		stranger := c.Hub.Policy.Targets("cluster", grants.PodClaims("iac", "other", "git-1"))
+		stranger := c.Hub.Policy.Granted("cluster", grants.PodClaims("iac", "other", "git-1"))
 		if job != "apply" || pod != "grant 3" || len(stranger) > 0 {
-			t.Errorf("got %q, %q and %q", job, pod, stranger)
+			t.Errorf("got %q, %q and %v", job, pod, stranger)
 		}
 	}
 }
@@ -129,10 +129,10 @@ func FuzzHubGrants(f *testing.F) {
 			return
 		}
 		got := slices.Concat(
-			c.Hub.Policy.Targets("cluster", jwt.Claims{"service_account": {"k8s-config"}, "pod": {"git-1"}}),
-			c.Hub.Policy.Targets("ci", jwt.Claims{"event_name": {"push"}, "ref": {"refs/heads/master"}}))
+			c.Hub.Policy.Granted("cluster", jwt.Claims{"service_account": {"k8s-config"}, "pod": {"git-1"}}),
+			c.Hub.Policy.Granted("ci", jwt.Claims{"event_name": {"push"}, "ref": {"refs/heads/master"}}))
 		if len(got) > 0 {
-			t.Fatalf("a stranger gets %q", got)
+			t.Fatalf("a stranger gets %v", got)
 		}
 	})
 }

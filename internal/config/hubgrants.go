@@ -33,7 +33,8 @@ func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 		case grant.mistake != nil:
 			bad.fail(grant.mistake)
 		case isTaken[grant.Name]:
-			bad.fail(grant.section.wrong("has the name of an earlier grant", "rename one, so that the audit log tells them apart"))
+			bad.fail(grant.section.wrong("has the name of an earlier grant",
+				"rename one, so that the audit log tells them apart"))
 		default:
 			err := h.checkAccount(grant.Grant, byName)
 			if err == nil {
@@ -139,7 +140,8 @@ func grantsWrittenIn(file string) (written []listedGrant, hasList bool) {
 		return nil, false
 	}
 	d, indent := &document{budget: 4 * maxValues}, list[1]
-	for _, item := range regexp.MustCompile(`(?m)^`+indent+`- .*\n(?:`+indent+` .*\n|`+blank+`)*`).FindAllString(lines, maxValues) {
+	items := regexp.MustCompile(`(?m)^` + indent + `- .*\n(?:` + indent + ` .*\n|` + blank + `)*`)
+	for _, item := range items.FindAllString(lines, maxValues) {
 		if root, err := d.parse([]byte(item)); err == nil && root != nil && root.Content != nil {
 			written = append(written, d.readGrant("", root.Content[0]))
 		}

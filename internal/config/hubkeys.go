@@ -145,7 +145,8 @@ func (d *document) readGrant(what string, node *yaml.Node) listedGrant {
 	d.fail(readKeys(d, node, what, " of "+what, &keys))
 	name := cmp.Or(keys.Name.text, what)
 	if keys.Match.text != "" {
-		d.fail(keys.Match.wrong("must be a mapping", "write it as `match: {claim: value}`, with a space after each colon"))
+		d.fail(keys.Match.wrong("must be a mapping",
+			"write it as `match: {claim: value}`, with a space after each colon"))
 	}
 	if len(name) > 100 || name != text.Safe(name) {
 		d.fail(keys.Name.wrong("is not fit for the audit log", "use a short name on one line"))

@@ -52,13 +52,15 @@ func (c Caller) checkValues(claim string, values []string) error {
 	hasInnerStar := func(value string) bool { return strings.Contains(strings.TrimSuffix(value, "*"), "*") }
 	switch {
 	case c.Kind == Kubernetes && !slices.Contains(podClaims, claim):
-		return fault.Usage("matches "+quoted+", which a pod does not have", suggestFrom(claim, podClaims, "claims of a pod"))
+		return fault.Usage("matches "+quoted+", which a pod does not have",
+			suggestFrom(claim, podClaims, "claims of a pod"))
 	case len(values) == 0 || slices.Contains(values, ""):
 		return fault.Usage("has an empty value for "+quoted, "give the value that the claim must have")
 	case slices.Contains(values, "*"):
 		return fault.Usage("admits every value of "+quoted, "list the values, or put a prefix before the *")
 	case slices.ContainsFunc(values, hasInnerStar):
-		return fault.Usage("has a * inside a value of "+quoted, "only a final * has a meaning: it makes the value a prefix")
+		return fault.Usage("has a * inside a value of "+quoted,
+			"only a final * has a meaning: it makes the value a prefix")
 	case claim == "event_name" && slices.ContainsFunc(values, isPrefix):
 		return fault.Usage("matches a prefix of event_name, which could take in pull_request_target",
 			"list each event by its whole name")
@@ -80,7 +82,8 @@ func (c Caller) checkReach(g Grant) error {
 		return fault.Usage("does not match event_name, so a stranger's pull request could pass as the base branch",
 			"list the events that may have these targets, as in `event_name: [push, schedule]`")
 	case c.isForgejo() && slices.Contains(g.Match["event_name"], "workflow_call"):
-		return fault.Usage("admits the event workflow_call, which Forgejo also gives to a pull request's reusable workflow",
+		return fault.Usage("admits the event workflow_call, "+
+			"which Forgejo also gives to a pull request's reusable workflow",
 			"remove it, and ask for the token in a job of the calling workflow")
 	case slices.ContainsFunc(g.Match["ref"], isBareRef) && g.Match["ref_type"] == nil && g.Match["ref_path"] == nil:
 		return fault.Usage("matches a ref that both a branch and a tag could have",

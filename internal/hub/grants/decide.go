@@ -82,14 +82,6 @@ func (p *Policy) Granted(caller string, claims jwt.Claims) []Decision {
 	return sortedByKey(granted)
 }
 
-// Targets is the names alone of what Granted lists.
-func (p *Policy) Targets(caller string, claims jwt.Claims) (targets []string) {
-	for _, d := range p.Granted(caller, claims) {
-		targets = append(targets, d.Target)
-	}
-	return targets
-}
-
 // Admits reports whether any grant applies to these claims.
 func (p *Policy) Admits(caller string, claims jwt.Claims) bool {
 	return len(p.admitting(caller, claims)) > 0

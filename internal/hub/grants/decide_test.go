@@ -88,8 +88,10 @@ func TestANameAdmitsNoTokenThatHasAnID(t *testing.T) {
 		{"a name that looks like an ID", "ci", "sub", "repo:infra-7/iac-42:*",
 			`"repository_id":"9","repository_owner_id":"8","repository_owner":"infra-7","sub":"repo:infra-7/iac-42:ref:a"`,
 			"add `repository_id: \"9\"`"},
-		{"a project's path", "gitlab", "project_path", "a/b", `"project_id":"5","project_path":"a/b"`, "add `project_id: \"5\"`"},
-		{"a path in sub", "gitlab", "sub", "project_path:a/b:*", `"project_id":"5","sub":"project_path:a/b:x"`, "add `project_id"},
+		{"a project's path", "gitlab", "project_path", "a/b", `"project_id":"5","project_path":"a/b"`,
+			"add `project_id: \"5\"`"},
+		{"a path in sub", "gitlab", "sub", "project_path:a/b:*", `"project_id":"5","sub":"project_path:a/b:x"`,
+			"add `project_id"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := match{c.claim: {c.value}, "event_name": {"push"}}

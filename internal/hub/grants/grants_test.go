@@ -52,6 +52,13 @@ func policyOf(t testing.TB, list ...grants.Grant) *grants.Policy {
 	return p
 }
 
+func targetsOf(p *grants.Policy, caller string, claims jwt.Claims) (targets []string) {
+	for _, decision := range p.Granted(caller, claims) {
+		targets = append(targets, decision.Target)
+	}
+	return targets
+}
+
 func TestWhoGetsWhat(t *testing.T) {
 	p := policy(t)
 	for _, c := range []struct{ name, caller, claims, want string }{
@@ -82,7 +89,7 @@ func TestWhoGetsWhat(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got := strings.Join(p.Targets(c.caller, claims), " "); got != c.want {
+			if got := strings.Join(targetsOf(p, c.caller, claims), " "); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 			wantAgreement(t, p, c.caller, claims)
@@ -90,7 +97,7 @@ func TestWhoGetsWhat(t *testing.T) {
 	}
 }
 
-// wantAgreement checks that Decide, Targets and Explain tell one story.
+// wantAgreement checks that Decide, Granted and Explain tell one story.
 func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Claims) {
 	for _, target := range append([]string{"*"}, targets...) {
 		explained := ""
@@ -101,8 +108,8 @@ func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Cla
 		}
 		decision := p.Decide(caller, claims, target)
 		grant, allowed := decision.Grant, decision.IsGranted()
-		if grant != explained || allowed != slices.Contains(p.Targets(caller, claims), target) {
-			t.Errorf("for %q Decide says %q, Explain %q and Targets %q", target, grant, explained, p.Targets(caller, claims))
+		if grant != explained || allowed != slices.Contains(targetsOf(p, caller, claims), target) {
+			t.Errorf("for %q Decide says %q, Explain %q and Targets %q", target, grant, explained, targetsOf(p, caller, claims))
 		}
 	}
 }

@@ -79,12 +79,14 @@ func (c Caller) proofOfSubject(value string) (best proof) {
 		return byID
 	}
 	// Of any other prefix, the owner's whole name must follow a start that we know or that is trusted.
+	// Such a prefix has three parts at least: the start, the name, and what follows it.
 	for _, start := range []string{"system:serviceaccount:", "spiffe://"} {
 		if rest, ok := strings.CutPrefix(value, start); ok {
-			isTrusted, value = true, "known:"+rest
+			isTrusted, value = true, "start:"+rest
 		}
 	}
-	if parts := strings.FieldsFunc(value, func(r rune) bool { return r == ':' || r == '/' }); isTrusted && len(parts) > 2 {
+	parts := strings.FieldsFunc(value, func(r rune) bool { return r == ':' || r == '/' })
+	if isTrusted && len(parts) > 2 {
 		return byID
 	}
 	return unproven
