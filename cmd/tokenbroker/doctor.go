@@ -47,6 +47,9 @@ func newDoctorCommand(g *connect.Flags) *cobra.Command {
 }
 
 func examine(ctx context.Context, g *connect.Flags, names []string) (client.Report, error) {
+	if hub, isRunning := g.RunningHub(); isRunning {
+		return hub.Doctor(ctx, names...)
+	}
 	c, err := g.Connect(ctx, "")
 	if err != nil {
 		return client.Report{}, err
@@ -54,6 +57,12 @@ func examine(ctx context.Context, g *connect.Flags, names []string) (client.Repo
 	report, err := c.Doctor(ctx, names...)
 	if err != nil {
 		return report, err
+	}
+	if c.Config != nil && c.Config.Hub != nil {
+		report = doctor.Extend(report, client.Check{
+			Name: "hub", Result: client.Warn, Message: "no hub runs here with these settings, so only its targets are checked",
+			Hint: "for its accounts, keys and wall, run doctor where the hub runs, as its user and with its dir",
+		})
 	}
 	// A running broker has examined its own side. What follows concerns the caller's.
 	report = doctor.Extend(report, checkOtherBroker(ctx, c)...)

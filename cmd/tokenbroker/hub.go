@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
@@ -42,7 +43,9 @@ func newHubCommand(g *connect.Flags) *cobra.Command {
 			ctx, stop := context.WithCancel(cmd.Context())
 			defer stop()
 			log := newLogger(first, slog.LevelInfo) // It sets logOutput.
-			running, err := hub.Start(ctx, first, hub.Options{Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion()})
+			running, err := hub.Start(ctx, first, hub.Options{
+				Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion(), Cluster: cluster.Own(), Dir: g.HubDir(),
+			})
 			if err != nil {
 				return err
 			}

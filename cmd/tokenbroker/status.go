@@ -23,6 +23,9 @@ func newStatusCommand(g *connect.Flags) *cobra.Command {
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		socket, err := g.Socket()
+		if hub, isRunning := g.RunningHub(); isRunning {
+			socket, err = hub, nil
+		}
 		if err != nil {
 			return err
 		}

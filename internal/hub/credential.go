@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -52,6 +53,13 @@ func (c *credential) mayReplace(digest string) bool {
 
 // token returns a credential's token for this request's caller, or the cause.
 func (q *request) token(c *credential) (exchange.Token, *fault.Error) {
+	if signed := c.spec.Credential; signed.Kind == target.Signed {
+		token, err := q.hub.sign(signed.Exchange.Audience, cmp.Or(signed.Account, q.identity.Subject))
+		if err != nil {
+			return token, fault.From(err)
+		}
+		return token, nil
+	}
 	id := c.spec.ID()
 	token, err := q.hub.engine.Token(q.ctx, id, q.minTTL)
 	if errors.Is(err, broker.ErrTTLTooLong) { // The reply's lifetime tells the caller so.

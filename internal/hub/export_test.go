@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 
+	"time"
+
 	"github.com/tokenbroker/tokenbroker/internal/config"
 )
 
@@ -12,6 +14,10 @@ import (
 // It does not watch its files.
 func WithoutListeners(settings *config.Config, options Options) (*Hub, func(), error) {
 	h, err := newHub(context.Background(), settings, options)
+	if err == nil {
+		h.rotateKeys()
+		err = h.loadCertificate()
+	}
 	return h, h.close, err
 }
 
@@ -29,3 +35,20 @@ func (h *Hub) Stream(ctx context.Context, callersToken, target string) context.C
 	go q.recheck(ctx, breakOff)
 	return ctx
 }
+
+// AgeCertificate makes the hub believe that its certificate is due. Callers still get the true one.
+func (h *Hub) AgeCertificate() {
+	aged := *h.certificate.Load()
+	aged.Leaf = new(*aged.Leaf)
+	aged.Leaf.NotAfter = time.Now().Add(renewalMargin)
+	h.certificate.Store(&aged)
+}
+
+// FollowState does now what the hub does every ten seconds.
+func (h *Hub) FollowState() {
+	_ = h.state.Refresh(h.ctx)
+	h.rotateKeys()
+}
+
+// TendKeys starts what WithoutListeners leaves out of the keys' care.
+func (h *Hub) TendKeys() { h.tasks.Go(h.tendKeys) }

@@ -14,9 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
@@ -34,6 +36,10 @@ type Options struct {
 	Version   string
 	// Transport, if set, replaces the network on the way to the issuer and to the callers' platforms.
 	Transport http.RoundTripper
+	// Cluster is the API server of the hub's pod, or nil.
+	Cluster *cluster.Cluster
+	// Dir, if set, gets the socket for status and doctor.
+	Dir files.Dir
 }
 
 // A Hub is a running server.
@@ -52,11 +58,16 @@ type Hub struct {
 	current  *snapshot
 	reloads  chan chan<- error
 
-	certificate atomic.Pointer[tls.Certificate]
-	draining    atomic.Bool
-	mux         *http.ServeMux
-	metrics     metrics
-	limits      limits
+	certificate atomic.Pointer[certificate]
+	// These tell doctor of the last reload, the last rotation of the keys, and the namespaces that lack the CA.
+	loadFailure atomic.Pointer[error]
+	keysFailure atomic.Pointer[fault.Error]
+	lackingCA   atomic.Pointer[[]string]
+
+	draining atomic.Bool
+	mux      *http.ServeMux
+	metrics  metrics
+	limits   limits
 
 	// ctx outlasts the listeners, because the last requests still need tokens.
 	ctx   context.Context
@@ -70,6 +81,7 @@ type Hub struct {
 func Start(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
 	h, err := newHub(ctx, settings, options)
 	if err == nil {
+		h.rotateKeys()
 		err = h.loadCertificate()
 	}
 	if err == nil {
@@ -80,6 +92,8 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Hub,
 		return nil, err
 	}
 	h.tasks.Go(h.watch)
+	h.tasks.Go(h.tendKeys)
+	h.openSocket()
 	_ = h.logAlways("ready", "url", settings.Hub.URL, "address", h.Addr, "metrics_address", h.MetricsAddr,
 		"version", h.Version)
 	return h, nil
@@ -94,7 +108,7 @@ func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub
 	h.ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
 	// With no targets it cannot fail. It gets them from apply.
 	h.engine, _ = engine.New(engine.Options{
-		Config: new(config.Config), Sources: &source.Factory{Transport: h.Transport},
+		Config: new(config.Config), Sources: &source.Factory{Transport: h.Transport, Sign: h.sign},
 		Log: h.Log, Version: h.Version, OnDemand: true,
 	})
 	h.mux, h.metrics = h.publicRoutes().mux(), newMetrics(h.engine.Metrics.Registry)

@@ -45,6 +45,7 @@ func (h *Hub) watch() {
 			loaded, failure = h.digestOfFiles(), h.reload(nil)
 			outcome <- cmp.Or(failure, errors.Join(h.snapshot().config.Hub.BadGrants...))
 		case <-poll:
+			_ = h.renewCertificate() // Only a damaged state fails it, and the last certificate then stays.
 			// A file must rest before it is read, since half a grant can admit more than the whole.
 			previous := seen
 			seen = h.digestOfFiles()
@@ -82,6 +83,7 @@ func (h *Hub) reload(known error) error {
 
 // report tells the log and the metrics how a load went. It does not log the known failure again.
 func (h *Hub) report(err, known error) {
+	h.loadFailure.Store(&err)
 	complain := func(message string, err error) {
 		h.metrics.settingsValid.Set(0)
 		if failure := fault.From(err); known == nil || known.Error() != err.Error() {

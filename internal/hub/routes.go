@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // The routes that need a grant, as the audit log and the metrics name them.
@@ -26,6 +28,7 @@ func (h *Hub) publicRoutes() routes {
 		"GET /.well-known/oauth-authorization-server": h.serveMetadata,
 		"POST " + hubwire.TokenPath:                   h.serveToken,
 		"GET " + hubwire.TargetsPath:                  h.serveTargets,
+		"GET " + keysPath:                             h.serveKeys,
 		"GET /healthz":                                serveHealth,
 		"GET /readyz":                                 h.serveReadiness,
 	}
@@ -66,13 +69,15 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // isReady ignores the issuer. While that is down no replica does better, and one that
 // answers with the cause is of more use than one that is out of its Service.
-func (h *Hub) isReady() bool { return !h.draining.Load() && !h.LogOutput.IsStalled() }
+func (h *Hub) isReady() bool {
+	return !h.draining.Load() && !h.LogOutput.IsStalled() && h.certificate.Load() != nil
+}
 
 func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
 func (h *Hub) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	if !h.isReady() {
-		http.Error(w, "stopping, or the log is not being written", http.StatusServiceUnavailable)
+		http.Error(w, "stopping, without a certificate, or the log is not being written", http.StatusServiceUnavailable)
 		return
 	}
 	serveHealth(w, r)
@@ -89,12 +94,20 @@ type metadata struct {
 	GrantTypes    []string `json:"grant_types_supported"`
 	ClientAuth    []string `json:"token_endpoint_auth_methods_supported"`
 	ResponseTypes []string `json:"response_types_supported"`
+	// Only a hub with a signed target has these.
+	KeysURL    string   `json:"jwks_uri,omitempty"`
+	Algorithms []string `json:"id_token_signing_alg_values_supported,omitempty"`
 }
 
 func (h *Hub) serveMetadata(w http.ResponseWriter, _ *http.Request) {
-	url := h.snapshot().config.Hub.URL
-	writeJSON(w, http.StatusOK, metadata{
+	settings := h.snapshot().config
+	url := settings.Hub.URL
+	reply := metadata{
 		Issuer: url, TokenEndpoint: url + hubwire.TokenPath,
 		GrantTypes: []string{hubwire.ExchangeGrant}, ClientAuth: []string{"none"}, ResponseTypes: []string{},
-	})
+	}
+	if slices.ContainsFunc(settings.Targets, func(t target.Spec) bool { return t.Credential.Kind == target.Signed }) {
+		reply.KeysURL, reply.Algorithms = url+keysPath, []string{signing.Algorithm}
+	}
+	writeJSON(w, http.StatusOK, reply)
 }

@@ -28,6 +28,7 @@ func (h *Hub) openState(c *config.Config) (err error) {
 	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
 	h.keeper.Configure(keeperSettings(c, h.engine.Sources))
 	h.engine.Sources.Keeper = h.keeper
+	h.measureKeys()
 	h.tasks.Go(func() { h.state.Follow(h.ctx, state.PollInterval) })
 	h.tasks.Go(func() { h.keeper.Run(h.ctx) })
 	return nil

@@ -16,14 +16,14 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-// secretCheck is the name of the checks of the long-lived secret, whatever its kind.
-const secretCheck = "api-token"
+// SecretCheck is the name of the checks of the long-lived secret, whatever its kind.
+const SecretCheck = "api-token"
 
 // checkSecret reports whether there is anything to present.
 func (d *Diagnosis) checkSecret(from Source) bool {
 	secrets, err := from.Secrets()
 	if err != nil {
-		d.Fail(secretCheck, err)
+		d.Fail(SecretCheck, err)
 		return false
 	}
 	token := secrets.SubjectToken.Reveal()
@@ -37,14 +37,14 @@ func (d *Diagnosis) checkSecret(from Source) bool {
 		d.APIToken = info
 		d.checkAPIToken()
 	case d.IsKanidm():
-		d.Fail(secretCheck, fault.New(client.CredentialRejected, where+" does not hold a Kanidm API token", jwt.ReplaceHint))
+		d.Fail(SecretCheck, fault.New(client.CredentialRejected, where+" does not hold a Kanidm API token", jwt.ReplaceHint))
 		return false
 	case expiry.IsZero():
-		d.Pass(secretCheck, "read from "+where)
+		d.Pass(SecretCheck, "read from "+where)
 	case time.Until(expiry) <= 0:
-		d.Fail(secretCheck, fault.New(client.CredentialRejected, "the JWT in "+where+" expired at "+expiry.Format(time.RFC3339), d.forOwnSetting(jwt.RenewHint)))
+		d.Fail(SecretCheck, fault.New(client.CredentialRejected, "the JWT in "+where+" expired at "+expiry.Format(time.RFC3339), d.forOwnSetting(jwt.RenewHint)))
 	default:
-		d.Pass(secretCheck, "read from "+where+", expires at "+expiry.Format(time.RFC3339))
+		d.Pass(SecretCheck, "read from "+where+", expires at "+expiry.Format(time.RFC3339))
 	}
 	return true
 }
@@ -59,15 +59,15 @@ func (d *Diagnosis) checkAPIToken() {
 	token, expiry := fmt.Sprintf("%q of account %s", info.Label, info.AccountID), info.Expiry.Format(time.RFC3339)
 	switch {
 	case info.Compact:
-		d.Pass(secretCheck, "a compact API token, which does not tell its account, expiry or access")
+		d.Pass(SecretCheck, "a compact API token, which does not tell its account, expiry or access")
 	case info.Expiry.IsZero():
-		d.Pass(secretCheck, token+", never expires")
+		d.Pass(SecretCheck, token+", never expires")
 	case time.Until(info.Expiry) <= 0:
-		d.Fail(secretCheck, fault.New(client.CredentialRejected, token+" expired at "+expiry, replace))
+		d.Fail(SecretCheck, fault.New(client.CredentialRejected, token+" expired at "+expiry, replace))
 	case info.ExpiresSoon():
-		d.Add(secretCheck, client.Warn, token+" expires within 14 days, at "+expiry, replace)
+		d.Add(SecretCheck, client.Warn, token+" expires within 14 days, at "+expiry, replace)
 	default:
-		d.Pass(secretCheck, token+", expires at "+expiry)
+		d.Pass(SecretCheck, token+", expires at "+expiry)
 	}
 }
 
@@ -77,9 +77,9 @@ func (d *Diagnosis) CheckWriteAccess(needed bool) {
 	switch {
 	case d.APIToken.AccountID == "":
 	case d.APIToken.ReadWrite && !needed:
-		d.Add(secretCheck, client.Warn, "it has write access to Kanidm, which an exchange does not need", "replace it with one made without --readwrite")
+		d.Add(SecretCheck, client.Warn, "it has write access to Kanidm, which an exchange does not need", "replace it with one made without --readwrite")
 	case !d.APIToken.ReadWrite && needed:
-		d.Add(secretCheck, client.Warn, "it is read-only, so a root can plan but not apply", "to manage Kanidm, replace it with one made with --readwrite")
+		d.Add(SecretCheck, client.Warn, "it is read-only, so a root can plan but not apply", "to manage Kanidm, replace it with one made with --readwrite")
 	}
 }
 
@@ -93,7 +93,7 @@ func (d *Diagnosis) checkModes(credentials ...target.Secret) {
 			continue
 		}
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == os.Geteuid() {
-			d.Add(secretCheck, client.Warn, fmt.Sprintf("%s %s has mode %04o, which lets every user of this machine read it", c.Setting, c.File, info.Mode().Perm()),
+			d.Add(SecretCheck, client.Warn, fmt.Sprintf("%s %s has mode %04o, which lets every user of this machine read it", c.Setting, c.File, info.Mode().Perm()),
 				"run `chmod 600` on it")
 		}
 	}

@@ -48,9 +48,9 @@ func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (_ exchan
 func (k kept) Diagnose(ctx context.Context, d *Diagnosis) {
 	_, err := k.keeper.Token(ctx, k.account)
 	if d.AccountName = k.account; err != nil {
-		d.Fail(secretCheck, err)
+		d.Fail(SecretCheck, err)
 	} else {
-		d.Pass(secretCheck, "the keeper minted one for "+k.account)
+		d.Pass(SecretCheck, "the keeper minted one for "+k.account)
 	}
 	d.checkExchange(ctx, err == nil, k.Discover)
 }

@@ -50,6 +50,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hub serves from memory. It rotates nothing, and a new replica cannot serve. `tokenbroker doctor` has the cause.
+      - alert: TokenbrokerHubSigningKeyOverdue
+        expr: time() - min by (job) (tokenbroker_hub_next_signing_key_timestamp_seconds{job="tokenbroker/tokenbroker"}) > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub cannot save a new signing key. `tokenbroker doctor` has the cause.
+      - alert: TokenbrokerHubAuthorityExpiresSoon
+        expr: min by (job) (tokenbroker_hub_authority_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"} > 0) - time() < 90 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The hub changes to its next CA within 60 days. Renew any copy of ca.crt that you made by hand.
       - alert: TokenbrokerKeeperFails
         expr: sum by (job, account) (increase(tokenbroker_keeper_results_total{job="tokenbroker/tokenbroker", result="failed"}[15m])) > 0
         for: 20m

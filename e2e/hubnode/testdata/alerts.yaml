@@ -78,3 +78,26 @@ tests:
           - {value: 1, labels: '{alertname="TokenbrokerHubStateUnreadable"}'}
           - {value: 1, labels: '{alertname="TokenbrokerKeeperFails",account="tokenbroker"}'}
           - {value: 1, labels: '{alertname="TokenbrokerKeeperTokenExpiresSoon"}'}
+
+  - name: keys that are well, a key that has just become due, and a replica with a certificate from files
+    interval: 1m
+    input_series:
+      - {series: 'up{job="auth/hub",pod="a"}', values: 1x90}
+      - {series: 'tokenbroker_hub_next_signing_key_timestamp_seconds{job="auth/hub",pod="a"}', values: 3000x90}
+      - {series: 'tokenbroker_hub_authority_expiry_timestamp_seconds{job="auth/hub",pod="a"}', values: 8640000x90}
+      - {series: 'tokenbroker_hub_authority_expiry_timestamp_seconds{job="auth/hub",pod="b"}', values: 0x90}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 90m, exp_samples: []}
+
+  - name: a signing key that is overdue, and a CA near its end
+    interval: 1m
+    input_series:
+      - {series: 'up{job="auth/hub",pod="a"}', values: 1x90}
+      - {series: 'tokenbroker_hub_next_signing_key_timestamp_seconds{job="auth/hub",pod="a"}', values: 60x90}
+      - {series: 'tokenbroker_hub_authority_expiry_timestamp_seconds{job="auth/hub",pod="a"}', values: 6912000x90}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {value: 1, labels: '{alertname="TokenbrokerHubSigningKeyOverdue"}'}
+          - {value: 1, labels: '{alertname="TokenbrokerHubAuthorityExpiresSoon"}'}

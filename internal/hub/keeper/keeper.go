@@ -68,7 +68,7 @@ func New(saved *state.State, log *slog.Logger, registry prometheus.Registerer) *
 	registry.MustRegister(k.results, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tokenbroker_keeper_token_expiry_timestamp_seconds",
 		Help: "When the keeper's saved API token expires, or 0 if there is none.",
-	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(keeperLife).Unix(), 0)) }),
+	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(Life).Unix(), 0)) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "tokenbroker_hub_state_readable", Help: "0 while the hub cannot read its state, and serves from memory.",
 		}, func() float64 {
@@ -137,7 +137,7 @@ func (k *Keeper) Diagnose(ctx context.Context) (string, error) {
 		return "", k.lockedOut("Kanidm does not list it, or the account does not manage itself")
 	}
 	return fmt.Sprintf("%s, whose token was made %s ago and expires on %s", account,
-			time.Since(saved.Created).Round(time.Second), saved.Created.Add(keeperLife).Format(time.DateOnly)),
+			time.Since(saved.Created).Round(time.Second), saved.Created.Add(Life).Format(time.DateOnly)),
 		k.refuseAdministrator(ctx, account, saved.Token.Secret)
 }
 

@@ -21,8 +21,8 @@ import (
 //
 // So a replica may stall or die between any two steps, and any reply may be lost.
 
-// keeperLife is how long Kanidm or the hub may be down before a person must run `hub adopt`.
-const keeperLife = 30 * 24 * time.Hour
+// Life is how long Kanidm or the hub may be down before a person must run `hub adopt`.
+const Life = 30 * 24 * time.Hour
 
 func labelPrefix(saved state.Keeper) string { return "tokenbroker " + saved.Mark + " " }
 
@@ -68,7 +68,7 @@ func (k *Keeper) replace(ctx context.Context, old state.Keeper) error {
 		return err
 	}
 	if k.replacing != label || !isListed(records, k.candidate.id) {
-		if k.candidate, err = k.mint(ctx, settings.Account, label, keeperLife, records); err != nil {
+		if k.candidate, err = k.mint(ctx, settings.Account, label, Life, records); err != nil {
 			return err
 		}
 		k.replacing = label

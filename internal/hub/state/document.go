@@ -27,6 +27,14 @@ type Document struct {
 	Authorities []Key `json:"authorities,omitempty"`
 }
 
+// Roots are the certificates of all authorities, in PEM.
+func (d Document) Roots() (roots string) {
+	for _, authority := range d.Authorities {
+		roots += authority.Certificate
+	}
+	return roots
+}
+
 // Keeper is the keeper's API token, and what is needed to replace it safely.
 type Keeper struct {
 	// Mark is in the label of every API token that this hub makes, and tells them from anyone else's.

@@ -127,11 +127,7 @@ func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) err
 	if bytes.Equal(before, after) {
 		return nil
 	}
-	var authorities []byte
-	for _, authority := range draft.Authorities {
-		authorities = append(authorities, authority.Certificate...)
-	}
-	if err = s.store.Save(ctx, after, authorities, version); err == nil {
+	if err = s.store.Save(ctx, after, []byte(draft.Roots()), version); err == nil {
 		s.current.Store(draft)
 	}
 	return err

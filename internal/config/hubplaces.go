@@ -1,10 +1,17 @@
 package config
 
 import (
+	"net/url"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 )
+
+// Host is the name or the address in the hub's URL.
+func (h *Hub) Host() string {
+	parsed, _ := url.Parse(h.URL) // It has been checked.
+	return parsed.Hostname()
+}
 
 // Runner is the ServiceAccount that tofu-controller gives a runner pod by default.
 const Runner = "tf-runner"

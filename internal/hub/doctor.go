@@ -1,0 +1,121 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
+	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/text"
+)
+
+// serveDoctor checks the whole installation, or the hub and the named targets.
+func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), budget.Doctor)
+	defer cancel()
+	settings, names := h.snapshot().config, r.URL.Query()["target"]
+	for _, name := range names {
+		if !slices.Contains(settings.Names(), name) {
+			writeJSON(w, http.StatusNotFound, fault.NoSuchTarget(name, settings.Names()))
+			return
+		}
+	}
+	own := h.describeOwn(ctx)
+	checks := h.checkOwn(own)
+	var targets []doctor.Target
+	for _, spec := range settings.HubSpecs() {
+		if names != nil && !slices.Contains(names, spec.Name) {
+			continue
+		}
+		from, _ := h.engine.Sources.New(spec) // It succeeded when the settings were applied.
+		secrets, _ := from.Secrets()          // The source's diagnosis reports a failure.
+		if token, ok := jwt.ParseAPIToken(secrets.SubjectToken.Reveal()); ok {
+			own = append(own, client.TargetStatus{Name: "the API token of " + spec.ID(), ExpiresAt: token.Expiry})
+		}
+		// The callers' tokens stay as they are.
+		renew := func(ctx context.Context) (exchange.Token, error) { return from.Fetch(ctx, secrets) }
+		targets = append(targets, doctor.Target{Spec: spec, Source: from, Renew: renew})
+	}
+	examined := doctor.Examine(ctx, settings, targets).Checks
+	wall := doctor.ExamineWall(ctx, h.Cluster, settings.Hub, h.saved().Keeper.Trusted)
+	checks = slices.Concat(examined[:1], checks, checkExpiry(own), wall, examined[1:])
+
+	// The wall must hold before the hub gets any secret, so until then the lack of one is no failure.
+	if settings.Hub.Keeper.Account != "" && h.saved().Keeper.TokenID == "" {
+		for i, check := range checks {
+			if check.Result == client.Fail && (check.Name == "keeper" || check.Name == source.SecretCheck) {
+				checks[i].Result, checks[i].Code = client.Warn, ""
+			}
+		}
+	}
+	writeJSON(w, http.StatusOK, doctor.Extend(client.Report{Checks: append(checks, summarize(settings.Hub, checks)...)}))
+}
+
+// summarize repeats, for each grant and target, the first failure or else what the service made of the account.
+func summarize(settings *config.Hub, checks []client.Check) (summary []client.Check) {
+	verdicts := map[string]client.Check{}
+	for _, check := range checks {
+		isVerdict := check.Result == client.Fail || check.Name == "service" || check.Name == "vault-login"
+		if isVerdict && verdicts[check.Target].Result != client.Fail {
+			verdicts[check.Target] = check
+		}
+	}
+	for _, grant := range settings.Policy.Grants() {
+		for _, name := range grant.Targets {
+			// A static target has one token, whatever the grant's account.
+			if verdict := cmp.Or(verdicts[name+"/"+grant.Account], verdicts[name]); verdict.Name != "" {
+				verdict.Message = strings.Replace(verdict.Target, "/", " as ", 1) + ": " + verdict.Message
+				verdict.Target, verdict.Name, verdict.Hint = ownPrefix+"grants", text.Printable(grant.Name), ""
+				summary = append(summary, verdict)
+			}
+		}
+	}
+	return summary
+}
+
+func (h *Hub) checkOwn(parts []client.TargetStatus) []client.Check {
+	var d source.Diagnosis
+	for _, err := range append([]error{*h.loadFailure.Load()}, h.snapshot().config.Hub.BadGrants...) {
+		if err != nil {
+			d.Fail("settings", err)
+		}
+	}
+	for _, part := range parts {
+		if name := strings.TrimPrefix(part.Name, ownPrefix); part.LastError != nil {
+			d.Fail(name, part.LastError)
+		} else {
+			d.Pass(name, part.Identity)
+		}
+	}
+	if lacking := h.lackingCA.Load(); lacking != nil && *lacking != nil {
+		d.Add("authority", client.Warn, "the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(*lacking),
+			"give the namespace an entry in the chart's roots, or copy the CA there yourself")
+	}
+	return d.Checks
+}
+
+func checkExpiry(parts []client.TargetStatus) []client.Check {
+	parts = slices.DeleteFunc(parts, func(part client.TargetStatus) bool { return part.ExpiresAt.IsZero() })
+	if len(parts) == 0 {
+		return nil
+	}
+	next := slices.MinFunc(parts, func(a, b client.TargetStatus) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
+	renewer := "the hub"
+	if next.NextRenewal.IsZero() {
+		renewer = "you or your tools"
+	}
+	var d source.Diagnosis
+	d.Pass("expires-next", next.Name+" on "+next.ExpiresAt.Format(time.DateOnly)+", to be renewed by "+renewer)
+	return d.Checks
+}

@@ -1,0 +1,96 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
+	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
+)
+
+// ownPrefix starts the names of the hub's own parts. No target's name has a colon.
+const ownPrefix = "hub:"
+
+// openSocket answers status and doctor, for the hub's own user alone. It gives out no token,
+// and the hub serves its callers without it.
+func (h *Hub) openSocket() {
+	if h.Dir == "" {
+		return
+	}
+	var listener net.Listener
+	err := files.MakePrivateDir(string(h.Dir))
+	if err == nil {
+		_ = os.Remove(h.Dir.Socket()) // An earlier hub may have left it.
+		listener, err = listen.Socket(h.ctx, h.Dir.Socket(), -1)
+	}
+	if err != nil {
+		h.Log.Warn("status and doctor cannot reach this hub", "error", err, "hint", "set dir to a folder that it can write to")
+		return
+	}
+	server := &http.Server{Handler: routes{"GET /v1/status": h.serveStatus, "GET /v1/doctor": h.serveDoctor}.mux()}
+	h.tasks.Go(func() { _ = listen.NewGate(listen.Limits{Proven: 8}).Serve(h.ctx, server, listener, h.Log) })
+}
+
+func (h *Hub) serveStatus(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), budget.Call/2)
+	defer cancel()
+	targets := h.engine.Status()
+	for i, t := range targets {
+		if t.State == "starting" {
+			targets[i].State = "idle" // The hub gets a token only for a caller.
+		}
+	}
+	writeJSON(w, http.StatusOK, client.Status{
+		Version: h.Version, Ready: h.isReady(), Targets: append(h.describeOwn(ctx), targets...),
+	})
+}
+
+// describeOwn describes the state, the keeper, the keys and the certificate, as far as the hub has them.
+func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
+	add := func(name, what string, expiry, renewal time.Time, err error) {
+		part := client.TargetStatus{Name: ownPrefix + name, State: "ok", Identity: what, NextRenewal: renewal}
+		if err != nil {
+			part.State, part.LastError, part.LastErrorAt = "failing", fault.From(err), time.Now()
+		}
+		if left := time.Until(expiry); left > 0 {
+			part.ExpiresAt, part.ExpiresIn = expiry, int64(left/time.Second)
+		}
+		parts = append(parts, part)
+	}
+	settings, never := h.snapshot().config.Hub, time.Time{}
+	if h.state != nil {
+		add("state", cmp.Or(settings.State.Secret, settings.State.Dir), never, never, h.state.Refresh(ctx))
+		keys := signing.Keys(h.saved().SigningKeys)
+		_, err := keys.Public()
+		if failure := h.keysFailure.Load(); failure != nil {
+			err = failure
+		}
+		add("signing-keys", fmt.Sprint(len(keys), " published"), never, keys.NextRotation(), err)
+	}
+	if account := settings.Keeper.Account; account != "" {
+		_, err := h.keeper.Diagnose(ctx)
+		made := h.saved().Keeper.Created
+		add("keeper", account, made.Add(keeper.Life), made.Add(settings.Keeper.RotateEvery), err)
+	}
+	switch served := h.certificate.Load(); {
+	case served == nil:
+		add("certificate", "", never, never, errNoCertificate)
+	case served.issuer.Host == "":
+		add("certificate", settings.CertFile, served.Leaf.NotAfter, never, served.check(settings.Host()))
+	default:
+		end := served.issuer.Created.Add(signing.AuthorityLife)
+		add("certificate", served.issuer.Host, served.Leaf.NotAfter, served.Leaf.NotAfter.Add(-renewalMargin), served.check(settings.Host()))
+		add("authority", served.issuer.Host, end, end.Add(-signing.Overlap), nil)
+	}
+	return parts
+}
