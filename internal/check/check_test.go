@@ -171,8 +171,7 @@ func TestWhatWorksPasses(t *testing.T) {
 		"the same other user":     {edit(inTemplate("securityContext: {runAsUser: 1000}"), "runAsUser: 65532", "runAsUser: 1000"), ""},
 		"a value from a Secret":   {edit(root, "value: https://idm.example.com", "valueFrom: {secretKeyRef: {name: a, key: b}}"), ""},
 		"a value that Flux fills": {edit(root, "https://idm.example.com", "https://idm.${DOMAIN}", `value: "true"`, "value: ${INSTALL}"), ""},
-		"envFrom in the input":    {withoutIssuer + "---\nkind: ConfigMap\nmetadata: {name: shared, namespace: flux-system}\ndata: {TOKENBROKER_ISSUER_URL: idm.example.com}\n", ""},
-		"envFrom outside it":      {withoutIssuer, "unless a value from outside"},
+		"a value from envFrom":    {withoutIssuer, "issuer_url is not set"},
 		"other objects beside it": {root + "---\nkind: Deployment\nspec: {template: 1}\n---\nkind: Terraform\nspec: {path: a}\n", ""},
 	} {
 		t.Run(name, func(t *testing.T) {

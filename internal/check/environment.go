@@ -1,9 +1,7 @@
 package check
 
 import (
-	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
@@ -21,62 +19,36 @@ func isUnknown(text string) bool {
 	return strings.Contains(text, standIn) || placeholder.MatchString(text)
 }
 
-// An environment is a container's variables, as far as the input tells.
-type environment struct {
-	values map[string]string
-	places map[string]node
-	// isPartial means that something outside the input may add to the settings.
-	isPartial bool
+// valueOf is the value of a container's variable, as far as the input tells.
+func valueOf(variable node) string {
+	if value := variable.text("value"); !isUnknown(value) && !variable.at("valueFrom").exists() {
+		return value
+	}
+	return standIn
 }
 
-func (c *checker) configMap(s *Subject, name string) node {
-	return cmp.Or(c.configMaps[s.text("metadata.namespace")+"/"+name], absent)
-}
-
-func (c *checker) environment(s *Subject, container node) environment {
-	e := environment{values: map[string]string{}, places: map[string]node{}}
-	set := func(name string, value, place node) {
-		if e.values[name], e.places[name] = value.Value, place; isUnknown(value.Value) ||
-			!value.exists() && place.at("valueFrom").exists() {
-			e.values[name] = standIn
-		}
-	}
-	for _, source := range container.list("envFrom") {
-		data := c.configMap(s, source.text("configMapRef.name"))
-		e.isPartial = e.isPartial || !data.exists()
-		for name, value := range data.entries {
-			set(source.text("prefix")+name, value, source)
-		}
-	}
-	for _, variable := range container.list("env") {
-		set(variable.text("name"), variable.at("value"), variable)
-	}
-	return e
-}
-
-// checkSettings checks the variables, with the content of the settings file if there is one.
-func (s *Subject) checkSettings(e environment, place node, file, content string) {
+// checkSettings checks the variables of a container, with the content of its settings file if it has one.
+// isPartial means that something outside the input may add to them, so that a problem is only a warning.
+func (s *Subject) checkSettings(container node, file, content string, isPartial bool) {
 	sources := config.Sources{
-		FileFlag: file, Content: []byte(placeholder.ReplaceAllString(content, standIn)), SecretsComeLater: e.isPartial,
+		FileFlag: file, Content: []byte(placeholder.ReplaceAllString(content, standIn)), SecretsComeLater: isPartial,
 	}
-	for name, value := range e.values {
-		sources.Environ = append(sources.Environ, name+"="+value)
+	variables := container.list("env")
+	for _, variable := range variables {
+		sources.Environ = append(sources.Environ, variable.text("name")+"="+valueOf(variable))
 	}
 	var problems []error
 	s.Settings, problems = config.CheckOffline(sources)
 	for _, problem := range problems {
-		failure := fault.From(problem)
-		words := strings.FieldsFunc(failure.Message, func(r rune) bool { return strings.ContainsRune(` :,;"()`, r) })
-		i := slices.IndexFunc(words, func(word string) bool { return e.values[word] != "" })
-		isUnknownName := strings.HasPrefix(failure.Message, "unknown variable")
-		switch {
-		case isUnknown(failure.Message), i >= 0 && e.values[words[i]] == standIn && !isUnknownName:
-		case i >= 0 && (!isUnknownName || !e.isPartial || e.values[targetsVariable] != ""):
-			s.fail(e.places[words[i]], failure.Message, failure.Hint)
-		case e.isPartial || isUnknown(content):
-			s.warn(place, failure.Message+", unless a value from outside the input makes up for it", failure.Hint)
-		default:
-			s.fail(place, failure.Message, failure.Hint)
+		// A problem with a variable starts with its name, or says that the name is unknown.
+		failure, place := fault.From(problem), container.at("name")
+		rest, isUnknownName := strings.CutPrefix(failure.Message, "unknown variable ")
+		name, _, _ := strings.Cut(rest, " ")
+		if variable := named(variables, strings.Trim(name, `":`)); variable.exists() {
+			place = variable
+		}
+		if isUnknownName || !isUnknown(failure.Message+valueOf(place)) {
+			s.report(isPartial || isUnknown(content), place, failure.Message, failure.Hint)
 		}
 	}
 }

@@ -16,11 +16,11 @@ import (
 )
 
 // checkRelease checks the settings that the hub's chart would make of a HelmRelease's values.
-func (c *checker) checkRelease(s *Subject) {
+func (s *Subject) checkRelease() {
 	values := s.at("spec.values")
 	settings := values.at("settings")
-	if !settings.at("hub").exists() && !(settings.exists() && values.at("roots").exists()) {
-		return
+	if !settings.at("targets").exists() || !settings.at("hub").exists() && !values.at("roots").exists() {
+		return // It is another chart's.
 	}
 	namespace := s.text("spec.targetNamespace")
 	release := cmp.Or(s.text("spec.releaseName"), strings.TrimPrefix(namespace+"-"+s.text("metadata.name"), "-"))
@@ -52,9 +52,7 @@ func (c *checker) checkRelease(s *Subject) {
 		list.Content = append(list.Content, grant.Node)
 	}
 	content, _ := yaml.Marshal(settings.Node) // If this fails, the empty settings are reported.
-	e := c.environment(s, values)
-	e.isPartial = s.at("spec.valuesFrom").exists()
-	s.checkSettings(e, settings, "settings", string(content))
+	s.checkSettings(values, "settings", string(content), s.at("spec.valuesFrom").exists())
 }
 
 // fillIn returns the value of a mapping's key, which it first sets to this YAML if it has none.

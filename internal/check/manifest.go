@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -12,8 +13,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
-
-const kustomizeGroup = "kustomize.config.k8s.io/"
 
 // read collects the objects of an input. One without any is a settings file, and is checked as that.
 func (c *checker) read(input Input) {
@@ -77,8 +76,7 @@ func (c *checker) addObject(n node, input string) bool {
 		for _, item := range n.list("items") {
 			c.addObject(item, input)
 		}
-	case n.mentions(program), n.mentions(config.Prefix), n.mentions(kustomizeGroup),
-		n.at("spec.values.settings.hub.grants").exists():
+	default:
 		c.subjects = append(c.subjects,
 			&Subject{Name: kind + " " + strings.TrimPrefix(name, "/"), node: n, input: input})
 	}
@@ -97,14 +95,19 @@ var podPaths = map[string]string{
 
 func (c *checker) checkObject(s *Subject) {
 	switch kind := s.text("kind"); {
-	case strings.HasPrefix(s.text("apiVersion"), kustomizeGroup):
+	case strings.HasPrefix(s.text("apiVersion"), "kustomize.config.k8s.io/"):
 		s.fail(s.node, "this is a kustomization, not what it renders",
 			"run `kustomize build FOLDER | tokenbroker check -`")
 	case kind == "HelmRelease":
-		c.checkRelease(s)
+		s.checkRelease()
 	case podPaths[kind] != "":
 		spec := s.at(podPaths[kind])
-		c.checkPod(s, spec, spec.list("containers"))
+		main := spec.list("containers")
+		for _, container := range slices.Concat(spec.list("initContainers"), main) {
+			if isBroker(container) {
+				c.checkBroker(s, spec, container, main)
+			}
+		}
 	case kind == "Terraform":
 		c.checkRoot(s)
 	case s.hasLabel() && (strings.EqualFold(kind, "Terraform") || strings.HasPrefix(s.text("apiVersion"), rootGroup)):

@@ -11,11 +11,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-const (
-	// program is the name of the binary, and by default of its image and its container.
-	program         = "tokenbroker"
-	targetsVariable = config.Prefix + "TARGETS"
-)
+// program is the name of the binary, and by default of its image and its container.
+const program = "tokenbroker"
 
 // isBroker reports whether the container's own process is tokenbroker.
 func isBroker(container node) bool {
@@ -26,27 +23,7 @@ func isBroker(container node) bool {
 	return image == program || container.text("name") == program
 }
 
-// isSetting leaves out the folder, which a container sets only to find a running broker.
-func isSetting(variable node) bool {
-	name, isOurs := strings.CutPrefix(variable.text("name"), config.Prefix)
-	return isOurs && name != "DIR"
-}
-
-// checkPod checks each container that runs tokenbroker, and what the main ones can read of its secrets.
-func (c *checker) checkPod(s *Subject, spec node, main []node) {
-	for _, container := range slices.Concat(spec.list("initContainers"), main) {
-		if isBroker(container) {
-			c.checkBroker(s, spec, container, main)
-		}
-	}
-	// Without a sidecar, any container may call the binary with settings of its own.
-	for _, container := range main {
-		if s.Settings == nil && !isBroker(container) && slices.ContainsFunc(container.list("env"), isSetting) {
-			c.checkContainer(s, spec, container, "")
-		}
-	}
-}
-
+// checkBroker checks a container that runs tokenbroker, and what the main containers can read of its secrets.
 func (c *checker) checkBroker(s *Subject, spec, broker node, main []node) {
 	var args []string
 	for _, arg := range slices.Concat(broker.list("command"), broker.list("args")) {
@@ -63,8 +40,7 @@ func (c *checker) checkBroker(s *Subject, spec, broker node, main []node) {
 			"no registry has the image "+program+", and a pod that cannot pull its image never starts",
 			"name your own build under images in the kustomization")
 	}
-	if subcommand == "serve" || subcommand == "hub" || file != "" ||
-		slices.ContainsFunc(broker.list("env"), isSetting) {
+	if subcommand == "serve" || subcommand == "hub" || file != "" || broker.at("env").mentions(config.Prefix) {
 		c.checkContainer(s, spec, broker, file)
 	}
 	isMain := slices.Contains(main, broker)
@@ -81,21 +57,16 @@ func (c *checker) checkBroker(s *Subject, spec, broker node, main []node) {
 
 // checkContainer checks a container's settings. file is its --config.
 func (c *checker) checkContainer(s *Subject, spec, container node, file string) {
-	e, place := c.environment(s, container), container.at("name")
-	file = cmp.Or(file, e.values[config.Prefix+"CONFIG"])
+	variables := container.list("env")
+	file = cmp.Or(file, valueOf(named(variables, config.Prefix+"CONFIG")))
 	volume, key := volumeOf(spec, container, file)
-	for _, item := range volume.list("configMap.items") {
-		if item.text("path") == key {
-			key = item.text("key")
-		}
-	}
-	content := c.configMap(s, volume.text("configMap.name")).key(key)
-	if e.values[targetsVariable] == standIn || file != "" && !content.exists() {
-		s.warn(place, "this container's settings are not checked, since they are not all in the input",
+	content := cmp.Or(c.configMaps[s.text("metadata.namespace")+"/"+volume.text("configMap.name")], absent).key(key)
+	if valueOf(named(variables, config.Prefix+"TARGETS")) == standIn || file != "" && !content.exists() {
+		s.warn(container, "this container's settings are not checked, since they are not all in the input",
 			"give check their ConfigMap too, with its variables filled in")
 		return
 	}
-	s.checkSettings(e, place, file, content.Value)
+	s.checkSettings(container, file, content.Value, container.at("envFrom").exists())
 }
 
 // volumeOf finds the volume that holds a file of the container, and the file's path inside it.

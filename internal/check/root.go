@@ -2,9 +2,7 @@ package check
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -48,8 +46,8 @@ func (c *checker) checkRoot(s *Subject) {
 	}
 	switch {
 	case sidecar.text("image") != "":
-		c.checkPod(s, runner, []node{runner})
-		c.checkRunner(s, runner, sidecar)
+		c.checkBroker(s, runner, sidecar, []node{runner})
+		s.checkRunner(runner, sidecar)
 		s.checkRootSpec()
 	case s.hasLabel():
 		s.fail(sidecar, "the root has no whole sidecar: the component was not applied",
@@ -62,14 +60,13 @@ func (c *checker) checkRoot(s *Subject) {
 	}
 }
 
-func (c *checker) checkRunner(s *Subject, runner, sidecar node) {
-	e := c.environment(s, runner)
-	for _, name := range slices.Sorted(maps.Keys(e.values)) {
-		if reserved.MatchString(name) {
-			s.fail(e.places[name], "the runner fails on "+name+", and then logs all its variables",
+func (s *Subject) checkRunner(runner, sidecar node) {
+	for _, variable := range runner.list("env") {
+		if name := variable.text("name"); reserved.MatchString(name) {
+			s.fail(variable, "the runner fails on "+name+", and then logs all its variables",
 				"remove it; the resource has fields for variables and the workspace: vars, varsFrom and workspace")
 		} else if redirected[name] != "" {
-			s.fail(e.places[name], name+" on the runner also redirects "+redirected[name],
+			s.fail(variable, name+" on the runner also redirects "+redirected[name],
 				"remove it; the wrapper points the provider at the target")
 		}
 	}

@@ -78,7 +78,7 @@ func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec) 
 // each target that has a credential of its own.
 func (c *Config) HubSpecs() (specs []target.Spec) {
 	accounts := map[string][]string{}
-	for _, pair := range c.Hub.Policy.Pairs() {
+	for pair := range c.Hub.Policy.Pairs() {
 		accounts[pair.Target] = append(accounts[pair.Target], pair.Account)
 	}
 	for _, t := range c.Targets {
@@ -86,7 +86,7 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 		if isSigned || t.Credential.Secret.IsSet() {
 			specs = append(specs, t)
 		}
-		for _, account := range accounts[t.Name] {
+		for _, account := range slices.Sorted(slices.Values(accounts[t.Name])) {
 			spec, file := t, c.Hub.Accounts[account]
 			switch spec.Credential.Account = account; {
 			case account == "":

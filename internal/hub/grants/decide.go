@@ -3,6 +3,7 @@ package grants
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -70,16 +71,14 @@ func (p *Policy) decide(admitting []Grant, target string) (d Decision) {
 }
 
 // Granted lists all that these claims may have, sorted by target.
-func (p *Policy) Granted(caller string, claims jwt.Claims) []Decision {
-	admitting, granted := p.admitting(caller, claims), map[string]Decision{}
-	for _, g := range admitting {
-		for _, target := range g.Targets {
-			if d := p.decide(admitting, target); d.IsGranted() {
-				granted[target] = d
-			}
+func (p *Policy) Granted(caller string, claims jwt.Claims) (granted []Decision) {
+	admitting := p.admitting(caller, claims)
+	for _, target := range slices.Sorted(maps.Keys(p.IsStatic)) {
+		if d := p.decide(admitting, target); d.IsGranted() {
+			granted = append(granted, d)
 		}
 	}
-	return sortedByKey(granted)
+	return granted
 }
 
 // Admits reports whether any grant applies to these claims.
@@ -117,8 +116,8 @@ func (p *Policy) admitting(caller string, claims jwt.Claims) (admitting []Grant)
 
 // unmet names, in no order, the claims for which the grant does not admit this token.
 func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
-	for claim, allowed := range g.Match {
-		if !slices.ContainsFunc(claims[claim], func(value string) bool { return allows(allowed, value) }) {
+	for claim := range g.Match {
+		if !slices.ContainsFunc(claims[claim], func(value string) bool { return g.Allows(claim, value) }) {
 			unmet = append(unmet, claim)
 		}
 	}
@@ -130,14 +129,14 @@ func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
 
 // Allows reports whether the grant lets a claim have this value, as it does if it does not match that claim.
 func (g Grant) Allows(claim, value string) bool {
-	return g.Match[claim] == nil || allows(g.Match[claim], value)
+	return g.Match[claim] == nil || slices.ContainsFunc(g.Match[claim], func(pattern string) bool {
+		return matches(pattern, value)
+	})
 }
 
-func allows(allowed []string, value string) bool {
-	return slices.ContainsFunc(allowed, func(pattern string) bool {
-		prefix, isPrefix := strings.CutSuffix(pattern, "*")
-		return value == pattern || isPrefix && strings.HasPrefix(value, prefix)
-	})
+func matches(pattern, value string) bool {
+	prefix, isPrefix := strings.CutSuffix(pattern, "*")
+	return value == pattern || isPrefix && strings.HasPrefix(value, prefix)
 }
 
 func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }

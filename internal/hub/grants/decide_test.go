@@ -2,6 +2,7 @@ package grants_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -16,6 +17,8 @@ import (
 func podGrant(name, account string, m match, targets ...string) grants.Grant {
 	return grants.Grant{Name: name, Caller: "cluster", Match: m, Account: account, Targets: targets}
 }
+
+func byID(a, b grants.Pair) int { return strings.Compare(a.ID(), b.ID()) }
 
 func TestAccounts(t *testing.T) {
 	p := policyOf(t,
@@ -45,7 +48,7 @@ func TestAccounts(t *testing.T) {
 		t.Errorf("got %+v", conflict)
 	}
 	testkit.WantIn(t, conflict.Refusal, "root gives kubernetes as writer, and all gives it as reader")
-	if got := fmt.Sprint(p.Pairs()); got != "[{argocd writer} {forgejo } {kubernetes } {kubernetes reader} {kubernetes writer}]" {
+	if got := fmt.Sprint(slices.SortedFunc(maps.Keys(p.Pairs()), byID)); got != "[{argocd writer} {forgejo } {kubernetes } {kubernetes reader} {kubernetes writer}]" {
 		t.Errorf("the pairs are %s", got)
 	}
 }

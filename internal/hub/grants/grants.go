@@ -116,16 +116,15 @@ func (p *Policy) Only(keep func(Grant) bool) *Policy {
 // Grants lists the grants that are in force, in order. They must not be changed.
 func (p *Policy) Grants() []Grant { return p.grants }
 
-// Pairs lists each target with each account as which some grant gives it, sorted by ID.
-func (p *Policy) Pairs() []Pair {
-	pairs := map[string]Pair{}
+// Pairs has each target with each account as which some grant gives it.
+func (p *Policy) Pairs() map[Pair]bool {
+	pairs := map[Pair]bool{}
 	for _, g := range p.grants {
 		for _, target := range g.Targets {
-			pair := p.pair(g, target)
-			pairs[pair.ID()] = pair
+			pairs[p.pair(g, target)] = true
 		}
 	}
-	return sortedByKey(pairs)
+	return pairs
 }
 
 func (p *Policy) pair(g Grant, target string) Pair {
@@ -136,10 +135,3 @@ func (p *Policy) pair(g Grant, target string) Pair {
 }
 
 func (g Grant) claims() []string { return slices.Sorted(maps.Keys(g.Match)) }
-
-func sortedByKey[T Pair | Decision](byKey map[string]T) (sorted []T) {
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		sorted = append(sorted, byKey[key])
-	}
-	return sorted
-}

@@ -98,7 +98,7 @@ func (g Grant) uncheckedID(claims jwt.Claims) []string {
 	owner, id := "repo:"+claims.One("repository_owner"), claims.One("repository_owner_id")+"/"
 	for _, value := range g.Match["sub"] {
 		hasID := strings.HasPrefix(value, owner+"-"+id) || strings.HasPrefix(value, owner+"@"+id)
-		if hasID && allows([]string{value}, claims.One("sub")) {
+		if hasID && matches(value, claims.One("sub")) {
 			return nil
 		}
 	}
