@@ -108,6 +108,7 @@ func (d *document) readHub(section value) (*hubSettings, error) {
 	}
 	for i, node := range list.Content {
 		s.grants = append(s.grants, d.readGrant(fmt.Sprint("grant ", i+1), node))
+		list.Content[i] = new(yaml.Node) // The grants' nodes are most of a large file's memory, so each is let go.
 	}
 	return s, d.spend(list, 0)
 }
