@@ -19,7 +19,9 @@ import (
 )
 
 // echoes are the paths of echoingService, and what shows that each reply came through.
-var echoes = map[string]string{"/page": "****", "/form": "****", "/coded": "****", "/header": "****", "/hints": " 200 ", "/stray": " 503 "}
+var echoes = map[string]string{
+	"/page": "****", "/form": "stopped a download", "/coded": "****", "/header": "****", "/hints": " 200 ", "/stray": " 503 ",
+}
 
 func echoingService(w http.ResponseWriter, r *http.Request) {
 	switch sent := r.Header.Get("Authorization"); r.URL.Path {
@@ -28,6 +30,7 @@ func echoingService(w http.ResponseWriter, r *http.Request) {
 	case "/form":
 		fmt.Fprint(w, "token="+url.QueryEscape(sent))
 	case "/coded":
+		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, base64.StdEncoding.EncodeToString([]byte(sent)))
 	case "/header":
 		w.Header().Set("Location", "/?"+url.QueryEscape(sent))

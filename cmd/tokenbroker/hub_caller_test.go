@@ -141,12 +141,13 @@ func TestJobReachesAStaticTargetThroughBothProxies(t *testing.T) {
 		if !strings.HasSuffix(r.Header.Get("Authorization"), " "+hubtest.StaticToken) {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
+		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Link", "<http://"+r.Host+`/api/v1/user?page=2>; rel="next"`)
 		fmt.Fprintf(w, `{"login":"deployer","echo":%q}`, r.Header.Get("Authorization"))
 	})
 	job := jobOf(t, h, devissuer.PushJob())
 	testkit.WantIn(t, command(t, job, "doctor", "forgejo").wantExit(t, 0), "it knows the caller as deployer")
-	command(t, job, "token", "forgejo").wantFailure(t, 3, "has a proxy_addr")
+	command(t, job, "token", "forgejo").wantFailure(t, 3, "is served through a proxy")
 
 	startReady(t, job)
 	var variables map[string]string

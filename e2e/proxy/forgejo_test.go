@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
 func TestGiteaAndGit(t *testing.T) {
@@ -56,6 +57,48 @@ func TestGiteaAndGit(t *testing.T) {
 	if reply, err := gitea.API().Do(http.MethodGet, "/api/v1/user", ""); reply.Status != http.StatusUnauthorized {
 		t.Errorf("Gitea itself answers the key with %d, %v", reply.Status, err)
 	}
+}
+
+func TestGiteaByDefault(t *testing.T) {
+	gitea := harness.StartGitea(t)
+	broker := harness.StartBroker(t, fmt.Sprintf("targets:\n  forgejo: {url: %q, static_token_file: %q}\n",
+		gitea.URL, harness.TempFile(t, "token", gitea.Token)))
+	proxied := harness.API{
+		URL:    testkit.Must(broker.Client().Target(t.Context(), "forgejo")).URL,
+		Header: http.Header{"Authorization": {"token " + broker.Token(t, "forgejo")}},
+	}
+	want := func(api harness.API, method, path, body string, status int, words string) {
+		t.Helper()
+		if reply, err := api.Do(method, "/api/v1"+path, body); reply.Status != status || !strings.Contains(reply.Body, words) {
+			t.Errorf("%s %s at %s: got %d %.200s, %v", method, path, api.URL, reply.Status, reply.Body, err)
+		}
+	}
+	const repository = "/repos/tofu/iac"
+	want(proxied, http.MethodPost, "/user/repos", `{"name":"iac","auto_init":true}`, 201, "")
+	for name, content := range map[string]string{"leak.json": `{"token":"` + gitea.Token + `"}`, "fine.json": "{}"} {
+		want(proxied, http.MethodPost, repository+"/contents/"+name,
+			`{"content":"`+base64.StdEncoding.EncodeToString([]byte(content))+`"}`, 201, "")
+	}
+	want(proxied, http.MethodGet, repository+"/raw/fine.json", "", 200, "{}")
+	want(proxied, http.MethodGet, repository+"/raw/leak.json", "", 502, "stopped a download")
+
+	// Gitea itself heeds each of these ways to be someone else.
+	direct, rival := gitea.API(), gitea.NewUser(t, "person")
+	want(direct, http.MethodGet, "/user?token="+rival, "", 200, `"login":"person"`)
+	want(proxied, http.MethodGet, "/user?token="+rival, "", 403, "tokenbroker: ")
+	want(direct, http.MethodGet, "/user?sudo=person", "", 403, "administrators")
+	want(proxied, http.MethodGet, "/user?sudo=person", "", 403, "tokenbroker: ")
+	want(proxied, http.MethodPost, repository+"/issues", `{"title":"a"}`, 201, "")
+	const upload = "--b\r\nContent-Disposition: form-data; name=sudo\r\n\r\nperson\r\n" +
+		"--b\r\nContent-Disposition: form-data; name=attachment; filename=a.txt\r\n\r\ntext\r\n--b--"
+	for _, api := range []harness.API{direct, proxied} {
+		api.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+	}
+	want(direct, http.MethodPost, repository+"/issues/1/assets", upload, 403, "administrators")
+	want(proxied, http.MethodPost, repository+"/issues/1/assets", upload, 201, "a.txt")
+
+	proxied.Header.Set("Authorization", "token "+rival)
+	want(proxied, http.MethodGet, "/user", "", 401, "remove that password or token")
 }
 
 func TestGitWithoutTheProxy(t *testing.T) {

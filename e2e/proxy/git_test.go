@@ -30,6 +30,8 @@ type gitCase struct {
 	before, script string
 	// want is the script's output. If stop is set instead, `run` must refuse with those words.
 	want, stop string
+	// failDirect is git's own error in a case that only the proxy makes safe.
+	failDirect string
 	// env is more variables for `run`.
 	env []string
 }
@@ -43,13 +45,19 @@ const (
 	pushBranch = `git commit -q --allow-empty -m more; git push -q origin HEAD:refs/heads/$BRANCH; git ls-remote origin $BRANCH | wc -l`
 )
 
+// besideAProxy is a network whose proxy does not lead to the forge.
+var besideAProxy = []string{"NO_PROXY=.localhost,localhost", "HTTPS_PROXY=http://127.0.0.1:1"}
+
 var gitCases = []gitCase{
 	{name: "clone and push", script: readPlain + "; cd c; " + pushBranch, want: "plain\n1"},
 	{name: "shallow clone, deepened", script: `git clone -q --depth 1 "$FORGE/tofu/plain.git" c; cd c; git fetch -q --unshallow; git rev-list --count HEAD`, want: "2"},
 	{name: "partial clone", script: `git clone -q --filter=blob:none "$FORGE/tofu/plain.git" c; cat c/file`, want: "plain"},
 	{name: "protocol version 0", script: `git -c protocol.version=0 clone -q "$FORGE/tofu/plain.git" c; cat c/file`, want: "plain"},
 	{name: "the remote keeps its address", script: readPlain + `; test "$(git -C c config remote.origin.url)" = "$FORGE/tofu/plain.git"`, want: "plain"},
-	{name: "renamed repository", script: `git clone -q "$FORGE/tofu/old-name.git" c; cat c/file; cd c; ` + pushBranch, want: "renamed\n1"},
+	{
+		name: "renamed repository", script: `git clone -q "$FORGE/tofu/old-name.git" c; cat c/file; cd c; ` + pushBranch,
+		want: "renamed\n1", failDirect: "returned error: 301",
+	},
 	{name: "missing repository", script: `git clone -q "$FORGE/tofu/absent.git" c 2>&1 | grep -c "repository .* not found"`, want: "1"},
 
 	{name: "no .git, and a final slash", script: `git clone -q "$FORGE/tofu/plain" a; git clone -q "$FORGE/tofu/plain.git/" b; cat a/file b/file`, want: "plain\nplain"},
@@ -65,8 +73,16 @@ var gitCases = []gitCase{
 	},
 	{name: "NO_PROXY", env: []string{"NO_PROXY=.localhost,localhost", "no_proxy=*"}, before: "git lfs install --skip-repo", script: readLargeAsAnn, want: "old"},
 	{
-		name: "NO_PROXY beside a proxy", env: []string{"NO_PROXY=.localhost,localhost", "HTTPS_PROXY=http://127.0.0.1:1"},
+		name: "NO_PROXY beside a proxy", env: besideAProxy,
 		before: "git lfs install --skip-repo", script: `git clone -q "$FORGE/tofu/large" c; cat c/old.bin; echo $NO_PROXY`, want: "old\n.localhost,localhost",
+	},
+	{
+		name: "NO_PROXY beside a proxy, with insteadOf", env: besideAProxy, want: "plain",
+		before: `git config --global "url.$FORGE/.insteadOf" git@localhost:`, script: "REPO=ssh; " + readModules,
+	},
+	{
+		name: "NO_PROXY beside a proxy, with a name", env: besideAProxy, want: "old", script: "git pull -q origin main; cat old.bin",
+		before: `git lfs install --skip-repo; git init -q; git remote add origin "$SCHEME://ann@$HOST/tofu/large"`,
 	},
 	{name: "GIT_SSL_CAINFO", env: []string{"GIT_SSL_CAINFO=/dev/null"}, before: "git lfs install --skip-repo", script: readLargeAsAnn, want: "old"},
 
@@ -224,6 +240,8 @@ func (f *forge) runCases(t *testing.T, way string, broker *harness.Broker) {
 			result := script.Under(broker.Command(t, "run", "--")).Run(t)
 			if c.stop != "" {
 				result.WantExit(t, 2, c.stop)
+			} else if way == "direct" && c.failDirect != "" {
+				result.WantExit(t, 128, c.failDirect)
 			} else if result.WantExit(t, 0); strings.TrimSpace(result.Stdout) != c.want {
 				t.Errorf("got %q, want %q\n%s", result.Stdout, c.want, result.Stderr)
 			}

@@ -80,7 +80,7 @@ func (p *loopbackProxy) authenticate(r *http.Request) error {
 			"start the tool with `tokenbroker run`, or take its variables from `tokenbroker env` again")
 	}
 	return fault.New(proxy.InvalidKey,
-		"the tool sent a login of its own to the proxy of target "+p.spec.Name+", which takes only its key",
+		"the proxy's key is missing or wrong: the tool sent a login of its own for target "+p.spec.Name,
 		"remove that password or token from the tool's settings; to use it, name the service's own address too")
 }
 

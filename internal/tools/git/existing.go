@@ -101,7 +101,8 @@ func (b *builder) findRivals(t client.Target) {
 	hasLFS := slices.ContainsFunc(b.existing, func(s existingSetting) bool { return s.url == "lfs" })
 	for _, s := range b.existing {
 		switch {
-		case s.section == "url" && s.leadsAway(service+"/", "http://"+t.Proxy+"/"):
+		case s.scope == "command" && strings.HasPrefix(s.url, "http://"): // An earlier call led git to its proxy.
+		case s.section == "url" && s.leadsAway(service+"/"):
 			stop("one of git's url.*.insteadOf rules leads the URLs of "+service+" elsewhere, such as to SSH",
 				"remove that rule: `git config --show-origin --get-regexp insteadof` shows where it is")
 		case !isDirect || !hasLFS || s.scope == "command":
@@ -132,9 +133,9 @@ func (b *builder) findRivals(t client.Target) {
 	}
 }
 
-// leadsAway reports whether an insteadOf rule turns addresses of the service into those of anything but it or its proxy.
-func (s existingSetting) leadsAway(service, proxy string) bool {
+// leadsAway reports whether an insteadOf rule turns addresses of the service into those of anything else.
+func (s existingSetting) leadsAway(service string) bool {
 	rewritten := s.url + service[min(len(s.value), len(service)):]
-	return (strings.HasPrefix(service, s.value) || strings.HasPrefix(s.value, service)) && s.url != proxy &&
+	return (strings.HasPrefix(service, s.value) || strings.HasPrefix(s.value, service)) &&
 		!(strings.Contains(rewritten, "://") && transport.Within(rewritten, service))
 }

@@ -100,6 +100,7 @@ func (b *builder) addForge(t client.Target) {
 	}
 	route := []setting{
 		{"sslCAInfo", t.CAFile}, {"sslCert", t.ClientCertFile}, {"sslKey", t.ClientKeyFile}, {"proxy", t.HTTPSProxy},
+		{"followRedirects", "false"}, // git would take the header to whichever host a redirect names.
 	}
 	if t.Proxy != "" {
 		route = b.routeThroughProxy(t, credential, header)

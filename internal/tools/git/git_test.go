@@ -2,8 +2,10 @@ package git
 
 import (
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -143,4 +145,26 @@ func TestGitActsAsTheTargetOrStops(t *testing.T) {
 			t.Errorf("%s: a nested call got %v, %v", settings, again, err)
 		}
 	}
+}
+
+// git would send its fixed header with every request after the redirect.
+func TestADirectTokenFollowsNoRedirect(t *testing.T) {
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Errorf("another server got the token with %s", r.URL)
+		}
+		w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
+		fmt.Fprint(w, "000eversion 2\n000cls-refs\n0000")
+	}))
+	defer elsewhere.Close()
+	forge := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, elsewhere.URL+r.RequestURI, http.StatusMovedPermanently)
+	}))
+	defer forge.Close()
+	r := request(t, "", client.Target{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: forge.URL}})
+	variables, _, err := Variables(r)
+	testkit.Check(t, err)
+	maps.Copy(r.Inherited, variables)
+	output, _ := runGit(r, "ls-remote", forge.URL+"/a/b.git")
+	testkit.WantIn(t, string(output), "301")
 }

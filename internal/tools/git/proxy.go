@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -18,11 +20,15 @@ func (b *builder) routeThroughProxy(t client.Target, key, header string) []setti
 	service, _ := url.Parse(serviceOf(t)) // The settings have been checked.
 	local := "http://" + t.Proxy
 	b.setHelper(local, t)
-	b.addToBundle(t.GitCAFile)
+	// GIT_SSL_CAINFO beats every setting, so git gets a copy of that file with the certificate in it.
+	if name := "GIT_SSL_CAINFO"; b.lacks(name, t.GitCAFile) {
+		b.variables[name] = b.store("git-roots", slices.Concat(read(t.GitCAFile), read(b.variable(name))))
+	}
 	// git-lfs sends nothing for loopback through a proxy, and finds no certificate for a URL with a path.
-	// For these, and for NO_PROXY, the address as the target spells it is rewritten to the proxy's own.
+	// For these, and for NO_PROXY, addresses are also rewritten to the proxy's own.
 	if b.staysInNoProxy(service.Hostname()) || transport.IsLoopback(service.Hostname()) || service.Path != "" {
-		b.set("url."+local+"/.insteadOf", serviceOf(t)+"/")
+		// git ignores the capitals. They keep export from dropping a user's own include.path.
+		b.set("Include.Path", b.store("git-rules", b.rewritingRules(serviceOf(t)+"/", local+"/")))
 		b.set("http."+local+".proxy", "")
 		b.setHeaders(local, serviceOf(t), header)
 	}
@@ -33,17 +39,37 @@ func (b *builder) routeThroughProxy(t client.Target, key, header string) []setti
 	}
 }
 
-// addToBundle adds the proxy's certificate to a copy of GIT_SSL_CAINFO, which beats every setting.
-func (b *builder) addToBundle(certificateFile string) {
-	const name = "GIT_SSL_CAINFO"
-	if !b.lacks(name, certificateFile) {
-		return
+// rewritingRules is a file of git's settings that leads from the service to the proxy.
+// git matches these rules letter by letter, so they cannot cover every spelling.
+func (b *builder) rewritingRules(service, proxy string) (file []byte) {
+	add := func(from, name, to string) { file = fmt.Appendf(file, "[url %q]\n%s = %q\n", proxy+to, name, from) }
+	users := []string{"", "git@", "oauth2@", "token@", "x-access-token@"}
+	for _, s := range b.existing {
+		// A token in the place of a user's name must not be copied into a file.
+		remote, err := url.Parse(s.value)
+		if err == nil && transport.Within(s.value, service) && !text.LooksLikeToken(remote.User.Username()) {
+			users = append(users, remote.User.Username()+"@")
+		}
+		// git applies one rule to an address: the longest, or of equals the user's. So a rule of
+		// the user's that leads to the service gets a twin for each character that can come next.
+		if rest, leadsThere := strings.CutPrefix(s.url, service); leadsThere && s.section == "url" {
+			for next := '-'; next <= 'z'; next++ {
+				add(s.value+string(next), s.name, rest+string(next))
+			}
+		}
 	}
-	var err error
-	bundle := slices.Concat(read(certificateFile), read(b.variable(name)))
-	if b.variables[name], err = b.Dir.Store("git-roots", bundle); err != nil {
-		b.stop("cannot add the proxy's certificate to "+name+": "+err.Error(), "unset "+name)
+	for _, user := range users {
+		add(strings.Replace(service, "://", "://"+user, 1), "insteadOf", "")
 	}
+	return file
+}
+
+func (b *builder) store(kind string, content []byte) (path string) {
+	path, err := b.Dir.Store(kind, content)
+	if err != nil {
+		b.stop("cannot write a file for git: "+err.Error(), "set TMPDIR to a writable folder")
+	}
+	return path
 }
 
 // lacks reports whether a variable names a file that does not have all of ours in it.
