@@ -102,7 +102,7 @@ func (b *Broker) Add(name string, source Source, onChange func(Status)) (remove 
 	t.rand, b.targets[name] = rand.New(rand.NewPCG(b.seeds.Uint64(), b.seeds.Uint64())), t
 	b.mu.Unlock()
 	if !b.onDemand {
-		t.poke()
+		t.lockAndPoke()
 	}
 	return func() {
 		stop()

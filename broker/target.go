@@ -24,7 +24,6 @@ type target struct {
 	source   Source
 	onChange func(Status)
 	rand     *rand.Rand
-	launched sync.Once
 	// wake tells the goroutine to look again, and awaited that a caller is waiting.
 	wake, awaited chan struct{}
 
@@ -37,6 +36,9 @@ type target struct {
 	// requested asks for an attempt at once, and wanted for one when it is due.
 	requested, wanted bool
 	lastRejected      time.Time
+	// isRunning means that the goroutine exists. While it does not, alarm brings it back to withdraw a dying token.
+	isRunning bool
+	alarm     *time.Timer
 }
 
 type result struct {
@@ -44,10 +46,35 @@ type result struct {
 	err   error
 }
 
-// poke has the goroutine look again. On demand, a target has none until its first caller comes.
+// poke has the goroutine look again. On demand, a target has one only while there is work. It needs t.mu.
 func (t *target) poke() {
-	t.launched.Do(func() { t.broker.launch(t) })
+	if !t.isRunning {
+		t.isRunning = true
+		t.broker.launch(t)
+	}
 	signal(t.wake)
+}
+
+// rest reports whether the goroutine may end, which spares a hub the stacks of a thousand idle targets.
+func (t *target) rest() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.broker.onDemand || t.wanted || t.requested || t.begun > t.state.Attempts {
+		return false
+	}
+	if t.isRunning = false; t.alarm != nil {
+		t.alarm.Stop()
+	}
+	if !t.state.Token.ExpiresAt.IsZero() {
+		t.alarm = time.AfterFunc(t.state.ServableFor(), t.lockAndPoke)
+	}
+	return true
+}
+
+func (t *target) lockAndPoke() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.poke()
 }
 
 func (t *target) run() {
@@ -63,7 +90,9 @@ func (t *target) run() {
 	results, timer := make(chan result, 1), time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		t.withdrawIfDying()
+		if t.withdrawIfDying(); t.rest() {
+			return
+		}
 		begin, pause := t.plan()
 		if begin {
 			attempt.Go(func() { results <- t.fetch(ctx) })
@@ -90,7 +119,7 @@ func (t *target) plan() (begin bool, pause time.Duration) {
 		pause = min(pause, t.state.ServableFor())
 	}
 	switch due := renewal.Until(t.state.NextAttempt); {
-	case t.begun > t.state.Attempts, t.broker.onDemand && !t.wanted && !t.requested:
+	case t.begun > t.state.Attempts:
 	case t.requested || due <= 0:
 		t.begun++
 		t.requested, t.wanted, t.state.UnderWay, begin = false, false, true, true

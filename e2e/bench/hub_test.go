@@ -27,8 +27,8 @@ import (
 
 // The chart's memory limit in MiB, and the variable that it sets to match.
 const (
-	hubMemoryLimit = 64
-	hubEnvironment = "GOMEMLIMIT=48MiB"
+	hubMemoryLimit = 128
+	hubEnvironment = "GOMEMLIMIT=96MiB"
 )
 
 // A runningHub is the real binary, with the chart's setting for its memory.

@@ -38,6 +38,13 @@ func growToTheLimits(t *testing.T, site *hubtest.Site) (names []string) {
 	site.Write("api-token", site.Kanidm.Grant(testkit.Account, append(names, "argocd")...))
 	site.Edit("targets:\n", "targets:\n"+targets.String())
 	site.Edit("[argocd, ", "["+strings.Join(names, ", ")+", argocd, ")
+	// A second account doubles the tokens, to within a few of config.MaxPairs.
+	site.Edit("  grants:\n", "  accounts: {reader: {token_file: api-token}}\n  grants:\n"+
+		`    - {caller: ci, match: {repository_id: "42", event_name: pull_request}, account: reader, targets: [`+
+		strings.Join(names, ", ")+"]}\n")
+	if pairs := len(testkit.Must(site.Load()).Hub.Policy.Pairs()); pairs < config.MaxPairs-5 {
+		t.Fatalf("only %d pairs of a target and an account", pairs)
+	}
 	base := testkit.Read(site.File)
 	fits := func(count int) bool {
 		var grants strings.Builder
@@ -79,7 +86,8 @@ func TestTheLargestSettingsFitTheChartsMemory(t *testing.T) {
 	})
 	hub.AwaitLog(t, `"msg":"ready"`)
 
-	client, job := site.Client(), site.Jobs.Token(devissuer.PushJob(), site.URL)
+	client := site.Client()
+	jobs := []string{site.JobToken(), site.Jobs.Token(devissuer.PushJob().With("event_name", "pull_request"), site.URL)}
 	client.Transport.(*http.Transport).MaxIdleConnsPerHost = 8
 	want := func(response *http.Response, err error) {
 		if err != nil {
@@ -95,8 +103,8 @@ func TestTheLargestSettingsFitTheChartsMemory(t *testing.T) {
 		var callers sync.WaitGroup
 		for first := range 8 {
 			callers.Go(func() {
-				for i := first; i < len(names) && !t.Failed(); i += 8 {
-					want(client.PostForm(site.URL+"/token", hubtest.Form(job, names[i])))
+				for i := first; i < 2*len(names) && !t.Failed(); i += 8 {
+					want(client.PostForm(site.URL+"/token", hubtest.Form(jobs[i%2], names[i/2])))
 				}
 			})
 		}
@@ -107,15 +115,14 @@ func TestTheLargestSettingsFitTheChartsMemory(t *testing.T) {
 	for _, edit := range []struct{ old, replacement, outcome string }{
 		{"cluster-7.example.com", "moved.example.com", "applied the new settings"},
 		{"{namespace: tofu-7,", "{namespase: tofu-7,", "a bad grant admits nobody"},
-		{"log_format: json", "log_formt: json", "unknown key"},
-		{"log_formt: json\n", strings.Repeat("a:\n", 1000), "twice"},
+		{"log_format: json\n", strings.Repeat("a:\n", 1000), "cannot reload"},
 	} {
 		site.Edit(edit.old, edit.replacement)
 		testkit.Check(t, syscall.Kill(hub.PID(), syscall.SIGHUP))
 		useEveryTarget()
 		hub.AwaitLog(t, edit.outcome)
 	}
-	if edited, other := site.Kanidm.Exchanges("cluster-7"), site.Kanidm.Exchanges("cluster-8"); other != 1 {
+	if edited, other := site.Kanidm.Exchanges("cluster-7"), site.Kanidm.Exchanges("cluster-8"); other != 2 {
 		t.Errorf("%d exchanges for the edited target, and %d for another", edited, other)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // MaxPairs bounds the tokens that a hub keeps: one for each target as each account.
-const MaxPairs = 5000
+const MaxPairs = 2000
 
 // Hub is the checked `hub:` section.
 type Hub struct {

@@ -191,7 +191,7 @@ func TestLargeSettingsKeepLittleMemory(t *testing.T) {
 		t.Errorf("%d specs keep %.1f MiB", len(c.HubSpecs()), kept)
 	}
 	_, err = loadHub(t, t.TempDir(), largeHub(3, config.MaxPairs/3+1, " t0 t1 t2"))
-	testkit.WantIn(t, fmt.Sprint(err), "more than the limit of 5000 pairs")
+	testkit.WantIn(t, fmt.Sprint(err), "more than the limit of 2000 pairs")
 }
 
 func TestARepeatedKeyIsRefusedInLittleMemory(t *testing.T) {

@@ -51,8 +51,9 @@ type Jobs struct {
 	routes *http.ServeMux
 	served chan struct{}
 
-	mu         sync.Mutex
-	key        signingKey
+	mu sync.Mutex
+	// key is made on first use, since an RSA key takes long.
+	key        func() signingKey
 	lifetime   time.Duration
 	running    map[string]Job
 	keyFetches int
@@ -85,7 +86,8 @@ func StartJobs() (*Jobs, error) {
 
 // NewJobs is the handler alone, for one who serves it at origin and never calls Close.
 func NewJobs(origin string) *Jobs {
-	j := &Jobs{URL: origin + jobsPath, routes: http.NewServeMux(), key: newSigningKey(true), lifetime: time.Hour, running: map[string]Job{}}
+	j := &Jobs{URL: origin + jobsPath, routes: http.NewServeMux(), lifetime: time.Hour, running: map[string]Job{}}
+	j.RotateKey()
 	j.routes.HandleFunc("GET "+jobsPath+"/.well-known/openid-configuration", j.serveDiscovery)
 	j.routes.HandleFunc("GET "+jobsPath+"/.well-known/keys", j.serveKeys)
 	j.routes.HandleFunc("GET "+jobsPath+"/idtoken", j.serveToken)
@@ -127,7 +129,7 @@ func (j *Jobs) Token(job Job, audience string) string {
 // Sign signs any payload with the current key.
 func (j *Jobs) Sign(payload []byte) string {
 	j.mu.Lock()
-	key := j.key
+	key := j.key()
 	j.mu.Unlock()
 	return key.sign("JWT", payload)
 }
@@ -144,7 +146,7 @@ func (j *Jobs) RotateKey() { j.UseAlgorithm(jose.RS256) }
 
 // UseAlgorithm is RotateKey with a key for RS256, as Forgejo has, or for ES256.
 func (j *Jobs) UseAlgorithm(algorithm jose.SignatureAlgorithm) {
-	key := newSigningKey(algorithm == jose.RS256)
+	key := sync.OnceValue(func() signingKey { return newSigningKey(algorithm == jose.RS256) })
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.key = key
@@ -167,7 +169,7 @@ func (j *Jobs) serveDiscovery(w http.ResponseWriter, _ *http.Request) {
 
 func (j *Jobs) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	j.mu.Lock()
-	key := j.key
+	key := j.key()
 	j.keyFetches++
 	j.mu.Unlock()
 	writeJSON(w, http.StatusOK, jose.JSONWebKeySet{Keys: []jose.JSONWebKey{

@@ -10,7 +10,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
 
-// These limits keep a hub within 64 MiB. docs/hub.md states them.
+// These limits keep a hub within the memory that the chart gives it. docs/hub.md states them.
 const (
 	maxProxied = 256
 	// maxAnswering is for the requests to /token and /v1/targets. One grant's shares

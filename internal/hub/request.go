@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -58,6 +59,7 @@ func (q *request) finish() {
 // authorize verifies the caller, finds its grant for a target, and takes a place from that grant's
 // share. The route of targets names none, and then any grant will do.
 func (q *request) authorize(s *snapshot, name string) *refusal {
+	name = strings.Clone(name) // A metric's label would otherwise keep the whole request in memory.
 	_, exists := s.config.Hub.Policy.IsStatic[name]
 	if exists {
 		q.decision.Target = name // Any other name is the caller's text, and no label for a metric.

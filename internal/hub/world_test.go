@@ -17,6 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
+
 	"github.com/tokenbroker/tokenbroker/internal/hub"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/process"
@@ -64,6 +66,7 @@ const wellKnown = "/.well-known/openid-configuration"
 func inWorld(t *testing.T, prepare func(*hubtest.Site), test func(*world)) {
 	t.Helper()
 	site := hubtest.NewSite(t, "hub.example.com:8443")
+	site.Jobs.UseAlgorithm(jose.ES256) // Its keys are quick to make.
 	if prepare != nil {
 		prepare(site)
 	}

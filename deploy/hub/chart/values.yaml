@@ -96,10 +96,11 @@ resources:
   requests:
     cpu: 10m
     memory: 64Mi
+  # This has room for reloading the largest settings while every target is in use.
   limits:
-    memory: 64Mi
+    memory: 128Mi
 # Keep this at three quarters of the memory limit.
-goMemoryLimit: 48MiB
+goMemoryLimit: 96MiB
 
 # More variables, such as HTTPS_PROXY.
 env: []
