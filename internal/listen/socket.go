@@ -17,7 +17,8 @@ const MaxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
 // Closing the listener leaves the file, which by then may be a successor's.
 func Socket(ctx context.Context, path string, gid int) (net.Listener, error) {
 	if len(path) > MaxSocketPath {
-		return nil, fault.Usage(fmt.Sprintf("dir is too long: the socket's path has %d bytes and the limit is %d", len(path), MaxSocketPath),
+		return nil, fault.Usage(
+			fmt.Sprintf("dir is too long: the socket's path has %d bytes and the limit is %d", len(path), MaxSocketPath),
 			"choose a shorter dir")
 	}
 	// Linux gives the file the socket's mode, so it is never open to others, whatever the umask.
@@ -38,7 +39,17 @@ func Socket(ctx context.Context, path string, gid int) (net.Listener, error) {
 	}
 	if err != nil {
 		_ = listener.Close()
-		return nil, fault.Usage("cannot set who may use the socket: "+err.Error(), "set socket_group to a group that this user is in")
+		return nil, fault.Usage("cannot set who may use the socket: "+err.Error(),
+			"set socket_group to a group that this user is in")
+	}
+	return listener, nil
+}
+
+// TCP listens at the address that a setting gives.
+func TCP(setting, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fault.Usage("cannot listen on "+setting+": "+err.Error(), "choose a free port, or port 0 for any")
 	}
 	return listener, nil
 }

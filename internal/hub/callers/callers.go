@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
@@ -54,9 +55,11 @@ type Identity struct {
 // A platform is a Config, with what the hub has learned from its server.
 type platform struct {
 	Config
-	web     http.RoundTripper
-	keys    *keySet
-	reviews *reviews
+	web  http.RoundTripper
+	keys atomic.Pointer[fetchedKeys]
+	// fetching is a lock that a caller can give up waiting for.
+	fetching chan struct{}
+	reviews  *reviews
 }
 
 // A Verifier checks callers' tokens. It is safe for concurrent use, and makes no
@@ -76,8 +79,11 @@ func New(configs []Config, previous *Verifier) *Verifier {
 			pool := transport.NewPool(transport.Route{CAFile: config.CAFile}, func(t *http.Transport) {
 				t.MaxConnsPerHost = 3 * maxConcurrent // Otherwise dials outlive their requests, and pile up on a slow server.
 			})
-			p = &platform{Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool), reviews: newReviews()}
-			p.keys = newKeySet(p.fetchKeys)
+			p = &platform{
+				Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool),
+				fetching: make(chan struct{}, 1), reviews: newReviews(),
+			}
+			p.keys.Store(new(fetchedKeys))
 		}
 		if v.platforms[config] = p; config.Token.IsSet() {
 			v.clusters = append(v.clusters, p)
@@ -101,7 +107,7 @@ func (v *Verifier) Verify(ctx context.Context, raw string, hasGrant func(Identit
 	// Some issuers end their name with a slash, which the settings drop.
 	claimedIssuer := t.claims.One("iss")
 	if issuer, ok := v.issuers[strings.TrimSuffix(claimedIssuer, "/")]; ok {
-		if err := issuer.keys.verify(ctx, t); err != nil {
+		if err := issuer.checkSignature(ctx, t); err != nil {
 			return Identity{Caller: issuer.Name}, err
 		}
 		return Identity{Caller: issuer.Name, Subject: t.claims.One("sub"), Claims: t.claims}, t.check(issuer.Audience)

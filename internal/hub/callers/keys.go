@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -29,14 +28,6 @@ const (
 
 var errUnknownKey = refused("its signature matches none of the issuer's keys")
 
-// A keySet follows the signing keys of one issuer.
-type keySet struct {
-	fetch func() ([]jose.JSONWebKey, error)
-	// turn is a lock that a caller can give up waiting for.
-	turn   chan struct{}
-	latest atomic.Pointer[fetchedKeys]
-}
-
 // fetchedKeys is the outcome of the latest attempt, with the latest good keys.
 type fetchedKeys struct {
 	keys               []jose.JSONWebKey
@@ -44,27 +35,20 @@ type fetchedKeys struct {
 	fetched, attempted time.Time
 }
 
-func newKeySet(fetch func() ([]jose.JSONWebKey, error)) *keySet {
-	k := &keySet{fetch: fetch, turn: make(chan struct{}, 1)}
-	k.latest.Store(&fetchedKeys{})
-	return k
-}
-
-// verify checks the token's signature. A token that names an unknown key waits
-// for a fetch that begins after its arrival. A flood of such tokens therefore
-// costs the issuer little, and still cannot hide a rotation from the hub.
-func (k *keySet) verify(ctx context.Context, t *token) error {
+// checkSignature makes a token that names an unknown key wait for a fetch that begins after its
+// arrival. So a flood of such tokens costs the issuer little, and still cannot hide a rotation.
+func (p *platform) checkSignature(ctx context.Context, t *token) error {
 	arrived := time.Now()
-	if settled, err := k.latest.Load().verify(t); settled {
+	if settled, err := p.keys.Load().verify(t); settled {
 		return err
 	}
 	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
+	case p.fetching <- struct{}{}:
+		defer func() { <-p.fetching }()
 	case <-ctx.Done():
 		return errors.New("the issuer's keys did not come in time")
 	}
-	latest := k.latest.Load()
+	latest := p.keys.Load()
 	settled, err := latest.verify(t)
 	if settled || !latest.attempted.Before(arrived) {
 		return err
@@ -72,11 +56,11 @@ func (k *keySet) verify(ctx context.Context, t *token) error {
 	time.Sleep(time.Until(latest.attempted.Add(fetchGap)))
 	next := *latest
 	next.attempted = time.Now()
-	keys, err := k.fetch()
+	keys, err := p.fetchKeys()
 	if next.err = err; err == nil {
 		next.keys, next.fetched = keys, next.attempted
 	}
-	k.latest.Store(&next)
+	p.keys.Store(&next)
 	_, err = next.verify(t)
 	return err
 }

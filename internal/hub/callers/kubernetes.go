@@ -59,21 +59,21 @@ func (v *Verifier) verifyPod(ctx context.Context, t *token, hasGrant func(Identi
 // not do, since most clusters keep the same default.
 func (v *Verifier) signerOf(ctx context.Context, t *token) (*platform, error) {
 	for _, c := range v.clusters {
-		if settled, err := c.keys.latest.Load().verify(t); settled && err == nil {
+		if settled, err := c.keys.Load().verify(t); settled && err == nil {
 			return c, nil
 		}
 	}
-	type verdict struct {
+	type answer struct {
 		cluster *platform
 		err     error
 	}
-	verdicts := make(chan verdict, len(v.clusters))
+	answers := make(chan answer, len(v.clusters))
 	for _, c := range v.clusters {
-		go func() { verdicts <- verdict{c, c.keys.verify(ctx, t)} }()
+		go func() { answers <- answer{c, c.checkSignature(ctx, t)} }()
 	}
-	var worst verdict
+	var worst answer
 	for range v.clusters {
-		switch next := <-verdicts; {
+		switch next := <-answers; {
 		case next.err == nil:
 			return next.cluster, nil
 		case worst.err == nil || !errors.Is(next.err, ErrRefused):

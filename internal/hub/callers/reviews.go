@@ -1,6 +1,7 @@
 package callers
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -31,8 +32,10 @@ type reviews struct {
 	strangers *rate.Limiter
 
 	mu                sync.Mutex
-	current, previous map[[sha256.Size]byte]*verdict
+	current, previous verdicts
 }
+
+type verdicts map[[sha256.Size]byte]*verdict
 
 type reviewRequest struct {
 	key                [sha256.Size]byte
@@ -50,7 +53,7 @@ type verdict struct {
 func newReviews() *reviews {
 	return &reviews{
 		slots: make(chan struct{}, maxConcurrent), strangers: rate.NewLimiter(strangerRate, strangerBurst),
-		current: map[[sha256.Size]byte]*verdict{},
+		current: verdicts{},
 	}
 }
 
@@ -58,12 +61,9 @@ var errReviewLate = errors.New("the TokenReview did not come in time")
 
 // get returns a recent verdict on the token, or else that of review.
 func (r *reviews) get(ctx context.Context, request reviewRequest, review func() (pod, error)) (pod, error) {
-	v, isNew := r.claim(request)
+	v := r.find(request, review)
 	if v == nil {
 		return pod{}, errors.New("too many tokens without a known grant wait for a TokenReview")
-	}
-	if isNew {
-		go r.decide(request, v, review)
 	}
 	select {
 	case <-v.done:
@@ -73,30 +73,25 @@ func (r *reviews) get(ctx context.Context, request reviewRequest, review func() 
 	}
 }
 
-// claim returns the verdict to wait for, or nil if the token may not have a review now.
-func (r *reviews) claim(request reviewRequest) (v *verdict, isNew bool) {
+// find returns the verdict to wait for, or nil if the token may not have a review now.
+func (r *reviews) find(request reviewRequest, review func() (pod, error)) *verdict {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if v = r.current[request.key]; v == nil {
-		v = r.previous[request.key]
+	v := cmp.Or(r.current[request.key], r.previous[request.key])
+	if v != nil && (v.expires.IsZero() || time.Now().Before(v.expires)) {
+		return v
 	}
-	passedBefore := false
-	if v != nil {
-		if v.expires.IsZero() || time.Now().Before(v.expires) {
-			return v, false
-		}
-		passedBefore = v.err == nil
-	}
-	if !request.hasGrant && !passedBefore && !r.strangers.Allow() {
-		return nil, false
+	if passedBefore := v != nil && v.err == nil; !request.hasGrant && !passedBefore && !r.strangers.Allow() {
+		return nil
 	}
 	if len(r.current) >= generationSize {
-		r.previous, r.current = r.current, map[[sha256.Size]byte]*verdict{}
+		r.previous, r.current = r.current, verdicts{}
 	}
 	v = &verdict{done: make(chan struct{})}
 	delete(r.previous, request.key)
 	r.current[request.key] = v
-	return v, true
+	go r.decide(request, v, review)
+	return v
 }
 
 func (r *reviews) decide(request reviewRequest, v *verdict, review func() (pod, error)) {

@@ -1,0 +1,14 @@
+package listen
+
+import (
+	"encoding/json"
+	"net/http"
+)
+
+// WriteJSON answers with a body that no cache may keep, since it may hold a token.
+func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}
