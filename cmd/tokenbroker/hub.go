@@ -44,7 +44,8 @@ func newHubCommand(g *connect.Flags) *cobra.Command {
 			defer stop()
 			log := newLogger(first, slog.LevelInfo) // It sets logOutput.
 			running, err := hub.Start(ctx, first, hub.Options{
-				Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion(), Cluster: cluster.Own(), Dir: g.HubDir(),
+				Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion(),
+				Cluster: cluster.Own(), Dir: g.HubDir(),
 			})
 			if err != nil {
 				return err

@@ -24,7 +24,8 @@ func (q *request) recordGrant() *refusal {
 		return logTooSlow
 	}
 	if q.count(granted); q.route != routeTargets {
-		q.hub.metrics.lastUse.WithLabelValues(q.decision.Grant, q.decision.Account, q.decision.Target).SetToCurrentTime()
+		d := q.decision
+		q.hub.metrics.lastUse.WithLabelValues(d.Grant, d.Account, d.Target).SetToCurrentTime()
 	}
 	return nil
 }
@@ -37,7 +38,8 @@ func (q *request) recordRefusal(refused *refusal) {
 }
 
 func (q *request) count(r result) {
-	q.hub.metrics.requests.WithLabelValues(q.route, q.identity.Caller, q.decision.Target, q.decision.Account, r.name).Inc()
+	d := q.decision
+	q.hub.metrics.requests.WithLabelValues(q.route, q.identity.Caller, d.Target, d.Account, r.name).Inc()
 }
 
 // log adds all that is known of the request to these fields, and reports whether the line is out.

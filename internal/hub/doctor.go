@@ -16,6 +16,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
@@ -27,7 +28,7 @@ func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
 	settings, names := h.snapshot().config, r.URL.Query()["target"]
 	for _, name := range names {
 		if !slices.Contains(settings.Names(), name) {
-			writeJSON(w, http.StatusNotFound, fault.NoSuchTarget(name, settings.Names()))
+			listen.WriteJSON(w, http.StatusNotFound, fault.NoSuchTarget(name, settings.Names()))
 			return
 		}
 	}
@@ -59,7 +60,7 @@ func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 	}
-	writeJSON(w, http.StatusOK, doctor.Extend(client.Report{Checks: append(checks, summarize(settings.Hub, checks)...)}))
+	listen.WriteJSON(w, http.StatusOK, doctor.Extend(client.Report{Checks: append(checks, summarize(settings.Hub, checks)...)}))
 }
 
 // summarize repeats, for each grant and target, the first failure or else what the service made of the account.

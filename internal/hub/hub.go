@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -136,17 +135,19 @@ func (h *Hub) close() {
 func (h *Hub) listen(ctx context.Context, settings *config.Config) error {
 	var metricsErr error
 	if settings.MetricsAddr != "" {
-		listener, err := bind(ctx, "metrics_addr", settings.MetricsAddr, &h.MetricsAddr)
+		listener, err := listen.TCP("metrics_addr", settings.MetricsAddr)
 		if err != nil {
 			return err
 		}
+		h.MetricsAddr = listener.Addr().String()
 		server := newServer(h.metricsRoutes().mux())
 		h.tasks.Go(func() { metricsErr = listen.NewGate(metricsLimits).Serve(h.ctx, server, listener, h.Log) })
 	}
-	listener, err := bind(ctx, "hub.listen", settings.Hub.Listen, &h.Addr)
+	listener, err := listen.TCP("hub.listen", settings.Hub.Listen)
 	if err != nil {
 		return err
 	}
+	h.Addr = listener.Addr().String()
 	server := newServer(h)
 	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: h.getCertificate}
 	go func() {
@@ -156,15 +157,6 @@ func (h *Hub) listen(ctx context.Context, settings *config.Config) error {
 		close(h.done)
 	}()
 	return nil
-}
-
-func bind(ctx context.Context, setting, address string, bound *string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fault.Usage("cannot listen on "+setting+": "+err.Error(), "stop what uses that port, or choose another")
-	}
-	*bound = listener.Addr().String()
-	return listener, nil
 }
 
 func newServer(handler http.Handler) *http.Server {

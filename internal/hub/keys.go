@@ -14,6 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
 
 const keysPath = "/jwks.json"
@@ -34,7 +35,7 @@ func (h *Hub) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	if keys, err := signing.Keys(h.saved().SigningKeys).Public(); err != nil {
 		http.Error(w, "the hub has no signing key", http.StatusServiceUnavailable)
 	} else {
-		writeJSON(w, http.StatusOK, keys)
+		listen.WriteJSON(w, http.StatusOK, keys)
 	}
 }
 

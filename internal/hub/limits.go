@@ -79,8 +79,8 @@ func (s *shares) take(grant, subject string) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.held[all] >= 4*s.free || s.held[one] >= 2*s.free {
-		return nil, fmt.Errorf("the caller is at the limit of its share of the hub: its grant has %d requests under way",
-			s.held[all])
+		return nil, fmt.Errorf(
+			"the caller is at the limit of its share of the hub: its grant has %d requests under way", s.held[all])
 	}
 	add(1)
 	return func() {

@@ -23,7 +23,8 @@ func newMetrics(registry prometheus.Registerer) metrics {
 			Name: "tokenbroker_hub_last_use_timestamp_seconds", Help: "When a grant last gave a target.",
 		}, []string{"grant", "account", "target"}),
 		settingsValid: with.NewGauge(prometheus.GaugeOpts{
-			Name: "tokenbroker_hub_settings_valid", Help: "0 while a grant, the settings or the certificate on disk is bad.",
+			Name: "tokenbroker_hub_settings_valid",
+			Help: "0 while a grant, the settings or the certificate on disk is bad.",
 		}),
 		certificateExpiry: with.NewGauge(prometheus.GaugeOpts{
 			Name: "tokenbroker_hub_certificate_expiry_timestamp_seconds",

@@ -32,7 +32,7 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 	defer q.finish()
 	static := h.snapshot().credentials[name]
 	if static == nil || static.proxy == nil {
-		q.callersToken = bearer(r)
+		q.callersToken = providers.Get("generic").Key(r)
 		q.refuse(cmp.Or(q.authorize(h.snapshot(), name), notStatic))
 		return
 	}
@@ -40,7 +40,8 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 	ctx, breakOff := context.WithCancelCause(r.Context())
 	defer breakOff(nil)
 	prefix, inner, address := hubwire.ProxyPath+name, r.WithContext(ctx), *r.URL
-	address.Path, address.RawPath = strings.TrimPrefix(address.Path, prefix), strings.TrimPrefix(address.RawPath, prefix)
+	address.Path = strings.TrimPrefix(address.Path, prefix)
+	address.RawPath = strings.TrimPrefix(address.RawPath, prefix)
 	inner.URL = &address
 
 	// A clone or a watch may take any time, but only a caller with a grant gets it.

@@ -1,12 +1,12 @@
 package hub
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
 
 // A result is how a request ended.
@@ -110,7 +110,9 @@ func (q *request) refuse(refused *refusal) {
 	}
 	// RFC 6749 allows no quotation mark or backslash in a description.
 	description := plainQuotes.Replace(q.description(refused))
-	writeJSON(q.w, status, hubwire.Refusal{Error: code, Description: description, RequestID: q.id, Cause: refused.cause})
+	listen.WriteJSON(q.w, status, hubwire.Refusal{
+		Error: code, Description: description, RequestID: q.id, Cause: refused.cause,
+	})
 }
 
 var plainQuotes = strings.NewReplacer(`"`, "'", `\`, "/")
@@ -122,11 +124,4 @@ func (q *request) challenge() {
 		challenge += `, error="invalid_token"`
 	}
 	q.w.Header().Set("WWW-Authenticate", challenge)
-}
-
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
 }

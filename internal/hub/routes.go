@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
@@ -109,5 +110,5 @@ func (h *Hub) serveMetadata(w http.ResponseWriter, _ *http.Request) {
 	if slices.ContainsFunc(settings.Targets, func(t target.Spec) bool { return t.Credential.Kind == target.Signed }) {
 		reply.KeysURL, reply.Algorithms = url+keysPath, []string{signing.Algorithm}
 	}
-	writeJSON(w, http.StatusOK, reply)
+	listen.WriteJSON(w, http.StatusOK, reply)
 }

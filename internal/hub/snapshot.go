@@ -6,15 +6,13 @@ import (
 	"os"
 	"reflect"
 
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
-
-// podAccount is where Kubernetes mounts the token and the CA of a pod's ServiceAccount.
-const podAccount = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 // A snapshot is all that one version of the settings gives. It never changes.
 type snapshot struct {
@@ -88,7 +86,8 @@ func (h *Hub) platforms(settings *config.Hub) (all []callers.Config, err error) 
 			Audience: settings.URL, Transport: h.Transport,
 		}
 		if caller.Kind == grants.Kubernetes {
-			c.Token.Setting, c.Token.File = "token_file of caller "+c.Name, cmp.Or(caller.TokenFile, podAccount+"token")
+			c.Token.Setting = "token_file of caller " + c.Name
+			c.Token.File = cmp.Or(caller.TokenFile, cluster.PodAccount+"token")
 		}
 		if c.URL == "" {
 			host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
@@ -96,7 +95,8 @@ func (h *Hub) platforms(settings *config.Hub) (all []callers.Config, err error) 
 				return nil, fault.Usage("caller "+c.Name+" has no url, and the hub is not in a pod",
 					"set url, ca_file and token_file on the caller")
 			}
-			c.URL, c.CAFile = "https://"+net.JoinHostPort(host, cmp.Or(port, "443")), cmp.Or(c.CAFile, podAccount+"ca.crt")
+			c.URL = "https://" + net.JoinHostPort(host, cmp.Or(port, "443"))
+			c.CAFile = cmp.Or(c.CAFile, cluster.PodAccount+"ca.crt")
 		}
 		all = append(all, c)
 	}

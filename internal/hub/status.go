@@ -50,7 +50,7 @@ func (h *Hub) serveStatus(w http.ResponseWriter, r *http.Request) {
 			targets[i].State = "idle" // The hub gets a token only for a caller.
 		}
 	}
-	writeJSON(w, http.StatusOK, client.Status{
+	listen.WriteJSON(w, http.StatusOK, client.Status{
 		Version: h.Version, Ready: h.isReady(), Targets: append(h.describeOwn(ctx), targets...),
 	})
 }

@@ -2,16 +2,17 @@ package hub
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // serveTargets tells a caller's broker what to serve. It causes no exchange.
 func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
 	q, s := h.newRequest(w, r, routeTargets), h.snapshot()
 	defer q.finish()
-	q.callersToken = bearer(r)
+	q.callersToken = providers.Get("generic").Key(r)
 	refused := q.authorize(s, "")
 	if q.decision.Target, q.decision.Account = "", ""; refused == nil {
 		refused = q.recordGrant()
@@ -30,7 +31,7 @@ func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
 			reply.Targets = append(reply.Targets, q.describe(c))
 		}
 	}
-	writeJSON(w, http.StatusOK, reply)
+	listen.WriteJSON(w, http.StatusOK, reply)
 }
 
 // describe is the target as a caller's broker sees it, with no path of the hub's in it.
@@ -41,11 +42,4 @@ func (q *request) describe(c *credential) hubwire.Target {
 		_, t.Failure = q.token(c)
 	}
 	return t
-}
-
-func bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -41,7 +42,7 @@ func (h *Hub) serveToken(w http.ResponseWriter, r *http.Request) {
 	if reply, refused := q.exchange(); refused != nil {
 		q.refuse(refused)
 	} else {
-		writeJSON(w, http.StatusOK, reply)
+		listen.WriteJSON(w, http.StatusOK, reply)
 	}
 }
 

@@ -17,8 +17,8 @@ const MaxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
 // Closing the listener leaves the file, which by then may be a successor's.
 func Socket(ctx context.Context, path string, gid int) (net.Listener, error) {
 	if len(path) > MaxSocketPath {
-		return nil, fault.Usage(
-			fmt.Sprintf("dir is too long: the socket's path has %d bytes and the limit is %d", len(path), MaxSocketPath),
+		return nil, fault.Usage(fmt.Sprintf(
+			"dir is too long: the socket's path has %d bytes and the limit is %d", len(path), MaxSocketPath),
 			"choose a shorter dir")
 	}
 	// Linux gives the file the socket's mode, so it is never open to others, whatever the umask.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -60,8 +61,8 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 		}
 	}
 	if listener == nil {
-		if listener, err = net.Listen("tcp", wanted); err != nil {
-			return nil, cannotListen("proxy_addr of target "+spec.Name, err)
+		if listener, err = listen.TCP("proxy_addr of target "+spec.Name, wanted); err != nil {
+			return nil, err
 		}
 	}
 	if !strings.HasPrefix(p.key, keyPrefix) || len(p.key) < minKeyLength || !text.IsToken(p.key) {

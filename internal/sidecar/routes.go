@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"maps"
 	"net"
@@ -56,7 +55,7 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 				}
 				if err != nil {
 					failure := fault.From(err)
-					writeJSON(w, fault.HTTPStatus(failure.Code), failure)
+					listen.WriteJSON(w, fault.HTTPStatus(failure.Code), failure)
 				}
 			})
 		}
@@ -85,7 +84,7 @@ func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) error {
 		}
 		targets = targets[i : i+1]
 	}
-	writeJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
+	listen.WriteJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
 	return nil
 }
 
@@ -99,7 +98,7 @@ func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 			status.Targets[i].Proxy = p.url()
 		}
 	}
-	writeJSON(w, http.StatusOK, status)
+	listen.WriteJSON(w, http.StatusOK, status)
 	return nil
 }
 
@@ -117,7 +116,7 @@ func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
 		if problem := s.cannotRunWrapper(); problem != nil {
 			report.OK, report.Checks = false, slices.Insert(report.Checks, 1, *problem)
 		}
-		writeJSON(w, http.StatusOK, report)
+		listen.WriteJSON(w, http.StatusOK, report)
 	}
 	return err
 }
@@ -135,7 +134,7 @@ func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
 	if err := s.Ready(ctx); err != nil {
-		writeJSON(w, http.StatusServiceUnavailable, fault.From(err))
+		listen.WriteJSON(w, http.StatusServiceUnavailable, fault.From(err))
 		return nil
 	}
 	return s.serveHealth(w, r)
@@ -152,13 +151,7 @@ func serveUnknown(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "GET, HEAD")
 		status, message = http.StatusMethodNotAllowed, "only GET is served"
 	}
-	writeJSON(w, status, client.Error{Code: client.BadRequest, Message: message, Hint: "docs/socket.md lists the routes"})
-}
-
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
+	listen.WriteJSON(w, status, client.Error{Code: client.BadRequest, Message: message, Hint: "docs/socket.md lists the routes"})
 }
 
 func writeText(w http.ResponseWriter, contentType, body string) {

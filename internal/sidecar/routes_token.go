@@ -12,6 +12,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
@@ -34,7 +35,7 @@ func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
 	case strings.HasPrefix(r.Header.Get("Accept"), "text/plain"):
 		writeText(w, "text/plain; charset=utf-8", token.Token)
 	default:
-		writeJSON(w, http.StatusOK, token)
+		listen.WriteJSON(w, http.StatusOK, token)
 	}
 	return nil
 }

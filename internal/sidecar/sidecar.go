@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
@@ -129,9 +128,9 @@ func (s *Sidecar) start() error {
 
 func (s *Sidecar) listen() error {
 	if s.Config.MetricsAddr != "" {
-		listener, err := net.Listen("tcp", s.Config.MetricsAddr)
+		listener, err := listen.TCP("metrics_addr", s.Config.MetricsAddr)
 		if err != nil {
-			return cannotListen("metrics_addr", err)
+			return err
 		}
 		s.Log.Info("serving metrics", "address", listener.Addr().String())
 		s.serve(s.newServer(false), listener, listen.NewGate(metricsLimits))
@@ -210,10 +209,6 @@ func (s *Sidecar) Ready(ctx context.Context) error {
 		return fault.New(client.Internal, "the broker is not ready: "+err.Error(), volumeHint(err))
 	}
 	return fault.New(client.Internal, "the broker is not ready: its first exchanges are under way", "try again")
-}
-
-func cannotListen(setting string, err error) error {
-	return fault.Usage(fmt.Sprintf("cannot listen on %s: %v", setting, err), "choose a free port, or port 0 for any")
 }
 
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.

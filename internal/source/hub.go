@@ -70,7 +70,8 @@ func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.
 	value := granted.AccessToken
 	if err != nil {
 		return exchange.Token{}, err
-	} else if !text.IsToken(value) || len(value) > maxFileSize || granted.ExpiresIn <= 0 || value == own.Value.Reveal() {
+	}
+	if !text.IsToken(value) || len(value) > maxFileSize || granted.ExpiresIn <= 0 || value == own.Value.Reveal() {
 		return exchange.Token{}, fault.New(fault.TokenInvalid, "the hub's reply holds no usable token",
 			"check that issuer_url names a tokenbroker hub")
 	}
@@ -158,10 +159,12 @@ func (h Hub) refusal(r *transport.Reply) *fault.Error {
 	case refusal.RequestID == "":
 		return r.Unexpected()
 	case r.IsOutage():
-		return r.Fail(fault.IssuerUnavailable, fmt.Sprintf("%.300s", refusal.Description), look+"tokenbroker keeps retrying")
+		return r.Fail(fault.IssuerUnavailable, fmt.Sprintf("%.300s", refusal.Description),
+			look+"tokenbroker keeps retrying")
 	case refusal.Error == "invalid_target", r.Status == http.StatusForbidden:
 		return fault.New(fault.AccessDenied,
-			"the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request, look+"add a grant that matches the caller")
+			"the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request,
+			look+"add a grant that matches the caller")
 	}
 	return fault.New(fault.CredentialRejected, "the hub refused this caller's token"+request,
 		look+"the token must be current, come from one of the hub's callers, and have the audience "+h.url)

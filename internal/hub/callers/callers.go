@@ -77,7 +77,8 @@ func New(configs []Config, previous *Verifier) *Verifier {
 		p := cmp.Or(previous, v).platforms[config]
 		if p == nil {
 			pool := transport.NewPool(transport.Route{CAFile: config.CAFile}, func(t *http.Transport) {
-				t.MaxConnsPerHost = 3 * maxConcurrent // Otherwise dials outlive their requests, and pile up on a slow server.
+				// Otherwise dials outlive their requests, and pile up on a slow server.
+				t.MaxConnsPerHost = 3 * maxConcurrent
 			})
 			p = &platform{
 				Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool),

@@ -101,7 +101,8 @@ func (p *platform) fetchKeys() ([]jose.JSONWebKey, error) {
 		return nil, err
 	}
 	keys, reply, err := jwt.FetchKeys(ctx, p.web, request)
-	if p.Token.IsSet() && reply != nil && (reply.Status == http.StatusForbidden || reply.Status == http.StatusNotFound) {
+	isHidden := reply != nil && (reply.Status == http.StatusForbidden || reply.Status == http.StatusNotFound)
+	if isHidden && p.Token.IsSet() {
 		return nil, errKeysUnpublished
 	}
 	return keys, err

@@ -55,7 +55,8 @@ func (t *token) check(audience string) error {
 	notBefore, hasStart := t.time("nbf")
 	switch {
 	case !slices.Contains(t.claims["aud"], audience):
-		return refused(fmt.Sprintf("its audience is %.200q, not %q", text.Safe(strings.Join(t.claims["aud"], " ")), audience))
+		claimed := text.Safe(strings.Join(t.claims["aud"], " "))
+		return refused(fmt.Sprintf("its audience is %.200q, not %q", claimed, audience))
 	case !hasExpiry:
 		return refused("it has no expiry")
 	case now.After(expiry.Add(leeway)):
