@@ -22,8 +22,6 @@ const (
 	Retry = 5 * time.Second
 	// EarlyRenewal bounds the wait of a caller who has a good token to fall back on.
 	EarlyRenewal = 2 * time.Second
-	// Linger is how long a Vault login that is under way may outlast its attempt.
-	Linger = 300 * time.Millisecond
 	// Revoke bounds the revocations at a broker's end. They begin at once, since a pod may have only 1 s.
 	Revoke = 3 * time.Second
 	// Doctor bounds a whole run of doctor.

@@ -42,7 +42,7 @@ type vaultLogin struct {
 }
 
 func newVaultLogin(t target.Spec, jwts Source) *vaultLogin {
-	return &vaultLogin{Source: jwts, api: &vaultAPI{t.Service, transport.NewPool(t.Route(), nil)}}
+	return &vaultLogin{Source: jwts, api: &vaultAPI{Service: t.Service, connections: transport.NewPool(t.Route(), nil)}}
 }
 
 func (v *vaultLogin) IsIssued() bool { return true }
@@ -163,7 +163,13 @@ func (v *vaultLogin) Close(ctx context.Context) error {
 		revoking.Go(func() error { return v.api.revoke(ctx, lease) })
 	}
 	v.leases = nil
-	if err := revoking.Wait(); err != nil {
+	awaited, ended := context.WithCancel(ctx)
+	go func() {
+		v.api.logins.Wait()
+		ended()
+	}()
+	<-awaited.Done()
+	if err := cmp.Or(revoking.Wait(), ctx.Err()); err != nil {
 		return fmt.Errorf("cannot revoke a Vault token, which stays valid until its lease ends: %w", err)
 	}
 	return nil

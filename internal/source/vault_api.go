@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -29,6 +30,8 @@ const vaultSelfHint = "give the role service tokens with the default policy, " +
 type vaultAPI struct {
 	target.Service
 	connections *transport.Pool
+	// logins counts those that are under way.
+	logins sync.WaitGroup
 }
 
 // A vaultLease is a token, and what Vault says of it.
@@ -45,15 +48,43 @@ func (l *vaultLease) isRenewable() bool {
 	return l.Value.Reveal() != "" && !l.isFinal && l.Remaining() > 0
 }
 
-// logIn trades a JWT for a new token.
+// logIn trades a JWT for a new token. If Vault is silent for a while, a second login starts beside the first.
+// Neither is cut off, since that could leave a token that nobody can revoke. One that comes too late revokes its own.
 func (v *vaultAPI) logIn(ctx context.Context, jwt exchange.Secret) (*vaultLease, error) {
-	// A login that is cut off leaves a token that nobody can revoke, so it gets a moment to finish.
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(budget.Linger, cancel) })()
+	type outcome struct {
+		lease *vaultLease
+		err   error
+	}
+	outcomes, detached := make(chan outcome), context.WithoutCancel(ctx)
+	ctx, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	try := func() {
+		lease, err := v.logInOnce(detached, jwt)
+		select {
+		case outcomes <- outcome{lease, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = v.revoke(detached, lease) // Nobody has seen this token, so it can do no harm if that fails.
+			}
+		}
+	}
+	v.logins.Go(try)
+	for silence := time.After(budget.Exchange / 3); ; {
+		select {
+		case first := <-outcomes:
+			return first.lease, first.err
+		case <-silence:
+			v.logins.Go(try)
+		case <-ctx.Done():
+			return nil, fault.New(fault.IssuerUnavailable, "cannot reach Vault at "+v.URL+": no answer in time", "look at `vault status`")
+		}
+	}
+}
+
+func (v *vaultAPI) logInOnce(ctx context.Context, jwt exchange.Secret) (*vaultLease, error) {
 	mount, role := "auth/"+cmp.Or(v.VaultMount, "jwt"), v.VaultRole
-	request := transport.Request{Paced: true, JSON: map[string]string{"role": role, "jwt": jwt.Reveal()}}
-	reply, err := v.post(lingering, mount+"/login", request, jwt)
+	request := transport.Request{Once: true, JSON: map[string]string{"role": role, "jwt": jwt.Reveal()}}
+	reply, err := v.post(ctx, mount+"/login", request, jwt)
 	switch said := reply.words; {
 	case err != nil:
 		return nil, err

@@ -2,9 +2,11 @@ package source
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -112,4 +114,27 @@ func TestEachCallToVaultNamesTheNamespace(t *testing.T) {
 	s.want("t1", "exchange", "login")
 	s.want("t1", "renew-self t1")
 	s.wantRevoked("revoke-self t1")
+}
+
+func TestALoginThatComesTooLateIsRevoked(t *testing.T) {
+	for _, overtaker := range []string{"a second login", "the broker's end"} {
+		s, answered := newVaultStory(t), make(chan struct{})
+		ctx, end := context.WithCancel(t.Context())
+		s.once("login", func(w http.ResponseWriter, r *http.Request) {
+			if overtaker == "the broker's end" {
+				end()
+			}
+			<-answered
+			vaultGrants("late", 600)(w, r)
+		})
+		token, err := s.fetch(ctx)
+		if (token.Value.Reveal() == "t1") != (overtaker == "a second login") {
+			t.Errorf("overtaken by %s, it got %q, %v", overtaker, token.Value.Reveal(), err)
+		}
+		close(answered)
+		if err := s.Close(t.Context()); err != nil || !slices.Contains(s.calls, "revoke-self late") {
+			t.Errorf("overtaken by %s, it made the calls %q, %v", overtaker, s.calls, err)
+		}
+		end()
+	}
 }

@@ -200,21 +200,3 @@ func TestVaultsOddRepliesAreNamedAndHoldNoSecret(t *testing.T) {
 		}
 	}
 }
-
-func TestVaultLoginThatTheEndOvertakesIsRevoked(t *testing.T) {
-	// The reply has only a moment, which a busy machine may miss.
-	for range 20 {
-		s := newVaultStory(t)
-		ctx, end := context.WithCancel(t.Context())
-		s.answer("login", func(w http.ResponseWriter, r *http.Request) {
-			end()
-			time.Sleep(20 * time.Millisecond) // A request that was cut off would be gone by then.
-			vaultGrants("late", 600)(w, r)
-		})
-		if _, err := s.fetch(ctx); err == nil {
-			s.wantRevoked("revoke-self late")
-			return
-		}
-	}
-	t.Error("the login was cut off every time")
-}

@@ -74,8 +74,11 @@ func Send(ctx context.Context, web http.RoundTripper, r Request) (*Reply, error)
 		case <-next:
 			go func() { outcomes <- r.try(ctx, web) }()
 			underWay, left, next = underWay+1, left-1, time.After(patience)
-		case last = <-outcomes:
-			pause, isFinal := last.pause(r)
+		case ended := <-outcomes:
+			if ended.reply != nil || last.reply == nil { // A reply says more than a silence.
+				last = ended
+			}
+			pause, isFinal := ended.pause(r)
 			if underWay, next = underWay-1, time.After(pause); isFinal {
 				underWay, left = 0, 0
 			} else if pause > min(longestPause, time.Until(deadline)) || ctx.Err() != nil {

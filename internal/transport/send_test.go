@@ -66,6 +66,7 @@ func TestSendRidesOutOnePassingFault(t *testing.T) {
 		"a hang":                    {plain, []step{hang, ok}, "200 2 2s"},
 		"a short Retry-After":       {plain, []step{answer(429, "Retry-After", "1"), ok}, "200 2 1s"},
 		"a long Retry-After":        {plain, []step{answer(429, "Retry-After", "60"), ok}, "429 1 0s"},
+		"a hang, and then a limit":  {plain, []step{hang, answer(429, "Retry-After", "60")}, "429 2 8s"},
 		"a refusal":                 {plain, []step{answer(403), ok}, "403 1 0s"},
 		"a lasting error":           {plain, []step{answer(503)}, "503 3 0s"},
 		"a lasting hang":            {plain, []step{hang}, "cannot reach it: no answer in time 3 8s"},
