@@ -8,6 +8,12 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
+func init() {
+	kinds[target.Signed] = func(f *Factory, t target.Spec) (Source, error) {
+		return signed{sign: f.Sign, credential: t.Credential}, nil
+	}
+}
+
 // A Signer makes a token with the hub's own key.
 type Signer func(audience, subject string) (exchange.Token, error)
 
