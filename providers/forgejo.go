@@ -70,8 +70,9 @@ func forgejoIdentify(ctx context.Context, p Probe) (Identity, error) {
 	var user struct{ Login string }
 	switch status, err := p.ask(ctx, "Forgejo", "/api/v1/user", "", &user); {
 	case status == http.StatusUnauthorized && strings.Count(p.Token, ".") == 2:
-		return Identity{}, refusal("Forgejo refused the JWT: stock Forgejo takes no token from Kanidm",
-			"give the target a Forgejo API token in static_token_file; or have a hub sign its tokens, and check the integration's issuer and audience")
+		return Identity{}, refusal(strings.TrimSuffix("Forgejo refused the JWT of issuer "+p.Issuer, " of issuer "),
+			"Forgejo 16 needs an integration with this issuer, audience and sub, and must reach and trust the issuer; "+
+				"no Forgejo takes a Kanidm token (see docs/forgejo.md)")
 	case status == http.StatusUnauthorized:
 		return Identity{}, refusal("Forgejo refused the token", "create a token under Settings > Applications and put it in static_token_file")
 	case status == http.StatusForbidden:

@@ -62,7 +62,7 @@ const (
 	theirCAText = "cluster_ca_certificate = $CA_TEXT\n"
 	theirFiles  = "config_paths = [\"$FILE\"]\n"
 	// Only OpenTofu can work this host out, so only the plugin can refuse it.
-	computedHost = "host = local.host\n"
+	computedHost = "host = lower(local.host)\n"
 )
 
 func backend(arguments string) string {
@@ -88,6 +88,8 @@ func remoteState(suffix, arguments string) string {
 var rootCases = []rootCase{
 	{name: "empty-provider", root: provider(""), wantIn: "ours"},
 	{name: "provider-host", root: provider("host = \"$HOST\"\n" + theirCA), wantWords: "has no login of its own"},
+	{name: "provider-local-host", root: provider("host = local.host\n" + theirCA), wantWords: "has no login of its own"},
+	{name: "provider-own-context", root: provider(`config_context = "nas"`), env: []string{"KUBE_CONFIG_PATH=$FILE"}, wantWords: "which is no target"},
 	{name: "provider-computed-host", root: provider(computedHost + theirCA), wantWords: "getting credentials"},
 	{name: "provider-login", root: provider(theirLogin + theirCA), wantIn: "other"},
 	{name: "provider-login-cured", root: provider(theirLogin + theirCA + `config_path = ""`), inPod: true, wantIn: "other"},
@@ -117,7 +119,7 @@ var rootCases = []rootCase{
 	{name: "state-login-insecure-cured", root: backend(theirLogin + "insecure = true\nconfig_path = \"no-such-file\""), wantIn: "other"},
 
 	{name: "state-in-cluster", root: backend("in_cluster_config = true"), inPod: true, wantIn: "other"},
-	{name: "state-unnamed-in-pod", root: backend(""), inPod: true, wantIn: "ours", wantWords: "names no cluster, so it uses that of target kubernetes"},
+	{name: "state-unnamed-in-pod", root: backend(""), inPod: true, wantWords: "would move from the pod's own"},
 	{name: "state-no-target", root: backend(""), inPod: true, env: []string{noCluster}, wantIn: "other"},
 	{name: "state-paths-no-target", root: backend(theirFiles), env: []string{noCluster}, wantIn: "other"},
 
@@ -134,12 +136,15 @@ func TestRootThatNamesAnotherCluster(t *testing.T) {
 				return w.tokenbroker(t, "run", "--", harness.SharedTool(t, "tofu")).WithEnv(env...)
 			})
 		})
-		// The providers are slow to start, and the wrapper differs from run only over the state.
+		// The providers are slow to start, and the three ways differ only over the state.
 		if !strings.HasPrefix(c.name, "state-") {
 			continue
 		}
 		t.Run("wrapper/"+c.name, func(t *testing.T) {
 			w.try(t, c, "wrapper-"+c.name, func(env []string) harness.Command { return w.wrapper(t, env) })
+		})
+		t.Run("env/"+c.name, func(t *testing.T) {
+			w.try(t, c, "env-"+c.name, func(env []string) harness.Command { return w.afterEnv(t, env) })
 		})
 	}
 
@@ -171,6 +176,13 @@ func (w twoClusters) wrapper(t *testing.T, env []string) harness.Command {
 	broker := harness.StartBroker(t, "", append(append([]string{"TOKENBROKER_INSTALL=true"}, w.settings...), env...)...)
 	searchPath := filepath.Dir(harness.SharedTool(t, "tofu")) + ":" + os.Getenv("PATH")
 	return harness.Command{Path: filepath.Join(broker.Dir, "bin", "tofu"), Env: env}.WithEnv("PATH=" + searchPath)
+}
+
+// afterEnv is OpenTofu in a shell that has taken the variables in another folder, with no broker running.
+func (w twoClusters) afterEnv(t *testing.T, env []string) harness.Command {
+	shell := w.tokenbroker(t).WithEnv(env...).WithEnv("PATH=" + filepath.Dir(harness.SharedTool(t, "tofu")) + ":" + os.Getenv("PATH"))
+	shell.Path, shell.Args = "/bin/sh", []string{"-ec", `variables=$("$0" env); eval "$variables"; exec tofu "$@"`, shell.Path}
+	return shell
 }
 
 // try runs init and apply, and then looks for the name in both clusters.

@@ -55,7 +55,7 @@ func TestManyClustersUnderRun(t *testing.T) {
 		settings += clusters[name].Target(name)
 	}
 	root := harness.TempDir(t)
-	harness.WriteFile(t, root, "main.tf", harness.GuideBlocks(t, "many-clusters.md", "hcl")[0])
+	harness.WriteFile(t, root, "main.tf", harness.GuideBlocks(t, "tools.md", "hcl")[0])
 	harness.WriteFile(t, root, "chart/Chart.yaml", "{apiVersion: v2, name: example, version: 1.0.0}")
 	harness.WriteFile(t, root, "chart/templates/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-helm}\n")
 

@@ -30,13 +30,12 @@ func TestVaultLoginOfAPerson(t *testing.T) {
 	testkit.Check(t, os.Chmod(helper, 0o755))
 	harness.WriteFile(t, home, ".vault", fmt.Sprintf("token_helper = %q\n", helper))
 	harness.WantIn(t, lookUp.Output(t), "[root]")
-	underRun.Run(t).WantExit(t, 2, "names a token helper", "VAULT_CONFIG_PATH=/dev/null")
-	underRun.WithEnv("VAULT_CONFIG_PATH=/dev/null").Run(t).WantExit(t, 2, "Code: 403")
+	underRun.Run(t).WantExit(t, 2, "Code: 403")
 
 	testkit.Check(t, os.Remove(filepath.Join(home, ".vault")))
 	harness.WriteFile(t, home, ".vault-token", vault.RootToken)
 	harness.WantIn(t, lookUp.Output(t), "[root]")
-	underRun.Run(t).WantExit(t, 2, ".vault-token holds a login")
+	underRun.Run(t).WantExit(t, 2, "Code: 403")
 }
 
 // A recorder is a TLS server with a private CA, which answers 404 and keeps the credentials that it is sent.
@@ -53,7 +52,7 @@ func startRecorder(t *testing.T) *recorder {
 		defer rec.mu.Unlock()
 		credentials := append(r.Header.Values("Authorization"), r.Header.Values("Token")...)
 		for _, credential := range credentials {
-			rec.seen[credential] = true
+			rec.seen[strings.TrimPrefix(credential, "Bearer ")] = true
 		}
 		if len(credentials) == 0 {
 			w.Header().Set("WWW-Authenticate", "Basic")
@@ -93,17 +92,31 @@ func TestLFSInACheckoutWithTheJobsToken(t *testing.T) {
 	}
 }
 
-// The forgejo provider is a Go program that trusts only the system's roots. The
+// The argocd provider is a Go program that trusts only the system's roots. The
 // Vault CLI is another, unless one of its own variables names a CA.
-func TestPrivateCAForAProviderWithNoSettingForIt(t *testing.T) {
+func TestOnlyTheProxyIsAddedToAToolsRoots(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("Go reads SSL_CERT_DIR only on Linux")
 	}
 	server := startRecorder(t)
-	program := harness.Command{Path: "/bin/sh", Args: []string{"-c", `exec "$0" read -address="$1" -header="Token=$FORGEJO_API_TOKEN" a`, harness.Tool(t, "vault"), server.url}}.
-		WithEnv("VAULT_MAX_RETRIES=0")
-	program.Under(runWith(t, "forgejo", fmt.Sprintf("url: %q", server.url))).Run(t).WantExit(t, 2, "x509")
-	server.wantOnly(t, "ours", program.Under(runWith(t, "forgejo", server.settings())).Run(t))
+	read := func(address string) harness.Command {
+		script := `exec "$0" read -address="` + address + `" -header="Token=$ARGOCD_AUTH_TOKEN" a`
+		return harness.Command{Path: "/bin/sh", Args: []string{"-c", script, harness.Tool(t, "vault")}}.WithEnv("VAULT_MAX_RETRIES=0")
+	}
+	read(server.url).Under(runWith(t, "argocd", server.settings())).Run(t).WantExit(t, 2, "x509")
+	read(server.url).Under(runWith(t, "argocd", server.settings()+", proxy_addr: none")).Run(t).WantExit(t, 2, "x509")
+	server.wantOnly(t, "ours", read("https://$ARGOCD_SERVER").Under(runWith(t, "argocd", server.settings())).Run(t))
+}
+
+// kubectl takes a default for any flag from its file of preferences.
+func TestKubectlPreferencesOfAPerson(t *testing.T) {
+	server, home := startRecorder(t), harness.TempDir(t)
+	harness.WriteFile(t, home, ".kube/kuberc",
+		"{apiVersion: kubectl.config.k8s.io/v1beta1, kind: Preference, defaults: [{command: get, options: [{name: token, default: mine}]}]}")
+	get := harness.Command{Path: harness.Tool(t, "kubectl"), Args: []string{"get", "--raw=/api"}, Env: []string{"HOME=" + home}}
+	direct := server.settings() + ", proxy_addr: none"
+	server.wantOnly(t, "mine", get.Under(runWith(t, "kubernetes", direct+", variables: {KUBERC: none}")).Run(t))
+	server.wantOnly(t, "ours", get.Under(runWith(t, "kubernetes", direct)).Run(t))
 }
 
 func TestArgoCDLoginOfAPerson(t *testing.T) {
@@ -115,10 +128,10 @@ servers: [{server: %[1]q, insecure: true}], users: [{name: me, auth-token: %[2]q
 	list := harness.Command{Path: cli, Args: []string{"proj", "list", "--grpc-web"}, Env: []string{"HOME=" + home}}
 
 	// A renewal of the login would ask for the settings first.
-	result := list.Under(runWith(t, "argocd", server.settings())).Run(t)
+	result := list.Under(runWith(t, "argocd", server.settings()+", proxy_addr: none")).WithEnv("ARGOCD_OPTS=--auth-token mine --insecure").Run(t)
 	server.wantOnly(t, "ours", result)
 	harness.WantIn(t, result.Stderr, "ProjectService/List")
-	list.Under(runWith(t, "argocd", fmt.Sprintf("url: %q", server.url))).Run(t).WantExit(t, 20, "x509")
+	list.Under(runWith(t, "argocd", fmt.Sprintf("url: %q, proxy_addr: none", server.url))).Run(t).WantExit(t, 20, "x509")
 }
 
 func TestRealProvidersWithAPrivateCA(t *testing.T) {
@@ -133,4 +146,23 @@ func TestRealProvidersWithAPrivateCA(t *testing.T) {
 		harness.Tofu(t, root, "init").Output(t)
 		server.wantOnly(t, c.credential, harness.Tofu(t, root, "plan").Under(runWith(t, name, server.settings())).Run(t))
 	}
+}
+
+func TestABlocksOwnPasswordIsNotReplaced(t *testing.T) {
+	harness.OptionalTool(t, "TOFU_PROVIDERS")
+	forge, other, root := startRecorder(t), startRecorder(t), harness.TempDir(t)
+	harness.WriteFile(t, root, "main.tf", fmt.Sprintf(`terraform {
+  required_providers {
+    forgejo = { source = "svalabs/forgejo" }
+  }
+}
+provider "forgejo" {
+  host     = lower(%q)
+  username = "ann"
+  password = "hers"
+}
+data "forgejo_user" "a" { login = "a" }`, other.url))
+	harness.Tofu(t, root, "init").Output(t)
+	plan := harness.Tofu(t, root, "plan").WithEnv("SSL_CERT_FILE=" + other.caFile).Under(runWith(t, "forgejo", forge.settings()))
+	other.wantOnly(t, "Basic "+base64.StdEncoding.EncodeToString([]byte("ann:hers")), plan.Run(t))
 }
