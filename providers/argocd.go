@@ -24,10 +24,11 @@ func init() {
 		Rivals:    []Rival{{"ARGOCD_INSECURE", "ca_file", skipsVerification}},
 		Programs:  []string{"argocd"},
 		Blocks: []Block{{
-			Type: "argocd", Address: "server_addr", AddressVariable: "ARGOCD_SERVER", TokenVariable: "ARGOCD_AUTH_TOKEN",
-			Tunnels:   []string{"port_forward", "port_forward_with_namespace", "use_local_config", "core"},
-			Logins:    []string{"auth_token"},
-			Passwords: []string{"password", "use_local_config", "core"},
+			Type: "argocd", Address: "server_addr", AddressVariable: "ARGOCD_SERVER",
+			TokenVariable: "ARGOCD_AUTH_TOKEN",
+			Tunnels:       []string{"port_forward", "port_forward_with_namespace", "use_local_config", "core"},
+			Logins:        []string{"auth_token"},
+			Passwords:     []string{"password", "use_local_config", "core"},
 		}},
 		CheckBlock:      argocdCheckBlock,
 		ReadsTokenOnce:  true,
@@ -85,7 +86,8 @@ func withoutFlags(options string, names []string) (kept []string) {
 		}
 		name, _, _ := strings.Cut(words[0], "=")
 		// The header is named token, and may stand in a list.
-		headers := strings.NewReplacer(" ", "", `"`, "", "=", ",").Replace(strings.ToLower(strings.Join(words[:length], ",")))
+		headers := strings.ToLower(strings.Join(words[:length], ","))
+		headers = strings.NewReplacer(" ", "", `"`, "", "=", ",").Replace(headers)
 		if !slices.Contains(names, name) && !strings.Contains(headers, ",token:") {
 			kept = append(kept, words[:length]...)
 		}
@@ -99,11 +101,14 @@ func argocdCheckBlock(a Access, arguments map[string]string) (cause, cure string
 	u, _ := url.Parse(a.URL)
 	switch plain := arguments["plain_text"]; {
 	case plain == "true" && u.Scheme == "https":
-		return "sets plain_text, but target " + a.Name + " is reached over TLS, so the provider would hang", "remove plain_text"
+		return "sets plain_text, but target {target} is reached over TLS, so the provider would hang",
+			"remove plain_text"
 	case cmp.Or(plain, "false") == "false" && u.Scheme == "http" && (a.Upstream == "" || runtime.GOOS != "linux"):
-		return "would use TLS, but target " + a.Name + " is reached without it", "add plain_text = true to the block: no variable can set it"
+		return "would use TLS, but target {target} is reached without it",
+			"add plain_text = true to the block: no variable can set it"
 	case u.Path != "" && arguments["grpc_web_root_path"] == "":
-		return "would ignore the path in the url of target " + a.Name, fmt.Sprintf("add grpc_web_root_path = %q to the block", u.Path[1:])
+		return "would ignore the path in the url of target {target}",
+			fmt.Sprintf("add grpc_web_root_path = %q to the block", u.Path[1:])
 	}
 	return "", ""
 }

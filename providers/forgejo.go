@@ -74,9 +74,11 @@ func forgejoIdentify(ctx context.Context, p Probe) (Identity, error) {
 			"Forgejo 16 needs an integration with this issuer, audience and sub, and must reach and trust the issuer; "+
 				"no Forgejo takes a Kanidm token (see docs/forgejo.md)")
 	case status == http.StatusUnauthorized:
-		return Identity{}, refusal("Forgejo refused the token", "create a token under Settings > Applications and put it in static_token_file")
+		return Identity{}, refusal("Forgejo refused the token",
+			"create a token under Settings > Applications and put it in static_token_file")
 	case status == http.StatusForbidden:
-		return Identity{}, refusal("Forgejo will not say whose token this is", "give the token the scope read:user, and check that its user may sign in")
+		return Identity{}, refusal("Forgejo will not say whose token this is",
+			"give the token the scope read:user, and check that its user may sign in")
 	case err == nil && user.Login == "":
 		return Identity{}, unrecognisedReply("Forgejo", status)
 	default:

@@ -14,7 +14,8 @@ func init() {
 	register(Provider{
 		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer,
 		Rivals: []Rival{{"AWS_ACCESS_KEY_ID", "", beatsFile}, {"AWS_ACCESS_KEY", "", beatsFile}},
-		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: until then its tools do not use this target",
+		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: " +
+			"until then its tools do not use this target",
 	})
 }
 

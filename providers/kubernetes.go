@@ -62,5 +62,6 @@ func kubernetesFailure(_ *http.Request, status int, message string) (http.Header
 		Reason     string `json:"reason"`
 		Code       int    `json:"code"`
 	}{"Status", "v1", "Failure", message, strings.ReplaceAll(http.StatusText(status), " ", ""), status})
-	return http.Header{"Content-Type": {"application/json"}, "Warning": {"299 - " + strconv.QuoteToASCII(message)}}, body
+	warning := "299 - " + strconv.QuoteToASCII(message)
+	return http.Header{"Content-Type": {"application/json"}, "Warning": {warning}}, body
 }

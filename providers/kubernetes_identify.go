@@ -55,18 +55,22 @@ func kubernetesRights(ctx context.Context, p Probe) *Rights {
 			Incomplete    bool
 		}
 	}
-	question := `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":` + string(quoted) + `}}`
-	if _, err := p.ask(ctx, "", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", question, &review); err != nil {
+	question := `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview",
+		"spec":{"namespace":` + string(quoted) + `}}`
+	_, err := p.ask(ctx, "", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", question, &review)
+	if err != nil {
 		return nil
 	}
 	rights := &Rights{
 		Where: "in namespace " + namespace, Incomplete: review.Status.Incomplete,
-		Hint: "bind a role to the user or one of the groups above, spelled exactly so: the domain in rbac.yaml must be Kanidm's; " +
-			"if the account's rights lie in another namespace, set namespace",
+		Hint: "bind a role to the user or one of the groups above, spelled exactly so: the domain in rbac.yaml " +
+			"must be Kanidm's; if the account's rights lie in another namespace, set namespace",
 	}
 	for _, rule := range review.Status.ResourceRules {
 		// Everyone who is logged in may ask about themselves, as this function does.
-		resources := slices.DeleteFunc(rule.Resources, func(resource string) bool { return strings.HasPrefix(resource, "selfsubject") })
+		resources := slices.DeleteFunc(rule.Resources, func(resource string) bool {
+			return strings.HasPrefix(resource, "selfsubject")
+		})
 		if len(resources) == 0 {
 			continue
 		}

@@ -28,6 +28,7 @@ type Provider struct {
 	// Blocks are those of an OpenTofu root that read the variables.
 	Blocks []Block
 	// CheckBlock, if set, is given the arguments of such a block, and says why it cannot use the target.
+	// In its words, {target} stands for the target's name.
 	CheckBlock func(a Access, arguments map[string]string) (cause, cure string)
 	// ReadsTokenOnce means that the service's tools never ask for a new token, so that they need the proxy.
 	ReadsTokenOnce bool

@@ -28,7 +28,8 @@ func init() {
 			Type: name, Address: "address", AddressVariable: "VAULT_ADDR", TokenVariable: "VAULT_TOKEN",
 			JWTLogin: "auth_login_jwt",
 			Logins: strings.Fields(`token auth_login auth_login_userpass auth_login_cert auth_login_oidc
-				auth_login_token_file auth_login_aws auth_login_azure auth_login_gcp auth_login_oci auth_login_kerberos auth_login_radius`),
+				auth_login_token_file auth_login_aws auth_login_azure auth_login_gcp
+				auth_login_oci auth_login_kerberos auth_login_radius`),
 		})
 	}
 	vault.Overrides = []string{"VAULT_TOKEN", "VAULT_AGENT_ADDR", "BAO_AGENT_ADDR"}
@@ -40,7 +41,9 @@ func init() {
 			{prefix + "HTTP_PROXY", "https_proxy", isProxied},
 			{prefix + "SRV_LOOKUP", "", isOn},
 			// Vault takes a token as a bearer too.
-			{prefix + "HEADERS", "", func(_ Access, value string) bool { return strings.Contains(strings.ToLower(value), `"authorization"`) }},
+			{prefix + "HEADERS", "", func(_ Access, value string) bool {
+				return strings.Contains(strings.ToLower(value), `"authorization"`)
+			}},
 		}...)
 	}
 	register(vault)
@@ -56,8 +59,9 @@ func vaultVariables(a Access) map[string]string {
 		variables["VAULT_TOKEN"] = NoToken // Without one, the tools take the person's ~/.vault-token or token helper.
 	}
 	for name, value := range map[string]string{
-		"VAULT_ADDR": a.URL, "VAULT_NAMESPACE": a.VaultNamespace, "VAULT_CACERT": a.CAFile, "VAULT_PROXY_ADDR": a.HTTPSProxy,
-		"VAULT_TLS_SERVER_NAME": a.TLSServerName, "VAULT_CLIENT_CERT": a.ClientCertFile, "VAULT_CLIENT_KEY": a.ClientKeyFile,
+		"VAULT_ADDR": a.URL, "VAULT_NAMESPACE": a.VaultNamespace, "VAULT_CACERT": a.CAFile,
+		"VAULT_PROXY_ADDR": a.HTTPSProxy, "VAULT_TLS_SERVER_NAME": a.TLSServerName,
+		"VAULT_CLIENT_CERT": a.ClientCertFile, "VAULT_CLIENT_KEY": a.ClientKeyFile,
 	} {
 		if value != "" {
 			variables[name] = value
@@ -76,10 +80,10 @@ func vaultVariables(a Access) map[string]string {
 func vaultCheckBlock(a Access, arguments map[string]string) (cause, cure string) {
 	switch takesJWT := arguments["auth_login_jwt"] != ""; {
 	case takesJWT && a.VaultRole != "":
-		return "has auth_login_jwt, but target " + a.Name + " has vault_role, so the broker logs in and hands out no JWT",
+		return "has auth_login_jwt, but target {target} has vault_role, so the broker logs in and hands out no JWT",
 			"remove auth_login_jwt from the block"
 	case !takesJWT && a.VaultRole == "" && a.Variables["VAULT_TOKEN"] == "":
-		return "has no login, and target " + a.Name + " has only a JWT to log in with",
+		return "has no login, and target {target} has only a JWT to log in with",
 			"set vault_role on the target, or add auth_login_jwt to the block"
 	}
 	return "", ""

@@ -24,7 +24,8 @@ func newEnvCommand(g *connect.Flags) *cobra.Command {
 	minTTL := addMinTTLFlag(cmd)
 	name := cmd.Flags().String("format", "sh", "one of "+strings.Join(variables.Formats, ", ")+
 		"; github appends to $GITHUB_ENV and masks the tokens")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(variables.Formats, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("format",
+		cobra.FixedCompletions(variables.Formats, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
 		if err := variables.CheckFormat(*name); err != nil {
 			return err

@@ -17,7 +17,9 @@ func newExecCredentialCommand(g *connect.Flags) *cobra.Command {
 		Short:             "Print a target's token for kubectl and client-go",
 		Args:              exactlyOneArg("a target"),
 		ValidArgsFunction: completeTargets(g),
-		RunE:              func(cmd *cobra.Command, args []string) error { return execCredential(cmd.Context(), g, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return execCredential(cmd.Context(), g, args[0])
+		},
 	}
 }
 

@@ -64,7 +64,8 @@ func chooseClusters(all []client.Target, names []string) ([]client.Target, error
 		case target.URL == "" && providers.Get(target.Provider).HasContext(target.Upstream):
 			return nil, fault.NeedsProxy(target.Name)
 		case len(names) > 0 && !providers.Get(target.Provider).HasContext(target.URL):
-			return nil, fault.Usage("target "+target.Name+" has no context", "give it provider kubernetes and a url, or leave it out")
+			return nil, fault.Usage("target "+target.Name+" has no context",
+				"give it provider kubernetes and a url, or leave it out")
 		}
 	}
 	if len(kubeconfig.Clusters(targets)) == 0 {

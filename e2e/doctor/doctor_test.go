@@ -145,7 +145,7 @@ func TestFaultsAtForgejo(t *testing.T) {
 	static := func(token string) string {
 		return target + "    static_token_file: " + harness.TempFile(t, "token", token)
 	}
-	diagnosis{7, "service", "stock Forgejo takes no token from Kanidm"}.want(t, target, env)
+	diagnosis{7, "service", "no Forgejo takes a Kanidm token"}.want(t, target, env)
 	diagnosis{7, "service", "Forgejo refused the token"}.want(t, static(strings.Repeat("0", 40)), env)
 	diagnosis{0, "service", "it knows the caller as tofu"}.want(t, static(gitea.Token), env)
 }

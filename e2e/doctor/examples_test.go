@@ -15,9 +15,9 @@ func TestSettingsInTheManualServeTheirTargets(t *testing.T) {
 		targets []string
 		env     []string
 	}{
-		"settings.md":      {targets: []string{"argocd", "forgejo"}},
-		"many-clusters.md": {targets: []string{"staging", "production"}},
-		"proxy.md":         {[]string{"argocd"}, issuer.Site.Env(t, admin)},
+		"settings.md": {targets: []string{"argocd", "forgejo"}},
+		"tools.md":    {targets: []string{"staging", "production"}},
+		"proxy.md":    {[]string{"argocd"}, issuer.Site.Env(t, admin)},
 	} {
 		t.Run(guide, func(t *testing.T) {
 			user := harness.NewWorkspace(t, append(c.env, "TOKENBROKER_ISSUER_CA_FILE="+issuer.Site.CAFile, "TMPDIR="+harness.TempDir(t))...)

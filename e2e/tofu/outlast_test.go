@@ -51,10 +51,10 @@ func applyAcross(t *testing.T, broker *harness.Broker, target, root, kind, first
 func TestVaultApplyOutlastsItsTokenByDefault(t *testing.T) {
 	t.Parallel()
 	vault, issuer := harness.StartVault(t), harness.StartIssuer(t)
+	settings := issuer.Site.Env(t, issuer.Grant(harness.VaultWriter, "vault"))
 	vault.Trust(t, issuer.Site)
 	vault.AddRole(t, "vault-config", `"token_ttl":12`, `"token_max_ttl":12`)
-	broker := harness.StartBroker(t, fmt.Sprintf("targets: {vault: {url: %q, vault_role: vault-config}}", vault.URL),
-		issuer.Site.Env(t, issuer.Grant(harness.VaultWriter, "vault"))...)
+	broker := harness.StartBroker(t, fmt.Sprintf("targets: {vault: {url: %q, vault_role: vault-config}}", vault.URL), settings...)
 	const first = "resource \"vault_kv_secret_v2\" \"first\" {\nmount = \"secret\"\nname = \"tofu/first\"\ndata_json = \"{}\"\n}"
 	applyAcross(t, broker, "vault", harness.ExampleRoot(t, "vault"), "vault_kv_secret_v2", first, func(token string) bool {
 		reply, _ := harness.API{URL: vault.URL, Header: http.Header{"X-Vault-Token": {token}}}.Do(http.MethodGet, "/v1/auth/token/lookup-self", "")

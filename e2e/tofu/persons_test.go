@@ -112,7 +112,7 @@ func TestOnlyTheProxyIsAddedToAToolsRoots(t *testing.T) {
 func TestKubectlPreferencesOfAPerson(t *testing.T) {
 	server, home := startRecorder(t), harness.TempDir(t)
 	harness.WriteFile(t, home, ".kube/kuberc",
-		"{apiVersion: kubectl.config.k8s.io/v1beta1, kind: Preference, defaults: [{command: get, options: [{name: token, default: mine}]}]}")
+		"apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\ndefaults: [{command: get, options: [{name: token, default: mine}]}]")
 	get := harness.Command{Path: harness.Tool(t, "kubectl"), Args: []string{"get", "--raw=/api"}, Env: []string{"HOME=" + home}}
 	direct := server.settings() + ", proxy_addr: none"
 	server.wantOnly(t, "mine", get.Under(runWith(t, "kubernetes", direct+", variables: {KUBERC: none}")).Run(t))

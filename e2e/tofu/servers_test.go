@@ -103,9 +103,9 @@ var serverCases = map[string]serverCase{
 // Each case runs with the person's own root token in ~/.vault-token.
 func TestNoOtherServerSeesATokenAndNoToolActsAsThePerson(t *testing.T) {
 	vault, issuer := harness.StartVault(t), harness.StartIssuer(t)
+	settings := append(issuer.Site.Env(t, issuer.Grant(harness.VaultWriter, "vault")), "TOKENBROKER_INSTALL=true")
 	vault.Trust(t, issuer.Site)
 	vault.AddRole(t, "vault-config")
-	settings := append(issuer.Site.Env(t, issuer.Grant(harness.VaultWriter, "vault")), "TOKENBROKER_INSTALL=true")
 	brokers := map[bool]*harness.Broker{
 		false: harness.StartBroker(t, fmt.Sprintf("targets: {vault: {url: %q, vault_role: vault-config}}", vault.URL), settings...),
 		true:  harness.StartBroker(t, fmt.Sprintf("targets: {vault: {url: %q}}", vault.URL), settings...),

@@ -56,6 +56,17 @@ func TestManyClustersUnderRun(t *testing.T) {
 	}
 	root := harness.TempDir(t)
 	harness.WriteFile(t, root, "main.tf", harness.GuideBlocks(t, "tools.md", "hcl")[0])
+	harness.WriteFile(t, root, "helm.tf", `provider "helm" {
+  alias      = "cluster"
+  for_each   = toset(["staging", "production"])
+  kubernetes = { config_context = each.key }
+}
+resource "helm_release" "example" {
+  for_each = toset(["staging", "production"])
+  provider = helm.cluster[each.key]
+  name     = "example"
+  chart    = "./chart"
+}`)
 	harness.WriteFile(t, root, "chart/Chart.yaml", "{apiVersion: v2, name: example, version: 1.0.0}")
 	harness.WriteFile(t, root, "chart/templates/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-helm}\n")
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/target"
-	"github.com/tokenbroker/tokenbroker/internal/tools/tofu/root"
 )
 
 // Check returns everything that `run -- tofu plan` would stop at or warn of, with the request's
@@ -16,15 +15,17 @@ func Check(ctx context.Context, r Request) (checks []client.Check, err error) {
 	if !r.Running {
 		r.Broker = asUnderRun{r.Broker}
 	}
-	setUp, err := r.build(ctx, func(context.Context, client.Target) (credential, error) { return credential{"key", "token"}, nil })
+	r.dryRun = true
+	setUp, err := r.build(ctx)
 	if err != nil {
 		return nil, err
 	}
-	environment := r.Inherited.With(setUp.Variables)
-	inRoot, _ := setUp.record.fit(root.ParseCommand([]string{"tofu", "plan"}, environment), environment,
-		func(client.Target) (string, error) { return "token", nil })
+	inRoot, _ := r.fit(ctx, setUp.record, []string{"tofu", "plan"}, r.Inherited.With(setUp.Variables))
 	for _, p := range append(setUp.problems, inRoot...) {
-		check := client.Check{Target: p.Target, Name: "tools", Result: client.Fail, Message: p.Cause.Message, Hint: p.Cause.Hint, Code: p.Cause.Code}
+		check := client.Check{
+			Target: p.Target, Name: "tools", Result: client.Fail,
+			Message: p.Cause.Message, Hint: p.Cause.Hint, Code: p.Cause.Code,
+		}
 		if p.IsWarning {
 			check.Result, check.Code = client.Warn, ""
 		}

@@ -62,22 +62,21 @@ func (rec *record) remember(inherited, set variables.Environment) {
 	rec.Digests = map[string]string{}
 	for _, t := range rec.targets {
 		for _, block := range providers.Get(t.Provider).Blocks {
-			rec.note(inherited.With(set), block.AddressVariable, block.TokenVariable)
+			for _, name := range []string{block.AddressVariable, block.TokenVariable} {
+				rec.Digests[name] = digest(inherited.With(set)[name])
+			}
 		}
 	}
-	if earlier, found := readRecord(inherited); found && earlier.Dir == rec.Dir {
+	if earlier, found := readRecord(inherited); found {
 		if !hasProvider(rec.targets, providers.ForClusters) {
 			rec.Kubeconfig = earlier.Kubeconfig
 		}
 		rec.ReplacedOwn = rec.ReplacedOwn || earlier.ReplacedOwn
 		rec.Digests = variables.Environment(earlier.Digests).With(rec.Digests)
-		rec.targets = append(rec.targets, slices.DeleteFunc(earlier.targets, func(t client.Target) bool { return hasProvider(rec.targets, t.Provider) })...)
-	}
-}
-
-func (rec *record) note(environment variables.Environment, names ...string) {
-	for _, name := range names {
-		rec.Digests[name] = digest(environment[name])
+		rec.targets = append(rec.targets, slices.DeleteFunc(earlier.targets, func(t client.Target) bool {
+			// The key to another broker's proxy is harmless as it is, and this broker could not replace it.
+			return hasProvider(rec.targets, t.Provider) || t.Proxy != "" && earlier.Dir != rec.Dir
+		})...)
 	}
 }
 
@@ -100,7 +99,7 @@ func (r Request) addWrapper(s *SetUp) error {
 			names = append(names, name)
 		}
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || !variables.MayRun(r.program(), "") {
 		return nil
 	}
 	targets, _ := json.Marshal(s.record.targets)
@@ -117,6 +116,7 @@ func (r Request) addWrapper(s *SetUp) error {
 		}
 	}
 	first := links + string(os.PathListSeparator)
-	s.Variables["PATH"], s.Variables[recordVariable] = first+strings.TrimPrefix(r.Inherited["PATH"], first), s.record.String()
+	s.Variables["PATH"] = first + strings.TrimPrefix(r.Inherited["PATH"], first)
+	s.Variables[recordVariable] = s.record.String()
 	return err
 }

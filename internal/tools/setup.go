@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -44,6 +45,11 @@ type Request struct {
 	Command []string
 	// Warn is told what the user should know although the command goes on.
 	Warn func(string)
+
+	// dryRun has stand-ins take the place of all credentials.
+	dryRun bool
+	// patience, if set, bounds the wait for each credential.
+	patience time.Duration
 }
 
 // A SetUp is what points the tools at the targets.
@@ -55,12 +61,14 @@ type SetUp struct {
 
 	record   record
 	problems variables.Problems
+	// gitRival, which is among the problems, is something that would make git act as someone else.
+	gitRival error
 }
 
 // Build returns the variables for `env` and `run`, or the first thing that would lead a tool astray.
 func Build(ctx context.Context, r Request) (SetUp, error) {
-	setUp, err := r.build(ctx, r.fetch)
-	if err = cmp.Or(r.heed(setUp.problems), err); err != nil {
+	setUp, err := r.build(ctx)
+	if err = r.heed(setUp.problems, err); err != nil {
 		return setUp, err
 	}
 	return setUp, r.addWrapper(&setUp)
@@ -71,7 +79,7 @@ func Build(ctx context.Context, r Request) (SetUp, error) {
 type credential struct{ forTools, plain string }
 
 // build does without each credential that it cannot get, and returns the first such error with its result.
-func (r Request) build(ctx context.Context, fetch func(context.Context, client.Target) (credential, error)) (s SetUp, err error) {
+func (r Request) build(ctx context.Context) (s SetUp, err error) {
 	all, err := r.Broker.Targets(ctx)
 	if err != nil {
 		return s, err
@@ -88,12 +96,13 @@ func (r Request) build(ctx context.Context, fetch func(context.Context, client.T
 	credentials, errs := make([]credential, len(chosen)), make([]error, len(chosen))
 	var running sync.WaitGroup
 	for i, t := range chosen {
-		running.Go(func() { credentials[i], errs[i] = fetch(ctx, t) })
+		running.Go(func() { credentials[i], errs[i] = r.fetch(ctx, t) })
 	}
 	running.Wait()
 	forTools := map[string]string{}
 	for i, c := range credentials {
-		forTools[chosen[i].Name], s.Secrets = c.forTools, append(s.Secrets, slices.Compact([]string{c.forTools, c.plain})...)
+		forTools[chosen[i].Name] = c.forTools
+		s.Secrets = slices.Compact(append(s.Secrets, c.forTools, c.plain))
 	}
 	r.addTargets(&s, chosen, credentials)
 
@@ -101,10 +110,13 @@ func (r Request) build(ctx context.Context, fetch func(context.Context, client.T
 		Targets: chosen, Credential: func(t client.Target) string { return forTools[t.Name] },
 		Command: r.Plugin.Command, Flags: r.Plugin.Flags, Inherited: r.Inherited, Dir: r.Dir,
 	})
-	if gitErr != nil && variables.MayRun(r.program(), git.Forges(chosen)[0].Provider) {
+	if forges := git.Forges(chosen); gitErr != nil && variables.MayRun(r.program(), forges[0].Provider) {
 		// OpenTofu itself runs git only to fetch modules.
-		onlyWarn := slices.Contains(files.WrapperNames, r.program()) && !slices.Contains(r.Command, "init") && !slices.Contains(r.Command, "get")
-		s.problems = append(s.problems, variables.Problem{Cause: fault.From(gitErr), Target: git.Forges(chosen)[0].Name, IsWarning: onlyWarn})
+		fetches := slices.Contains(r.Command, "init") || slices.Contains(r.Command, "get")
+		s.gitRival = gitErr
+		s.problems = append(s.problems, variables.Problem{
+			Cause: fault.From(gitErr), Target: forges[0].Name, IsWarning: r.isOpenTofu() && !fetches,
+		})
 	}
 	s.Variables, s.Secrets = s.Variables.With(forGit), append(s.Secrets, secrets...)
 	return s, cmp.Or(errs...)
@@ -112,6 +124,11 @@ func (r Request) build(ctx context.Context, fetch func(context.Context, client.T
 
 // fetch also asks for a token that no variable holds, since OpenTofu would hide the error of kubectl's plugin.
 func (r Request) fetch(ctx context.Context, t client.Target) (c credential, err error) {
+	if r.dryRun {
+		return credential{"key", "token"}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.patience, 2*budget.Call))
+	defer cancel()
 	if t.Proxy == "" || strings.Contains(fmt.Sprint(t.Variables), "{token}") {
 		token, err := r.Broker.Token(ctx, t.Name, r.MinTTL)
 		if c = (credential{token.Token, token.Token}); t.Proxy == "" || err != nil {
@@ -131,7 +148,7 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 		owned[i] = variables.Of(access, s.record.access(t, credentials[i].plain, nil), &s.problems)
 		for name, value := range owned[i] {
 			if other, taken := s.Variables[name]; taken && other != value {
-				s.problems.Stop(t.Name, fmt.Sprintf("target %s and another both set %s", t.Name, name),
+				s.problems.Stop(t.Name, "target {target} and another both set "+name,
 					"rename one, or name only the targets that you need")
 			}
 			if value != "" {
@@ -151,7 +168,8 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
 	environment := r.Inherited.With(s.Variables)
 	for i, t := range targets {
-		variables.Refuse(s.record.access(variables.ThroughProxy(t), "", environment), owned[i], r.program(), &s.problems)
+		access := s.record.access(variables.ThroughProxy(t), "", environment)
+		variables.Refuse(access, owned[i], r.program(), &s.problems)
 	}
 	s.record.remember(r.Inherited, s.Variables)
 }
@@ -193,7 +211,8 @@ func hasProvider(targets []client.Target, name string) bool {
 // kubeconfig is the broker's own file if that has just the chosen clusters.
 // Otherwise its current context could be one that was not chosen.
 func (r Request) kubeconfig(all, chosen []client.Target) (string, error) {
-	if r.Running && len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all)) || !hasProvider(chosen, providers.ForClusters) {
+	hasAll := len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all))
+	if r.Running && hasAll || !hasProvider(chosen, providers.ForClusters) {
 		return r.Dir.Kubeconfig(), nil
 	}
 	content, err := kubeconfig.Build(chosen, r.Plugin, os.ReadFile)
@@ -210,13 +229,15 @@ func (r Request) program() string {
 	return filepath.Base(r.Command[0])
 }
 
-// heed returns the first problem that stops the command, or else passes the warnings on.
-func (r Request) heed(problems variables.Problems) error {
+func (r Request) isOpenTofu() bool { return slices.Contains(files.WrapperNames, r.program()) }
+
+// heed returns the first problem that stops the command, or else passes the warnings on and returns err.
+func (r Request) heed(problems variables.Problems, err error) error {
 	if i := slices.IndexFunc(problems, func(p variables.Problem) bool { return !p.IsWarning }); i >= 0 {
 		return problems[i].Cause
 	}
 	for _, p := range problems {
 		r.Warn(p.Cause.Message + "; " + p.Cause.Hint)
 	}
-	return nil
+	return err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
@@ -30,8 +29,8 @@ func ChildEnvironment(ctx context.Context, r Request, secrets []string) (variabl
 	setUp, err := Build(ctx, r)
 	environment := r.Inherited.With(setUp.Variables)
 	// The command is not looked up on its own PATH, so it would miss the wrapper.
-	if err == nil && slices.Contains(files.WrapperNames, r.program()) {
-		err = r.fit(ctx, setUp.record, r.Command, environment)
+	if err == nil && r.isOpenTofu() {
+		err = r.heed(r.fit(ctx, setUp.record, r.Command, environment))
 	}
 	return environment, err
 }
@@ -66,7 +65,7 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 			return err
 		}
 	}
-	if err := r.fit(ctx, rec, command, environment); err != nil {
+	if err := r.heed(r.fit(ctx, rec, command, environment)); err != nil {
 		return err
 	}
 	return process.Become(command, environment.List())
@@ -81,97 +80,84 @@ func (r Request) setUpAlone(ctx context.Context, command root.Command) (record, 
 	// Only the errors of init reach the first line of a root's status in tofu-controller.
 	_, err := os.Stat(r.Dir.StayUpMark())
 	needsTokens := command.ConfiguresProviders() || command.Name == "init" && err == nil
-	brief, cancel := context.WithTimeout(ctx, bestEffortWait)
-	defer cancel()
+	if !needsTokens {
+		r.patience = bestEffortWait
+	}
 	// A call that touches the state waits for the targets, or it would go unchecked.
 	if !command.UsesState() {
-		ctx = brief
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bestEffortWait)
+		defer cancel()
 	}
-	setUp, err := r.build(ctx, func(ctx context.Context, t client.Target) (credential, error) {
-		if !needsTokens {
-			ctx = brief
-		}
-		return r.fetch(ctx, t)
-	})
+	setUp, err := r.build(ctx)
 	environment, brokers := r.Inherited, r.Dir.Kubeconfig()
 	maps.Copy(environment, setUp.Variables)
 	// Without a cluster the broker's kubeconfig leads nowhere, which keeps the providers from the pod's own account.
-	if len(kubeconfig.Clusters(setUp.record.targets)) == 0 && environment["KUBE_CONFIG_PATH"]+environment["KUBE_CONFIG_PATHS"] == "" {
-		environment["KUBE_CONFIG_PATH"] = brokers
+	paths := filepath.SplitList(cmp.Or(environment["KUBE_CONFIG_PATH"], environment["KUBE_CONFIG_PATHS"]))
+	if len(paths) == 0 && len(kubeconfig.Clusters(setUp.record.targets)) == 0 {
+		environment["KUBE_CONFIG_PATH"], paths = brokers, []string{brokers}
 	}
-	if !needsTokens {
+	if !needsTokens && (command.Name == "init" || command.Name == "get") {
+		return setUp.record, setUp.gitRival
+	} else if !needsTokens {
 		return setUp.record, nil
 	}
-	if err = cmp.Or(r.heed(setUp.problems), err); err != nil {
-		return setUp.record, err
-	}
-	paths := filepath.SplitList(cmp.Or(environment["KUBE_CONFIG_PATH"], environment["KUBE_CONFIG_PATHS"]))
-	if len(paths) > 0 && !slices.ContainsFunc(paths, kubeconfig.HasCurrentContext) {
+	err = r.heed(setUp.problems, err)
+	if err == nil && len(paths) > 0 && !slices.ContainsFunc(paths, kubeconfig.HasCurrentContext) {
 		err = fault.New(fault.Internal,
-			"the kubeconfig is missing or has no current-context, so the kubernetes provider would act as the runner's ServiceAccount",
-			"unset KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS to use "+brokers+"; if that is the file, run `tokenbroker ready` for the cause")
+			"the kubeconfig is missing or has no current-context, "+
+				"so the kubernetes provider would act as the runner's ServiceAccount",
+			"unset KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS to use "+brokers+"; "+
+				"if that is the file, run `tokenbroker ready` for the cause")
 	}
 	return setUp.record, err
 }
 
-// fit changes the environment of one call of OpenTofu to what its root needs, or says why the call must not start.
-func (r Request) fit(ctx context.Context, rec record, command []string, environment variables.Environment) error {
-	r.Dir, r.MinTTL, r.Broker = rec.Dir, 0, client.Client{Dir: string(rec.Dir), Via: client.ViaEnv}
-	problems, err := rec.fit(root.ParseCommand(command, environment), environment, func(t client.Target) (string, error) {
-		c, err := r.fetch(ctx, t)
-		return c.forTools, err
-	})
-	return cmp.Or(r.heed(problems), err)
-}
-
-// fit asks credential for the key of a target that has a Proxy, and otherwise for its token.
-func (rec *record) fit(
-	command root.Command, environment variables.Environment, credential func(client.Target) (string, error),
-) (_ variables.Problems, failure error) {
+// fit changes the environment of one call of OpenTofu to what its root needs.
+func (r Request) fit(ctx context.Context, rec record, words []string, environment variables.Environment) (
+	_ variables.Problems, failure error,
+) {
+	command := root.ParseCommand(words, environment)
 	if !command.UsesState() {
 		return nil, nil
 	}
-	kept := rec.kept(environment)
+	r.Dir, r.Broker = rec.Dir, client.Client{Dir: string(rec.Dir), Via: client.ViaEnv}
+	kept, isRecorded := rec.kept(environment), environment[recordVariable] != ""
 	call := tofu.Read(command, environment, kept)
-	call.CheckClusters(tofu.Clusters{File: rec.Kubeconfig, Targets: kubeconfig.Clusters(rec.targets), ReplacesOwn: rec.ReplacedOwn})
+	call.CheckClusters(tofu.Clusters{
+		File: rec.Kubeconfig, Targets: kubeconfig.Clusters(rec.targets), ReplacesOwn: rec.ReplacedOwn,
+	})
 	for _, t := range rec.targets {
 		if !call.Uses(t) {
 			continue
 		}
-		route := call.Route(t)
+		route, hasBlocks := call.Route(t), providers.Get(t.Provider).Blocks != nil
 		// The variables of a target without a proxy already hold all that it can give.
-		token, err := "", error(nil)
+		access := rec.access(route.Target, "", environment)
 		if route.Withhold {
-			token = providers.NoToken
-		} else if route.HasBlocks && t.Proxy != "" || call.StateNeedsToken(t) && environment[recordVariable] == "" {
-			token, err = credential(route.Target)
+			access.Token = providers.NoToken
+		} else if hasBlocks && t.Proxy != "" || call.StateNeedsToken(t) && !isRecorded {
+			fetched, err := r.fetch(ctx, route.Target)
+			access.Token, failure = fetched.forTools, cmp.Or(failure, err)
 		}
-		failure = cmp.Or(failure, err)
-		access := rec.access(route.Target, token, environment)
 		own := variables.Of(access, rec.access(t, "", nil), &call.Problems)
 		variables.Refuse(access, own.With(kept), "", &call.Problems)
-		if !route.HasBlocks {
-			continue
-		}
 		for name, value := range own {
-			_, isKept := kept[name]
-			switch isOurs := rec.Digests[name] != ""; {
-			case isKept:
+			switch _, isKept := kept[name]; {
+			case isKept || !hasBlocks:
 			case slices.Contains(route.Unset, name):
 				delete(environment, name)
-			case value != "" && (isOurs || t.Variables[name] == ""):
+			case value != "" && (rec.Digests[name] != "" || t.Variables[name] == ""):
 				environment[name] = value
 			}
 		}
 	}
 	// A provisioner may call OpenTofu again, for another root, and must not take our changes for a script's.
 	for name := range rec.Digests {
-		if _, isKept := kept[name]; !isKept {
-			rec.note(environment, name)
+		if _, isKept := kept[name]; !isKept && isRecorded {
+			rec.Digests[name] = digest(environment[name])
+			environment[recordVariable] = rec.String()
 		}
-	}
-	if environment[recordVariable] != "" {
-		environment[recordVariable] = rec.String()
 	}
 	return call.Problems, failure
 }

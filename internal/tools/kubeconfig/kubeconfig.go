@@ -106,7 +106,8 @@ func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]b
 	targets = Clusters(targets)
 	current := Current(targets)
 	if current == DeadEnd {
-		targets = append(targets, client.Target{Name: DeadEnd, Service: client.Service{URL: "https://" + DeadEnd + ".invalid"}})
+		nowhere := client.Service{URL: "https://" + DeadEnd + ".invalid"}
+		targets = append(targets, client.Target{Name: DeadEnd, Service: nowhere})
 	}
 	var variables []kubeVariable
 	for _, name := range slices.Sorted(maps.Keys(plugin.Variables)) {
@@ -131,7 +132,8 @@ func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]b
 		if t.Namespace != "" {
 			context["namespace"] = t.Namespace
 		}
-		exec := kubeExec{versionV1, plugin.Command, append([]string{"exec-credential", t.Name}, plugin.Flags...), variables, "Never", true}
+		args := append([]string{"exec-credential", t.Name}, plugin.Flags...)
+		exec := kubeExec{versionV1, plugin.Command, args, variables, "Never", true}
 		file.Clusters = append(file.Clusters, kubeEntry{Name: name, Cluster: cluster})
 		file.Users = append(file.Users, kubeEntry{Name: name, User: map[string]kubeExec{"exec": exec}})
 		file.Contexts = append(file.Contexts, kubeEntry{Name: t.Name, Context: context})

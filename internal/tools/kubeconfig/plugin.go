@@ -57,7 +57,8 @@ type Broker interface {
 // Ask gets the plugin's reply for a target from a broker.
 func (r ExecRequest) Ask(ctx context.Context, broker Broker, name string) ([]byte, error) {
 	if name == DeadEnd {
-		return nil, fault.New(fault.UnknownTarget, "the context "+DeadEnd+" leads nowhere: no cluster has been chosen", HowToChoose)
+		return nil, fault.New(fault.UnknownTarget,
+			"the context "+DeadEnd+" leads nowhere: no cluster has been chosen", HowToChoose)
 	}
 	token, err := broker.Token(ctx, name, 0)
 	if err != nil {
@@ -84,7 +85,8 @@ func (r ExecRequest) answer(t client.Target, token client.Token) ([]byte, error)
 		if other, err := url.Parse(server); err == nil {
 			server = other.Redacted()
 		}
-		return nil, fault.Usage(fmt.Sprintf("the token of target %s is for %s, and is not given to %.200s", t.Name, t.URL, server),
+		return nil, fault.Usage(
+			fmt.Sprintf("the token of target %s is for %s, and is not given to %.200s", t.Name, t.URL, server),
 			"remove the host or --server that names the other one, or give it a login or a target of its own; "+
 				"if the target has moved, save the kubeconfig again")
 	}
@@ -103,7 +105,9 @@ func (r ExecRequest) answer(t client.Target, token client.Token) ([]byte, error)
 		Kind       string `json:"kind"`
 		APIVersion string `json:"apiVersion"`
 		Status     status `json:"status"`
-	}{"ExecCredential", r.APIVersion, status{token.Token, askAgainAt(token.ExpiresAt), text.Decode(certificate), text.Decode(key)}})
+	}{"ExecCredential", r.APIVersion, status{
+		token.Token, askAgainAt(token.ExpiresAt), text.Decode(certificate), text.Decode(key),
+	}})
 	return append(body, '\n'), err
 }
 

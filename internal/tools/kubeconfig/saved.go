@@ -29,8 +29,7 @@ func SavedPlugin(command string, own *config.Config, environment map[string]stri
 	forms := text.Forms(secrets...)
 	for name, value := range environment {
 		setting, isSetting := strings.CutPrefix(name, config.Prefix)
-		isSecret := text.HoldsAny(value, forms) || slices.ContainsFunc([]string{"SUBJECT_TOKEN", "STATIC_TOKEN", "CLIENT_SECRET"},
-			func(end string) bool { return strings.HasSuffix(setting, end) })
+		isSecret := text.HoldsAny(value, forms) || config.IsSecretVariable(name)
 		if !isSetting || isSecret || value == "" || setting == "DIR" || setting == "CONFIG" {
 			continue
 		}

@@ -44,11 +44,8 @@ func Read(command root.Command, environment, kept variables.Environment) *Call {
 
 // Uses reports whether the call may read a target's variables.
 func (c *Call) Uses(t client.Target) bool {
-	provider := providers.Get(t.Provider)
-	return c.command.ConfiguresProviders() || c.unread != nil || c.StateNeedsToken(t) || slices.ContainsFunc(c.blocks, func(b root.Block) bool {
-		_, isOwn := ruleFor(provider, b)
-		return isOwn || b.Type == provider.Name
-	})
+	return c.command.ConfiguresProviders() || c.unread != nil || c.StateNeedsToken(t) ||
+		slices.ContainsFunc(c.blocks, func(b root.Block) bool { return ruleFor(t, b) != nil || b.Type == t.Provider })
 }
 
 // StateNeedsToken reports whether the root's S3 backend reads a target's token file.
@@ -58,22 +55,31 @@ func (c *Call) StateNeedsToken(t client.Target) bool {
 	})
 }
 
-func (c *Call) stopUnread(target string) {
-	c.Problems.Stop(target, "cannot tell where the root would take target "+target+": "+c.unread.Error(),
+// stop blames a block for a cause.
+func (c *Call) stop(t client.Target, b root.Block, cause, cure string) {
+	c.Problems.Stop(t.Name, b.String()+" "+cause, cure)
+}
+
+func (c *Call) warn(t client.Target, b root.Block, cause, cure string) {
+	c.Problems.Warn(t.Name, b.String()+" "+cause, cure)
+}
+
+func (c *Call) stopUnread(t client.Target) {
+	c.Problems.Stop(t.Name, "cannot tell where the root would take target {target}: "+c.unread.Error(),
 		"split or simplify that part of the root, or leave the target out")
 }
 
 // warnIfUnverified is for a block that uses our token and does not verify the server. The root has the last word.
 func (c *Call) warnIfUnverified(t client.Target, b root.Block) {
 	if b.First("insecure", "skip_tls_verify") == "true" && t.Upstream == "" {
-		c.Problems.Warn(t.Name, b.String()+" turns off the TLS check, so the token of target "+t.Name+" goes to a server that is not verified",
+		c.warn(t, b, "turns off the TLS check, so the token of target {target} goes to a server that is not verified",
 			"remove insecure or skip_tls_verify; for a private CA, set ca_file on the target")
 	}
 }
 
 // stopElsewhere is for a block that names another server and takes its login from us.
 func (c *Call) stopElsewhere(t client.Target, b root.Block, address, login string) {
-	c.Problems.Stop(t.Name,
-		b.String()+" sets "+address+" to another server and has no login of its own, so that server would get the token of target "+t.Name,
+	c.stop(t, b, "sets "+address+" to another server and has no login of its own, "+
+		"so that server would get the token of target {target}",
 		"remove "+address+" to use the target, or give the block its own "+login)
 }

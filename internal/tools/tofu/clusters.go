@@ -2,7 +2,6 @@ package tofu
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -25,7 +24,7 @@ type Clusters struct {
 func (c *Call) CheckClusters(clusters Clusters) {
 	before, astray := len(c.Problems), false
 	if c.unread != nil && len(clusters.Targets) > 0 {
-		c.stopUnread(clusters.Targets[0].Name)
+		c.stopUnread(clusters.Targets[0])
 	}
 	for _, b := range c.blocks {
 		if (b.Type == "helm" || b.Type == "flux") && b.Arguments["kubernetes"] != root.Computed {
@@ -60,26 +59,27 @@ func (c *Call) checkCluster(clusters Clusters, b root.Block) {
 	host, hasLogin := b.Arguments["host"], b.Has("token", "exec", "client_certificate", "username")
 	inCluster := cmp.Or(b.Arguments["in_cluster_config"], c.Environment["KUBE_IN_CLUSTER_CONFIG"], "false") != "false"
 	inPod := c.Environment["KUBERNETES_SERVICE_HOST"] != ""
-	choose := fmt.Sprintf("set config_context = %q in it to keep the state in the target's cluster", t.Name)
+	const choose = `set config_context = "{target}" in it to keep the state in the target's cluster`
 	switch {
 	case isState && inCluster, b.Arguments["load_config_file"] == "false":
 	case path == "" || path == root.Computed:
 		// Without a kubeconfig, client-go takes the pod's own account.
-		if !isState && inPod && !b.Has("config_paths", "host", "token") && c.Environment["KUBE_CONFIG_PATHS"]+c.Environment["KUBE_HOST"] == "" {
-			c.Problems.Stop(t.Name, b.String()+" has no kubeconfig that is known before it runs, so it would act as the pod's ServiceAccount",
-				fmt.Sprintf("set its config_path to %q for a Kubernetes target, or give it a host and a login of its own", clusters.File))
+		inherited := c.Environment["KUBE_CONFIG_PATHS"] + c.Environment["KUBE_HOST"]
+		if !isState && inPod && !b.Has("config_paths", "host", "token") && inherited == "" {
+			c.stop(t, b, "has no kubeconfig that is known before it runs, so it would act as the pod's ServiceAccount",
+				"set its config_path to "+clusters.File+" for a Kubernetes target, or give it a host and a login")
 		}
 	case path != clusters.File:
 	case !hasPath && b.Has("config_paths") && b.Arguments["config_paths"] != path:
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s sets config_paths, but %s would win and lead it to a target's cluster", b, variable),
-			fmt.Sprintf("name the file in config_path instead, or give the target `variables: {%s: none}`", variable))
+		c.stop(t, b, "sets config_paths, but "+variable+" would win and lead it to a target's cluster",
+			"name the file in config_path instead, or give the target `variables: {"+variable+": none}`")
 	case context == root.Computed, strings.HasPrefix(host, "http://"): // client-go sends no credential there.
 	case context == kubeconfig.DeadEnd:
 		if host == "" || !hasLogin {
-			c.Problems.Stop("", b.String()+" chooses no cluster, and none is current", kubeconfig.HowToChoose)
+			c.stop(t, b, "chooses no cluster, and none is current", kubeconfig.HowToChoose)
 		}
 	case t.Name == "":
-		c.Problems.Stop("", fmt.Sprintf("%s uses the context %q, which is no target, and the broker's kubeconfig has only those", b, context),
+		c.stop(t, b, `uses the context "`+context+`", which is no target, and the broker's kubeconfig has only those`,
 			"name your own kubeconfig in its config_path, or choose a target with config_context")
 	case hasPath:
 	case host != "" && hasLogin:
@@ -91,10 +91,10 @@ func (c *Call) checkCluster(clusters Clusters, b root.Block) {
 			c.warnIfUnverified(t, b)
 		}
 	case clusters.ReplacesOwn:
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s takes its cluster from your KUBE_CONFIG_PATH, which target %s replaces", b, t.Name),
+		c.stop(t, b, "takes its cluster from your KUBE_CONFIG_PATH, which target {target} replaces",
 			"name your file in its config_path, or "+choose)
 	case inPod:
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s names no cluster, so it would move from the pod's own to that of target %s", b, t.Name),
+		c.stop(t, b, "names no cluster, so it would move from the pod's own to that of target {target}",
 			"set in_cluster_config = true in it for the pod's cluster, or "+choose)
 	}
 }
@@ -121,6 +121,6 @@ func (c *Call) checkOwnCluster(t client.Target, b root.Block) {
 	} else if b.Type == "kubectl" {
 		cure = "load_config_file = false"
 	}
-	c.Problems.Stop(t.Name, fmt.Sprintf("%s has a host and a login of its own, but would take the %s of target %s", b, inherited, t.Name),
+	c.stop(t, b, "has a host and a login of its own, but would take the "+inherited+" of target {target}",
 		"add "+cure+" beside its host")
 }

@@ -2,9 +2,7 @@ package tofu
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -18,40 +16,40 @@ import (
 type Route struct {
 	// Target has the address to give: that of its Proxy if it has one, and otherwise the service's.
 	Target client.Target
-	// HasBlocks is false for any other kind of target, whose variables no root changes.
-	HasBlocks bool
 	// Withhold means that the call gets neither the token nor the key.
 	Withhold bool
 	// Unset lists the variables that would beat what the root says.
 	Unset []string
 }
 
-// needs sums up the blocks of one provider. Each field but ours names the last block of its kind.
+// needs sorts the blocks of one provider. Each field but ours has the last block of its kind.
 type needs struct {
 	// ours are the blocks that log in with our variable.
 	ours []root.Block
 	// service needs the service's own address, since it names that or brings a login that the proxy would refuse.
-	service string
+	service *root.Block
 	// exposed could send our variable to another server.
-	exposed string
+	exposed *root.Block
 	// password has a login that our variable would replace.
-	password string
+	password *root.Block
 }
 
-func ruleFor(provider providers.Provider, b root.Block) (providers.Block, bool) {
-	i := slices.IndexFunc(provider.Blocks, func(rule providers.Block) bool { return rule.Type == b.Type })
-	if i < 0 {
-		return providers.Block{}, false
+// ruleFor is nil for a block that does not read the target's variables.
+func ruleFor(t client.Target, b root.Block) *providers.Block {
+	for _, rule := range providers.Get(t.Provider).Blocks {
+		if rule.Type == b.Type {
+			return &rule
+		}
 	}
-	return provider.Blocks[i], true
+	return nil
 }
 
 // Route leads a call through the target's proxy, unless its root needs the service's own address.
 func (c *Call) Route(t client.Target) Route {
-	route := Route{Target: variables.ThroughProxy(t), HasBlocks: providers.Get(t.Provider).Blocks != nil}
+	route := Route{Target: variables.ThroughProxy(t)}
 	n := c.needs(t, &route)
 	onlyKey := t.Upstream != ""
-	if n.service != "" {
+	if n.service != nil {
 		route.Target = t
 		route.Target.Proxy = ""
 		if onlyKey {
@@ -59,30 +57,33 @@ func (c *Call) Route(t client.Target) Route {
 		}
 	}
 	isDirect := route.Target.Upstream == ""
-	route.Withhold = isDirect && (onlyKey || n.exposed != "")
+	route.Withhold = isDirect && (onlyKey || n.exposed != nil)
 	switch {
-	case isDirect && route.HasBlocks && c.unread != nil:
-		c.stopUnread(t.Name)
+	case isDirect && c.unread != nil && providers.Get(t.Provider).Blocks != nil:
+		c.stopUnread(t)
 	case len(n.ours) == 0:
-	case n.password != "":
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s has a login of its own, which the token for %s would replace", n.password, n.ours[0]),
+	case n.password != nil:
+		c.stop(t, *n.password, "has a login of its own, which the token for "+n.ours[0].String()+" would replace",
 			"give both blocks a token or a login of their own, or put them in separate roots")
 	case isDirect && onlyKey:
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s would bypass the proxy of target %s, whose token is never handed out", n.service, t.Name),
-			"remove the block's address and login to use the target, or give it both; proxy_addr: none hands the token out")
+		c.stop(t, *n.service, "would bypass the proxy of target {target}, whose token is never handed out",
+			"remove the block's address and login to use the target, or give it both; proxy_addr: none hands it out")
 	case route.Withhold:
-		c.Problems.Stop(t.Name, fmt.Sprintf("%s has an address or a login that only OpenTofu can work out, so another server could get the token of target %s", n.exposed, t.Name),
+		c.stop(t, *n.exposed, "has an address or a login that only OpenTofu can work out, "+
+			"so another server could get the token of target {target}",
 			"remove the address to use the target, or write it and any login with text, variables and locals alone")
 	default:
-		c.checkOurs(route.Target, n.ours)
+		for _, b := range n.ours {
+			c.checkOurs(route.Target, b)
+		}
 	}
 	return route
 }
 
 func (c *Call) needs(t client.Target, route *Route) (n needs) {
 	for _, b := range c.blocks {
-		rule, found := ruleFor(providers.Get(t.Provider), b)
-		if !found {
+		rule := ruleFor(t, b)
+		if rule == nil {
 			continue
 		}
 		address, login := cmp.Or(b.First(rule.Address), c.Kept[rule.AddressVariable]), b.First(rule.Logins...)
@@ -97,7 +98,7 @@ func (c *Call) needs(t client.Target, route *Route) (n needs) {
 		}
 		// Without our variable no password is replaced, and nothing of ours can go astray.
 		if login == "" && b.Has(rule.Passwords...) {
-			login, n.password, route.Unset = "password", b.String(), append(route.Unset, rule.TokenVariable)
+			login, n.password, route.Unset = "password", &b, append(route.Unset, rule.TokenVariable)
 			if b.Has(rule.Tunnels...) {
 				route.Unset = append(route.Unset, rule.AddressVariable)
 			}
@@ -110,9 +111,9 @@ func (c *Call) needs(t client.Target, route *Route) (n needs) {
 			c.stopElsewhere(t, b, rule.Address, rule.Logins[0])
 			continue
 		case isOther && (login == "" || login == root.Computed):
-			n.exposed = b.String()
+			n.exposed = &b
 		case login == "" && isService, login != "" && address == "":
-			n.service = b.String()
+			n.service = &b
 		}
 		if login == "" {
 			n.ours = append(n.ours, b)
@@ -129,23 +130,23 @@ func names(address, service string) bool {
 	return transport.Within(address, service)
 }
 
-// checkOurs finds the blocks that get the target and still could not use it.
-func (c *Call) checkOurs(t client.Target, blocks []root.Block) {
+// checkOurs is for a block that gets the target, and still might not be able to use it.
+func (c *Call) checkOurs(t client.Target, b root.Block) {
 	provider := providers.Get(t.Provider)
-	for _, b := range blocks {
-		if provider.CheckBlock != nil {
-			if cause, cure := provider.CheckBlock(providers.Access{Target: t}, b.Arguments); cause != "" {
-				c.Problems.Stop(t.Name, b.String()+" "+cause, cure)
-			}
+	if provider.CheckBlock != nil {
+		if cause, cure := provider.CheckBlock(providers.Access{Target: t}, b.Arguments); cause != "" {
+			c.stop(t, b, cause, cure)
 		}
-		c.warnIfUnverified(t, b)
-		if rule, _ := ruleFor(provider, b); b.Arguments[rule.Address] == root.Computed && t.Upstream != "" {
-			c.Problems.Warn(t.Name, fmt.Sprintf("%s has an address that only OpenTofu can work out, so it gets only the key to the proxy of target %s", b, t.Name),
-				"remove "+rule.Address+" to use the target, or write it with text, variables and locals alone")
-		}
-		if provider.SystemRootsOnly && t.CAFile+t.TLSServerName+t.HTTPSProxy+t.ClientCertFile != "" && !b.Has("cert_file", "insecure") {
-			c.Problems.Warn(t.Name, fmt.Sprintf("%s does not use a proxy, and no variable can give it the ca_file or the other network settings of target %s", b, t.Name),
-				"remove its address and proxy_addr: none, with a broker running; or name the CA in cert_file or SSL_CERT_FILE")
-		}
+	}
+	c.warnIfUnverified(t, b)
+	if b.Arguments[ruleFor(t, b).Address] == root.Computed && t.Upstream != "" {
+		c.warn(t, b, "has an address that only OpenTofu can work out, so it gets only the key of target {target}",
+			"remove the address to use the target, or write it with text, variables and locals alone")
+	}
+	hasSettings := t.CAFile+t.TLSServerName+t.HTTPSProxy+t.ClientCertFile != ""
+	if provider.SystemRootsOnly && hasSettings && !b.Has("cert_file", "insecure") {
+		c.warn(t, b, "uses no proxy, and no variable can give it the ca_file or other settings of target {target}",
+			"with a broker running, remove its address and proxy_addr: none; "+
+				"or name the CA in cert_file or SSL_CERT_FILE")
 	}
 }

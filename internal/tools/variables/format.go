@@ -63,13 +63,15 @@ func (e Environment) lines(pattern string, escape func(string) string) string {
 // dotenvQuote quotes as little as it can, because readers of .env files differ
 // over escapes, and `docker run --env-file` knows no quotes at all.
 func dotenvQuote(s string) string {
+	isSpecial := func(r rune) bool { return r <= ' ' || r > 'z' || strings.ContainsRune("\"#$&'();<>\\`", r) }
 	switch {
-	case !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > 'z' || strings.ContainsRune("\"#$&'();<>\\`", r) }):
+	case !strings.ContainsFunc(s, isSpecial):
 		return s
 	case !strings.ContainsAny(s, "'\\\r\n"):
 		return `'` + s + `'`
 	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`", "\n", `\n`, "\r", `\r`).Replace(s) + `"`
+	escapes := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`", "\n", `\n`, "\r", `\r`)
+	return `"` + escapes.Replace(s) + `"`
 }
 
 // writeForActions masks the secrets first, since the runner logs each later step's variables.
@@ -100,7 +102,8 @@ func (e Environment) writeForActions(out io.Writer, secrets []string) error {
 func appendTo(variable, content string) error {
 	file, err := os.OpenFile(os.Getenv(variable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
-		return fault.Usage("cannot write to "+variable+": "+err.Error(), "run this in the job's own container, as the runner's user")
+		return fault.Usage("cannot write to "+variable+": "+err.Error(),
+			"run this in the job's own container, as the runner's user")
 	}
 	_, err = file.WriteString(content)
 	return errors.Join(err, file.Close())

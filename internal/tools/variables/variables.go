@@ -24,14 +24,16 @@ type Problem struct {
 // Problems collects them, so that doctor can show all where a command stops at the first.
 type Problems []Problem
 
-// Stop adds a problem that keeps the tool from starting.
+// Stop adds a problem that keeps the tool from starting. In both texts, {target} stands for the target's name.
 func (p *Problems) Stop(target, message, hint string) {
-	*p = append(*p, Problem{fault.Usage(message, hint).Without(), target, false})
+	named := strings.NewReplacer("{target}", target).Replace
+	*p = append(*p, Problem{Cause: fault.Usage(named(message), named(hint)).Without(), Target: target})
 }
 
 // Warn adds a problem that does not.
 func (p *Problems) Warn(target, message, hint string) {
-	*p = append(*p, Problem{fault.Usage(message, hint).Without(), target, true})
+	p.Stop(target, message, hint)
+	(*p)[len(*p)-1].IsWarning = true
 }
 
 // ThroughProxy is a target as it looks to a tool that uses its proxy, if it has one.
@@ -68,13 +70,14 @@ func fill(name, template string, a providers.Access, problems *Problems) string 
 	var pairs []string
 	for _, p := range []struct{ name, value, cure string }{
 		{"{token}", a.Token, ""}, // It is empty only where the command can do without it.
-		{"{token_file}", a.TokenFile, "only a running broker keeps that file: use `tokenbroker run`, or start `tokenbroker serve`"},
+		{"{token_file}", a.TokenFile, "only a running broker keeps that file: use `tokenbroker run` or `serve`"},
 		{"{url}", a.URL, "set url on the target" + leaveOut},
 		{"{ca_file}", a.CAFile, "set ca_file on the target, with proxy_addr: none" + leaveOut},
 	} {
 		if p.value == "" && strings.Contains(template, p.name) {
 			if p.cure != "" {
-				problems.Stop(a.Name, fmt.Sprintf("the variable %s of target %s needs %s, which has no value", name, a.Name, p.name), p.cure)
+				problems.Stop(a.Name,
+					"the variable "+name+" of target {target} needs "+p.name+", which has no value", p.cure)
 			}
 			return ""
 		}
@@ -106,14 +109,16 @@ func Refuse(a providers.Access, own Environment, program string, problems *Probl
 	}
 	for _, rival := range rivals {
 		_, isOwn := own[rival.Variable]
-		if value := a.Environment[rival.Variable]; isOwn || value == "" || rival.Harms != nil && !rival.Harms(a, value) {
+		value := a.Environment[rival.Variable]
+		if isOwn || value == "" || rival.Harms != nil && !rival.Harms(a, value) {
 			continue
 		}
 		hint := "unset " + rival.Variable
 		if rival.Setting != "" {
 			hint += "; if it is needed, set " + rival.Setting + " on the target"
 		}
-		problems.Stop(a.Name, rival.Variable+" is set, and would override the identity, the address or the TLS check of target "+a.Name, hint)
+		problems.Stop(a.Name, rival.Variable+" is set, and would override "+
+			"the identity, the address or the TLS check of target {target}", hint)
 	}
 }
 

@@ -30,10 +30,12 @@ func (r *reader) backends(written *block) (blocks []Block) {
 	}
 	values, place := written.members(), written.place
 	// With -backend-config, init starts again from the block.
-	if state.Backend.Type == written.Labels[0] && !migrates && c.value("reconfigure") != "true" && c.value("backend-config") == "" {
+	startsAgain := migrates || c.value("reconfigure") == "true" || c.value("backend-config") != ""
+	if state.Backend.Type == written.Labels[0] && !startsAgain {
 		for name, value := range saved {
 			if _, inBlock := values[name]; !inBlock && flatten(value).Has("") {
-				values[name], place = value, written.place+" (with what the last init saved, which `init -reconfigure` forgets)"
+				values[name] = value
+				place = written.place + " (with what the last init saved, which `init -reconfigure` forgets)"
 			}
 		}
 	}

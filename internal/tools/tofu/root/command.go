@@ -39,7 +39,7 @@ func ParseCommand(words []string, environment map[string]string) Command {
 			break
 		}
 		if folder, found := strings.CutPrefix(word, "-chdir="); found {
-			c.Folder = folder
+			c.Folder, _ = filepath.EvalSymlinks(folder) // OpenTofu changes into it, so .. starts from the real one.
 		} else if c.Name == "" && !strings.HasPrefix(word, "-") {
 			// OpenTofu reports bad quoting itself.
 			added, _ := shellquote.Split(environment["TF_CLI_ARGS_"+word] + " " + environment["TF_CLI_ARGS"])
@@ -89,7 +89,8 @@ func (c Command) UsesState() bool {
 
 // ConfiguresProviders is true of any command that is not known to call no service.
 func (c Command) ConfiguresProviders() bool {
-	return c.UsesState() && c.isNoneOf("init show output providers graph state taint untaint workspace env force-unlock")
+	return c.UsesState() &&
+		c.isNoneOf("init show output providers graph state taint untaint workspace env force-unlock")
 }
 
 // path resolves a name as OpenTofu does, which works in the root's folder.

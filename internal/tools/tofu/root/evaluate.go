@@ -15,7 +15,7 @@ import (
 // maxText keeps locals that double each other from filling the memory.
 const maxText = 64 << 10
 
-// pathExpand is how roots name a kubeconfig. All that matters of such a path is that it is not empty, so the ~ can stay.
+// pathExpand is how roots name a kubeconfig. It only matters that such a path is not empty, so the ~ can stay.
 var pathExpand = function.New(&function.Spec{
 	Params: []function.Parameter{{Type: cty.String}},
 	Type:   function.StaticReturnType(cty.String),
@@ -84,7 +84,12 @@ func (m *module) variable(name string) cty.Value {
 	}
 	value := fallback
 	if m == m.modules[0] {
-		value = m.input(name, isText, fallback)
+		inputs := m.inputs
+		// An ephemeral variable is given again at the apply, and the plan shows only its default.
+		if m.savedPlan != "" && declared.constant("ephemeral") != "true" {
+			inputs = m.planInputs
+		}
+		value = m.input(name, inputs(), isText, fallback)
 	}
 	for i, caller := range m.callers {
 		given := fallback
@@ -109,7 +114,7 @@ func (m *module) variable(name string) cty.Value {
 }
 
 // input is the value that a call gives a variable of the root. Each source beats those before it.
-func (r *reader) input(name string, isText bool, value cty.Value) cty.Value {
+func (r *reader) input(name string, inputs []input, isText bool, value cty.Value) cty.Value {
 	fromText := func(text string) cty.Value {
 		if isText {
 			return cty.StringVal(text)
@@ -120,7 +125,7 @@ func (r *reader) input(name string, isText bool, value cty.Value) cty.Value {
 	if text, set := r.command.environment["TF_VAR_"+name]; set {
 		value = fromText(text)
 	}
-	for _, source := range r.inputs() {
+	for _, source := range inputs {
 		if text, found := strings.CutPrefix(source.pair, name+"="); found {
 			value = fromText(text)
 		} else if given := cmp.Or(source.file[name], source.file[anyName]); given != nil {

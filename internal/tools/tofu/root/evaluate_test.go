@@ -3,10 +3,14 @@ package root_test
 import (
 	"archive/zip"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/rogpeppe/go-internal/txtar"
+
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/tools/tofu/root"
 )
 
 func mainTF(content string) string {
@@ -98,6 +102,10 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
+	ephemeral := mainTF(`variable "v" { ephemeral = true };provider "a" { at = var.v }`) + shown
+	if got := read(t, ephemeral, "apply -var v=given plan", ""); got != "provider a map[at:given]" {
+		t.Errorf("an ephemeral variable was taken from the plan: %s", got)
+	}
 	if got := read(t, files+"-- x --\n", "apply -var-file x -state x", ""); got != "provider a map[now:default]" {
 		t.Errorf("the value of a flag was taken for a plan: %s", got)
 	}
@@ -116,6 +124,7 @@ func TestLimits(t *testing.T) {
 		mainTF("locals { a = " + strings.Repeat("!", 300_000) + " }"):          tooDeep,
 		mainTF("locals { a = " + strings.Repeat(`"${`, 20_000) + " }"):         tooDeep,
 		mainTF(strings.Repeat("# (-:;locals {};", 20_000) + `provider "a" {}`): "provider a map[]",
+		mainTF("locals { a = [" + strings.Repeat("-1,", 20_000) + "] }"):       "",
 		mainTF(`resource "a_b" "c" { d = 1e99999999 }`):                        "provider a map[]",
 		mainTF(`provider "a" { b = 1e99999999 }`):                              "provider a map[b:?]",
 		mainTF(doubling + `};provider "a" { b = local.a60 }`):                  "provider a map[b:?]",
@@ -123,6 +132,16 @@ func TestLimits(t *testing.T) {
 		if got := read(t, files, "", ""); got != want {
 			t.Errorf("%.60q: got %.200s", files, got)
 		}
+	}
+}
+
+func TestParentOfARootBehindALink(t *testing.T) {
+	folder := t.TempDir()
+	files := "-- a/b/main.tf --\nmodule \"m\" { source = \"../m\" }\n-- a/m/main.tf --\nprovider \"a\" {}"
+	testkit.Check(t, txtar.Write(txtar.Parse([]byte(files)), folder))
+	testkit.Check(t, os.Symlink("a/b", folder+"/link"))
+	if blocks, err := root.Read(root.ParseCommand([]string{"tofu", "-chdir=" + folder + "/link", "plan"}, nil), types); len(blocks) != 1 {
+		t.Errorf("got %v, %v", blocks, err)
 	}
 }
 

@@ -51,30 +51,34 @@ func parse(content []byte, path string) hcl.Body {
 	return file.Body
 }
 
-// nestsTooDeeply counts the brackets that are open, and the operators at which the parser may call itself.
+// nestsTooDeeply counts the brackets that are open, and the operators of one expression.
+// The parser may call itself at each.
 func nestsTooDeeply(content []byte) bool {
-	const deeper = "([{!-?"
 	// Most files have too few of these to be worth splitting into tokens.
-	depth := 0
+	count := 0
 	for _, character := range content {
-		if strings.IndexByte(deeper, character) >= 0 {
-			depth++
+		if strings.IndexByte("([{!-?", character) >= 0 {
+			count++
 		}
 	}
-	if depth <= maxNesting {
+	if count <= maxNesting {
 		return false
 	}
 	tokens, _ := hclsyntax.LexConfig(content, "", hcl.InitialPos)
-	depth = 0
+	depth, operators := 0, 0
 	for _, token := range tokens {
 		// The type of a token of one character is that character.
-		switch kind := token.Type; {
-		case strings.ContainsRune(deeper, rune(kind)), kind == hclsyntax.TokenOQuote:
+		switch token.Type {
+		case '(', '[', '{', hclsyntax.TokenOQuote:
 			depth++
-		case strings.ContainsRune(")]}", rune(kind)), kind == hclsyntax.TokenCQuote:
+		case ')', ']', '}', hclsyntax.TokenCQuote:
 			depth--
+		case '!', '-', '?':
+			operators++
+		case ',', '=':
+			operators = 0
 		}
-		if depth > maxNesting {
+		if depth+operators > maxNesting {
 			return true
 		}
 	}

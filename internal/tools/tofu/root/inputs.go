@@ -44,15 +44,12 @@ func (r *reader) readInputs() (inputs []input) {
 			inputs = append(inputs, input{file: file})
 		}
 	}
-	if r.savedPlan != "" {
-		inputs = append(inputs, r.planInput())
-	}
 	return inputs
 }
 
-// planInput has the values with which a saved plan was made, since those are what its apply uses. Only
+// showPlan returns the values with which a saved plan was made, since those are what its apply uses. Only
 // OpenTofu can read them, because their format is private and the plan may be encrypted.
-func (r *reader) planInput() input {
+func (r *reader) showPlan() []input {
 	r.deadline.Stop()
 	defer r.deadline.Reset(maxEvaluation)
 	show := exec.Command(r.command.program, "-chdir="+r.command.Folder, "show", "-json", r.savedPlan)
@@ -63,14 +60,12 @@ func (r *reader) planInput() input {
 		Variables map[string]struct{ Value json.RawMessage }
 	}
 	if output, err := show.Output(); err != nil || json.Unmarshal(output, &plan) != nil {
-		return unreadable
+		return []input{unreadable}
 	}
 	file := hcl.Attributes{}
 	for name, variable := range plan.Variables {
-		// An ephemeral variable has no value here, and is given again at the apply.
-		if expression, problems := hcljson.ParseExpression(variable.Value, ""); !problems.HasErrors() {
-			file[name] = &hcl.Attribute{Expr: expression}
-		}
+		expression, _ := hcljson.ParseExpression(variable.Value, "")
+		file[name] = &hcl.Attribute{Expr: expression}
 	}
-	return input{file: file}
+	return []input{{file: file}}
 }

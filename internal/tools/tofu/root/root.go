@@ -48,9 +48,10 @@ type reader struct {
 	modules  []*module
 	byFolder map[string]*module
 	// folders maps the key of an installed module, such as "a.b", to its folder.
-	folders  map[string]string
-	inputs   func() []input
-	deadline *time.Timer
+	folders map[string]string
+	// inputs and planInputs are read only if a variable is needed, and then once.
+	inputs, planInputs func() []input
+	deadline           *time.Timer
 	// err is a limit that was passed.
 	err error
 }
@@ -60,7 +61,7 @@ type reader struct {
 // The error says which limit the root has passed.
 func Read(c Command, types []string) ([]Block, error) {
 	r := &reader{command: c, wanted: map[string]bool{}, files: disk{}, byFolder: map[string]*module{}}
-	r.inputs = sync.OnceValue(r.readInputs)
+	r.inputs, r.planInputs = sync.OnceValue(r.readInputs), sync.OnceValue(r.showPlan)
 	for _, name := range types {
 		r.wanted[name] = true
 	}
@@ -88,6 +89,8 @@ func Read(c Command, types []string) ([]Block, error) {
 	}
 }
 
+var testEndings = strings.Fields(".tftest.hcl .tofutest.hcl .tftest .tofutest")
+
 // copyInPlan, followed by a module's key, is its folder inside a saved plan.
 const copyInPlan = "tfconfig/m-"
 
@@ -106,7 +109,7 @@ func (r *reader) readModules(folder string) {
 		return
 	}
 	for _, tests := range []string{".", cmp.Or(r.command.value("test-directory"), "tests")} {
-		for _, name := range list(r.files, r.command.path(tests), ".tftest.hcl", ".tofutest.hcl", ".tftest", ".tofutest") {
+		for _, name := range list(r.files, r.command.path(tests), testEndings...) {
 			r.follow(r.newModule(folder, filepath.Join(tests, name)), "test")
 		}
 	}

@@ -90,7 +90,7 @@ provider "a" { alias = "b" }`, want: "backend kubernetes map[in_cluster_config:t
 -- main.tf --
 terraform {
   required_providers {
-    k8s = { source = "registry.example.com/hashicorp/kubernetes" }
+    k8s = { source = "registry.example.com/hashicorp/kubernetes", configuration_aliases = [k8s.a] }
   }
 }
 provider "k8s" {}
