@@ -45,9 +45,9 @@ func TestGuide(t *testing.T) {
 		harness.WriteFile(t, folder, "tofu-argocd.token", harness.GrantArgoAdmin(issuer))
 		argo := harness.StartArgoCD(t, cluster, issuer.Site)
 		addresses = append(addresses, "https://argocd.example.com", argo.URL)
-		harness.WriteFile(t, folder, "tokenbroker.yaml", harness.ReadFile(t, filepath.Join(folder, "tokenbroker.yaml"))+step("yaml", "argocd:"))
+		harness.WriteFile(t, folder, "tokenbroker.yaml", harness.ReadFile(t, filepath.Join(folder, "tokenbroker.yaml"))+step("yaml", "argocd:")+"    ca_file: "+argo.CAFile)
 		script := "ln -s " + argo.CLI + " argocd; PATH=$PWD:$PATH\n" + step("sh", "argocd app list") + "argocd account get-user-info"
-		user.Shell(script).WithEnv("TOKENBROKER_ISSUER_URL="+issuer.URL, "TOKENBROKER_ISSUER_CA_FILE="+issuer.Site.CAFile, "TOKENBROKER_TARGET_ARGOCD_CA_FILE="+argo.CAFile).
+		user.Shell(script).WithEnv("TOKENBROKER_ISSUER_URL="+issuer.URL, "TOKENBROKER_ISSUER_CA_FILE="+issuer.Site.CAFile).
 			Run(t).WantExit(t, 0, "NAME", "Logged In: true", "argocd_admins@")
 	})
 }

@@ -143,6 +143,7 @@ func (c checkCase) try(t *testing.T, others ...client.Target) {
 
 func TestWhatIsOnTheMachine(t *testing.T) {
 	withCertificate := changed(cluster, func(t *client.Target) { t.ClientCertFile, t.ClientKeyFile = os.DevNull, "/absent" })
+	api := named("api", "generic", "https://api")
 	withCA := changed(argocd, func(t *client.Target) { t.CAFile = "/ca.pem" })
 	inNamespace := changed(vaultLogin, func(t *client.Target) { t.VaultNamespace = "team" })
 	s3 := changed(own(named("s3", "generic", ""), "AWS_WEB_IDENTITY_TOKEN_FILE={token_file}"), func(t *client.Target) { t.TokenFile = "/t" })
@@ -190,6 +191,10 @@ func TestWhatIsOnTheMachine(t *testing.T) {
 		{forge, "GIT_CONFIG_COUNT=many", "", "tofu init", "stop: GIT_CONFIG_COUNT"},
 		{forge, "GIT_CONFIG_COUNT=many", "", "", "warn: GIT_CONFIG_COUNT"},
 		{forge, "GIT_CONFIG_COUNT=many", "", "kubectl", ""},
+		{onlyKey(api), "http_proxy=http://company;NO_PROXY=a", "", "curl", "no_proxy=a,127.0.0.1;NO_PROXY=a,127.0.0.1"},
+		{onlyKey(api), "http_proxy=http://company;no_proxy=127.0.0.1", "", "curl", "no_proxy=127.0.0.1"},
+		{api, "http_proxy=http://company", "", "curl", "no_proxy="},
+		{own(onlyKey(api), "A={token}"), "", "", "", "warn: proxy_addr: none"},
 		{s3, "AWS_ACCESS_KEY_ID=x", "", "", "stop: AWS_ACCESS_KEY_ID"},
 		{named("s3", "generic", ""), "AWS_ACCESS_KEY_ID=x", "", "", ""},
 	} {
@@ -229,6 +234,7 @@ func TestRootsThatNameAService(t *testing.T) {
 		{role, "", mainTF(`provider "vault" {;_ { address = "https://other" };}`), "", "stop: sets address to another server"},
 		{vault, "", mainTF(withJWT), toOwn, "TERRAFORM_VAULT_AUTH_JWT=secret-of-vault"},
 		{vault, "", mainTF(withJWT), toOther, "stop: sets address to another server"},
+		{vault, "", mainTF(withJWT), "/opt/tofu-1.11 plan", "stop: only OpenTofu can work out"},
 		{vault, "", mainTF(withJWT), "", "stop: only OpenTofu can work out"},
 		{vault, "", mainTF(`provider "vault" {;address = "https://other";token = "a";auth_login_jwt {};}`), "", "stop: another server"},
 		{vault, "", mainTF(`provider "vault" {;address = "https://other";auth_login_jwt { jwt = "mine" };}`), "", ""},
@@ -338,6 +344,14 @@ func TestAToolWithNoChosenTargetLeadsNowhere(t *testing.T) {
 	want := "ARGOCD_SERVER=choose-one-argocd-target.invalid:443;ARGOCD_AUTH_TOKEN=;ARGOCD_OPTS=--config '';A_TOKEN=secret-of-a"
 	checkCase{named("a", "argocd", "https://a"), persons, "", "argocd", want}.try(t, named("b", "argocd", "https://b"))
 	checkCase{named("a", "vault", "https://a"), "", "", "vault", "VAULT_TOKEN=" + providers.NoToken}.try(t, named("b", "vault", "https://b"))
+}
+
+func TestAnotherGrantDoesNotRedirectATool(t *testing.T) {
+	granted := func(t client.Target) client.Target { return changed(t, func(t *client.Target) { t.Unlisted = true }) }
+	staging := granted(named("staging", "vault", "https://staging"))
+	checkCase{staging, "", "", "vault", "VAULT_ADDR=https://staging"}.try(t)
+	checkCase{granted(vault), "", "", "vault", "VAULT_ADDR=https://choose-one-vault-target.invalid;VAULT_TOKEN=" + providers.NoToken}.try(t, staging)
+	checkCase{vault, "", "", "vault", "VAULT_ADDR=https://vault.example.com"}.try(t, staging)
 }
 
 func TestPastALimitNoTokenIsGiven(t *testing.T) {

@@ -68,7 +68,7 @@ type SetUp struct {
 // Build returns the variables for `env` and `run`, or the first thing that would lead a tool astray.
 func Build(ctx context.Context, r Request) (SetUp, error) {
 	setUp, err := r.build(ctx)
-	if err = r.heed(setUp.problems, err); err != nil {
+	if err = r.stopOrWarn(setUp.problems, err); err != nil {
 		return setUp, err
 	}
 	return setUp, r.addWrapper(&setUp)
@@ -146,6 +146,9 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 	for i, t := range s.record.targets {
 		access := s.record.access(variables.ThroughProxy(t), credentials[i].forTools, r.Inherited)
 		owned[i] = variables.Of(access, s.record.access(t, credentials[i].plain, nil), &s.problems)
+		if t.Proxy != "" {
+			maps.Copy(s.Variables, variables.SpareLoopback(r.Inherited))
+		}
 		for name, value := range owned[i] {
 			if other, taken := s.Variables[name]; taken && other != value {
 				s.problems.Stop(t.Name, "target {target} and another both set "+name,
@@ -163,7 +166,13 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 	targets := s.record.targets
 	for _, t := range deadEnds(chosen) {
 		own := variables.Of(s.record.access(t, "", r.Inherited), providers.Access{}, nil)
-		targets, owned, s.Variables = append(slices.Clip(targets), t), append(owned, own), own.With(s.Variables)
+		targets, owned = append(slices.Clip(targets), t), append(owned, own)
+		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
+		for name, value := range own {
+			if !slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Variables[name] != "" }) {
+				s.Variables[name] = value
+			}
+		}
 	}
 	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
 	environment := r.Inherited.With(s.Variables)
@@ -174,8 +183,8 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 	s.record.remember(r.Inherited, s.Variables)
 }
 
-// shareOut gives generic variables to targets that share their provider, but for the one that is named
-// after it. A tool then never lands on an instance that nobody chose. Clusters share a kubeconfig instead.
+// shareOut gives generic variables to targets that share their provider, but for one that the user has listed
+// under its name. A tool then never lands on an instance that nobody chose. Clusters share a kubeconfig instead.
 func shareOut(chosen []client.Target) []client.Target {
 	count := map[string]int{}
 	for _, t := range chosen {
@@ -183,7 +192,7 @@ func shareOut(chosen []client.Target) []client.Target {
 	}
 	targets := slices.Clone(chosen)
 	for i, t := range targets {
-		if count[t.Provider] > 1 && t.Name != t.Provider && t.Provider != providers.ForClusters {
+		if count[t.Provider] > 1 && (t.Name != t.Provider || t.Unlisted) && t.Provider != providers.ForClusters {
 			targets[i].Provider = ""
 		}
 	}
@@ -229,10 +238,13 @@ func (r Request) program() string {
 	return filepath.Base(r.Command[0])
 }
 
-func (r Request) isOpenTofu() bool { return slices.Contains(files.WrapperNames, r.program()) }
+// isOpenTofu also knows a name that ends in a version, such as tofu-1.11.
+func (r Request) isOpenTofu() bool {
+	return slices.Contains(files.WrapperNames, strings.TrimRight(r.program(), "0123456789.-_v"))
+}
 
-// heed returns the first problem that stops the command, or else passes the warnings on and returns err.
-func (r Request) heed(problems variables.Problems, err error) error {
+// stopOrWarn returns the first problem that stops the command, or else passes the warnings on and returns err.
+func (r Request) stopOrWarn(problems variables.Problems, err error) error {
 	if i := slices.IndexFunc(problems, func(p variables.Problem) bool { return !p.IsWarning }); i >= 0 {
 		return problems[i].Cause
 	}

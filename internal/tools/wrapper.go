@@ -30,7 +30,7 @@ func ChildEnvironment(ctx context.Context, r Request, secrets []string) (variabl
 	environment := r.Inherited.With(setUp.Variables)
 	// The command is not looked up on its own PATH, so it would miss the wrapper.
 	if err == nil && r.isOpenTofu() {
-		err = r.heed(r.fit(ctx, setUp.record, r.Command, environment))
+		err = r.stopOrWarn(r.fit(ctx, setUp.record, r.Command, environment))
 	}
 	return environment, err
 }
@@ -65,7 +65,7 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 			return err
 		}
 	}
-	if err := r.heed(r.fit(ctx, rec, command, environment)); err != nil {
+	if err := r.stopOrWarn(r.fit(ctx, rec, command, environment)); err != nil {
 		return err
 	}
 	return process.Become(command, environment.List())
@@ -102,7 +102,7 @@ func (r Request) setUpAlone(ctx context.Context, command root.Command) (record, 
 	} else if !needsTokens {
 		return setUp.record, nil
 	}
-	err = r.heed(setUp.problems, err)
+	err = r.stopOrWarn(setUp.problems, err)
 	if err == nil && len(paths) > 0 && !slices.ContainsFunc(paths, kubeconfig.HasCurrentContext) {
 		err = fault.New(fault.Internal,
 			"the kubeconfig is missing or has no current-context, "+

@@ -3,6 +3,7 @@
 package variables
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -62,7 +63,26 @@ func Of(access, plain providers.Access, problems *Problems) Environment {
 			delete(own, name)
 		}
 	}
+	// A tool that knows the service's address by itself would send the key there, and get a bare 401.
+	if all := fmt.Sprint(access.Variables); plain.Upstream != "" && plain.ProxyAddr == "" && plain.Token != "" &&
+		strings.Contains(all, "{token") && !strings.Contains(all, "{url}") {
+		problems.Warn(access.Name, "the variables of target {target} hold a key that works only at its proxy",
+			"give the tool {url} as its address, or set proxy_addr: none to hand out the token")
+	}
 	return own
+}
+
+// SpareLoopback returns the variables that keep a tool such as curl from sending a
+// call for the broker's proxy to the machine's HTTP proxy. Go's clients never do.
+func SpareLoopback(e Environment) Environment {
+	const loopback = "127.0.0.1"
+	hosts := cmp.Or(e["no_proxy"], e["NO_PROXY"])
+	proxies := e["http_proxy"] + e["HTTP_PROXY"] + e["all_proxy"] + e["ALL_PROXY"]
+	if proxies == "" || hosts == "*" || slices.Contains(strings.Split(hosts, ","), loopback) {
+		return nil
+	}
+	with := func(hosts string) string { return strings.TrimPrefix(hosts+","+loopback, ",") }
+	return Environment{"no_proxy": with(hosts), "NO_PROXY": with(cmp.Or(e["NO_PROXY"], hosts))}
 }
 
 func fill(name, template string, a providers.Access, problems *Problems) string {

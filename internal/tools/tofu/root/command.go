@@ -27,8 +27,8 @@ type Command struct {
 type flag struct{ name, value string }
 
 // valueFlags may have their value in the next word.
-var valueFlags = strings.Fields(`var var-file backend-config test-directory target target-file exclude exclude-file
-	replace state state-out backup out lock-timeout parallelism deprecation`)
+var valueFlags = strings.Fields(`var var-file config backend-config test-directory target target-file
+	exclude exclude-file replace state state-out backup out lock-timeout parallelism deprecation`)
 
 // ParseCommand reads a command line, which starts with the program.
 func ParseCommand(words []string, environment map[string]string) Command {

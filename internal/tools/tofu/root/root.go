@@ -65,7 +65,7 @@ func Read(c Command, types []string) ([]Block, error) {
 	for _, name := range types {
 		r.wanted[name] = true
 	}
-	folder := c.Folder
+	folder := c.path(c.value("config")) // import can take its providers from another folder.
 	if c.Name == "apply" && c.operand != "" {
 		// A saved plan is applied with its own copy of the root. In an encrypted one that is out of reach.
 		r.savedPlan = c.operand
