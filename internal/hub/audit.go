@@ -17,10 +17,10 @@ var auditedClaims = []string{
 // line is written once the log drains, and this refusal's then says that nothing was given.
 var logTooSlow = logUnavailable.saying(logStalled.message)
 
-// recordGrant must return nil before anything is given out.
-func (q *request) recordGrant() *refusal {
+// recordGrant must return nil before anything is given out. failure says why a proxied call got no reply.
+func (q *request) recordGrant(failure string) *refusal {
 	// A proxied call has been made by now, so it counts even if its line has to wait.
-	if !q.log("granted", "", "audit", true, "request_id", q.id, "result", granted.name) && q.route != routeProxy {
+	if !q.log("granted", failure, "audit", true, "request_id", q.id, "result", granted.name) && q.route != routeProxy {
 		return logTooSlow
 	}
 	if q.count(granted); q.route != routeTargets {

@@ -72,13 +72,22 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 		}
 	}()
 	q.credential.proxy.Forward(w, inner, proxy.Caller{
-		URL: h.snapshot().config.Hub.URL + prefix, ID: name, Tokens: obtained{q, token},
-		OnReply: func(status int, _ *fault.Error) error {
-			q.noteStatus(status)
-			q.recordGrant()
-			return nil
-		},
+		URL: h.snapshot().config.Hub.URL + prefix, ID: name, Tokens: &obtained{q, token}, OnReply: q.recordReply,
 	})
+}
+
+// recordReply writes a proxied call's audit line. The service may have acted, so
+// the caller gets its reply even if that line has to wait.
+func (q *request) recordReply(status int, cause *fault.Error) error {
+	switch q.noteStatus(status); {
+	case cause == nil:
+		q.recordGrant("")
+	case cause.Code == proxy.Forbidden || cause.Code == fault.BadRequest: // The proxy has refused the body.
+		q.recordRefusal(badRequest.saying(cause.Message))
+	default:
+		q.recordGrant(cause.Message)
+	}
+	return nil
 }
 
 // refuseAsService words a refusal as the tools of the target's service expect.
@@ -133,16 +142,17 @@ type obtained struct {
 	token exchange.Token
 }
 
-func (o obtained) Token(context.Context, string, time.Duration) (exchange.Token, error) {
+func (o *obtained) Token(context.Context, string, time.Duration) (exchange.Token, error) {
 	return o.token, nil
 }
 
-func (o obtained) Rejected(id string, token exchange.Token) { o.hub.engine.Rejected(id, token) }
+func (o *obtained) Rejected(id string, token exchange.Token) { o.hub.engine.Rejected(id, token) }
 
-func (o obtained) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
+func (o *obtained) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
 	token, err := o.hub.engine.Replacement(ctx, id, refused)
-	if o.hub.snapshot().credentials[id] != o.credential {
-		return refused, nil // After an edit, the new token may be for another address.
+	// After an edit, the new token may be for another address.
+	if err == nil && o.hub.snapshot().credentials[id] == o.credential {
+		o.token = token
 	}
-	return token, err
+	return o.token, err
 }

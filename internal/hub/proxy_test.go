@@ -110,3 +110,27 @@ func TestAStaticTokenFileIsFollowed(t *testing.T) {
 	f.want(f.get("/v1/targets", token), 200, `"failure":{"error":"credential_rejected"`, "does not exist")
 	f.want(f.get("/proxy/forgejo/", token), 502, "does not exist")
 }
+
+func TestARefusedStaticTokenIsReadAgainAtOnce(t *testing.T) {
+	t.Parallel()
+	inWorld(t, nil, func(w *world) {
+		w.Service.HandleFunc("/", func(reply http.ResponseWriter, r *http.Request) {
+			reply.Header().Set("Connection", "close")
+			if r.URL.Path == "/rotated" && !strings.HasSuffix(r.Header.Get("Authorization"), " rotated-token") {
+				reply.WriteHeader(http.StatusUnauthorized)
+			}
+		})
+		w.want(w.get("/proxy/forgejo/", w.JobToken()), 200)
+		w.Write("forgejo.token", "rotated-token")
+		w.want(w.get("/proxy/forgejo/rotated", w.JobToken()), 200)
+	})
+}
+
+func TestTheProxysOwnAnswersAreLoggedWithTheirCause(t *testing.T) {
+	f := start(t)
+	f.Service.HandleFunc("/", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	r := f.send("POST", f.URL+"/proxy/forgejo/", "sudo=bob", "Authorization", "Bearer "+f.JobToken(), "Content-Type", formType)
+	testkit.WantIn(t, f.auditOf(f.want(r, 403)), `"msg":"refused"`, "has sudo", `"status":403`)
+	r = f.want(f.get("/proxy/forgejo/", f.JobToken()), 502)
+	testkit.WantIn(t, f.auditOf(r), `"msg":"granted"`, "cannot reach", `"status":502`)
+}

@@ -15,7 +15,7 @@ func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
 	q.callersToken = providers.Get("generic").Key(r)
 	refused := q.authorize(s, "")
 	if q.decision.Target, q.decision.Account = "", ""; refused == nil {
-		refused = q.recordGrant()
+		refused = q.recordGrant("")
 	}
 	if refused != nil {
 		q.refuse(refused)

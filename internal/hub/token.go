@@ -75,7 +75,7 @@ func (q *request) exchange() (reply hubwire.Token, refused *refusal) {
 		return reply, refused
 	}
 	q.jti = token.Claims.ID
-	refused = q.recordGrant()
+	refused = q.recordGrant("")
 	// The token is shared, so its scope is the target's, whatever the caller asked for.
 	return hubwire.Token{
 		AccessToken: token.Value.Reveal(), IssuedTokenType: issued, TokenType: "Bearer",
