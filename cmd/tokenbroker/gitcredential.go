@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -74,7 +75,7 @@ func answerGit(ctx context.Context, g *connect.Flags, only string) error {
 		default:
 			continue
 		}
-		if err != nil {
+		if err = cmp.Or(git.Undecided(t, targets), err); err != nil {
 			if only == "" {
 				_ = result(quit)
 			}

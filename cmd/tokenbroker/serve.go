@@ -67,5 +67,8 @@ func startSidecar(ctx context.Context, g *connect.Flags, stayUp bool) (running *
 }
 
 func sidecarOptions(own *config.Config, defaultLevel slog.Level) sidecar.Options {
-	return sidecar.Options{Options: engine.Options{Config: own, Log: newLogger(own, defaultLevel), Version: releaseVersion()}, Executable: connect.Executable()}
+	return sidecar.Options{
+		Options:    engine.Options{Config: own, Log: newLogger(own, defaultLevel), Version: releaseVersion()},
+		Executable: connect.Executable(),
+	}
 }

@@ -60,7 +60,8 @@ func (d Dir) Cache() string { return d.join("cache") }
 func (d Dir) Store(kind string, content []byte) (path string, err error) {
 	digest := sha256.Sum256(content)
 	// A runner's mount of the folder is read-only.
-	for _, folder := range []string{d.Cache(), filepath.Join(os.TempDir(), "tokenbroker-cache-"+strconv.Itoa(os.Geteuid()))} {
+	fallback := filepath.Join(os.TempDir(), "tokenbroker-cache-"+strconv.Itoa(os.Geteuid()))
+	for _, folder := range []string{d.Cache(), fallback} {
 		path = filepath.Join(folder, kind+"-"+hex.EncodeToString(digest[:12]))
 		if err = MakePrivateDir(folder); err == nil {
 			if err = Write(path, content); err == nil {

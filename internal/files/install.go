@@ -28,7 +28,8 @@ func (o *Owner) Install(source string) error {
 	}
 	// A restart finds its own copy, and need not hold two in an in-memory volume.
 	installed, err := os.Lstat(o.Binary())
-	if err != nil || !isOwn(installed) || installed.Size() != original.Size() || !installed.ModTime().Equal(original.ModTime()) {
+	if err != nil || !isOwn(installed) || installed.Size() != original.Size() ||
+		!installed.ModTime().Equal(original.ModTime()) {
 		if err := write(o.Binary(), program, 0o755, -1); err != nil {
 			return err
 		}

@@ -6,12 +6,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"os/exec"
 	"slices"
 	"sync"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -157,20 +157,7 @@ func (s *Sidecar) install() {
 		}
 		return os.WriteFile(s.owner.StayUpMark(), nil, 0o600)
 	})
-	if problem := s.cannotRunWrapper(); problem != nil {
+	for _, problem := range doctor.ExamineWrapper(s.owner.Dir) {
 		s.Log.Error(problem.Message, "hint", problem.Hint)
-	}
-}
-
-// cannotRunWrapper finds a volume that is mounted noexec, which fails nothing by itself.
-func (s *Sidecar) cannotRunWrapper() *client.Check {
-	if _, err := exec.LookPath(s.owner.Binary()); !s.Config.Install || !errors.Is(err, fs.ErrPermission) {
-		return nil
-	}
-	return &client.Check{
-		Name: "wrapper", Result: client.Fail, Code: client.BadRequest,
-		Message: s.owner.Binary() + " cannot be run, because its volume is mounted noexec; " +
-			"PATH passes over the wrapper, so tofu gets no token",
-		Hint: "mount the volume without noexec; an emptyDir with medium Memory usually is",
 	}
 }

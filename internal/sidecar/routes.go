@@ -113,9 +113,6 @@ func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	report, err := s.engine.Doctor(ctx, query["target"]...)
 	if err == nil {
-		if problem := s.cannotRunWrapper(); problem != nil {
-			report.OK, report.Checks = false, slices.Insert(report.Checks, 1, *problem)
-		}
 		listen.WriteJSON(w, http.StatusOK, report)
 	}
 	return err
@@ -151,7 +148,7 @@ func serveUnknown(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "GET, HEAD")
 		status, message = http.StatusMethodNotAllowed, "only GET is served"
 	}
-	listen.WriteJSON(w, status, client.Error{Code: client.BadRequest, Message: message, Hint: "docs/socket.md lists the routes"})
+	listen.WriteJSON(w, status, fault.Usage(message, "docs/socket.md lists the routes"))
 }
 
 func writeText(w http.ResponseWriter, contentType, body string) {

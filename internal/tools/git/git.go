@@ -66,7 +66,8 @@ func Variables(r Request) (variables map[string]string, secrets []string, err er
 	return b.variables, b.secrets, b.rival
 }
 
-// Forges returns one target for each service that git uses. Of two, the one named after its provider wins.
+// Forges returns one target for each service that git uses. Of several that the
+// user has listed, it is the one named after its provider, or else the first. See Undecided.
 func Forges(targets []client.Target) (forges []client.Target) {
 	for _, t := range targets {
 		i := slices.IndexFunc(forges, func(other client.Target) bool { return serviceOf(other) == serviceOf(t) })
@@ -74,11 +75,24 @@ func Forges(targets []client.Target) (forges []client.Target) {
 		case !providers.Get(t.Provider).Git || t.URL == "":
 		case i < 0:
 			forges = append(forges, t)
-		case t.Name == t.Provider:
+		case !t.Unlisted && (t.Name == t.Provider || forges[i].Unlisted):
 			forges[i] = t
 		}
 	}
 	return forges
+}
+
+// Undecided returns an error if a hub grants several targets for a forge, and the user has
+// chosen none. If one won by itself, the hub's next grant could change who pushes.
+func Undecided(forge client.Target, targets []client.Target) error {
+	for _, other := range targets {
+		if forge.Unlisted && other.Name != forge.Name &&
+			other.Provider == forge.Provider && serviceOf(other) == serviceOf(forge) {
+			return fault.Usage("targets "+forge.Name+" and "+other.Name+" are both for "+serviceOf(forge),
+				"choose one for git with --target, or list it under targets")
+		}
+	}
+	return nil
 }
 
 func serviceOf(t client.Target) string { return cmp.Or(t.Upstream, t.URL) }
@@ -93,6 +107,9 @@ func (b *builder) stop(cause, cure string) {
 
 func (b *builder) addForge(t client.Target) {
 	service, credential := serviceOf(t), b.Credential(t)
+	if err := Undecided(t, b.Targets); err != nil {
+		b.rival, credential = err, "undecided" // If the command goes on, git is nobody.
+	}
 	var header string
 	if credential != "" {
 		basic := base64.StdEncoding.EncodeToString([]byte("tokenbroker:" + credential))

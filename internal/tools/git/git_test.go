@@ -168,3 +168,31 @@ func TestADirectTokenFollowsNoRedirect(t *testing.T) {
 	output, _ := runGit(r, "ls-remote", forge.URL+"/a/b.git")
 	testkit.WantIn(t, string(output), "301")
 }
+
+func TestOfTwoAccountsOnAForgeGitTakesOnlyOneThatWasChosen(t *testing.T) {
+	account := func(name string, isListed bool) client.Target {
+		target := proxied
+		target.Name, target.Unlisted = name, !isListed
+		return target
+	}
+	for _, c := range []struct {
+		targets []client.Target
+		want    string
+	}{
+		{[]client.Target{account("reader", false)}, "reader"},
+		{[]client.Target{account("reader", true), account("admin", true)}, "reader"},
+		{[]client.Target{account("reader", true), account("forgejo", true)}, "forgejo"},
+		{[]client.Target{account("admin", false), account("reader", true), account("forgejo", false)}, "reader"},
+		{[]client.Target{account("admin", false), account("reader", false)}, "undecided"},
+		{[]client.Target{account("reader", false), account("forgejo", false)}, "undecided"},
+	} {
+		r := request(t, "", c.targets...)
+		r.Credential = func(t client.Target) string { return t.Name }
+		variables, _, err := Variables(r)
+		maps.Copy(r.Inherited, variables)
+		proxy, _ := runGit(r, "config", "--get-urlmatch", "http.proxy", proxied.Upstream)
+		if !strings.Contains(string(proxy), ":"+c.want+"@") || (err != nil) != (c.want == "undecided") {
+			t.Errorf("want %s, got %s, %v", c.want, proxy, err)
+		}
+	}
+}
