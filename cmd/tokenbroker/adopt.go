@@ -37,8 +37,12 @@ func newAdoptCommand(load func() (*config.Config, error)) *cobra.Command {
 		if err != nil {
 			return fault.Usage(err.Error(), "pipe the token in, and give kubectl exec the flag -i:"+cmd.Example[1:])
 		}
+		const listing = "`kanidm service-account api-token status KEEPER` lists them, and `api-token destroy` ends one."
 		if err = hub.Adopt(cmd.Context(), settings, given, *trusted); err == nil {
-			fmt.Println("The hub has saved a token of its own for the keeper, and destroyed the one that you gave.")
+			fmt.Println("The hub has saved a token of its own for the keeper, and destroyed the one that you gave.\n" +
+				"It leaves alone any others, such as that of a lost state: " + listing)
+		} else {
+			fmt.Fprintln(os.Stderr, "A token that is not adopted goes on working, with any others: "+listing)
 		}
 		return err
 	}

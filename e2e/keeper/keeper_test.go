@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
@@ -99,7 +97,8 @@ func TestOnARealAPIServer(t *testing.T) {
 			}
 			return cluster.Transport.RoundTrip(r)
 		})
-		if document, _, err = (state.SecretStore{Cluster: &late, Name: "state"}).Load(t.Context()); string(document) != "first" {
+		document, _, err = state.SecretStore{Cluster: &late, Name: "state"}.Load(t.Context())
+		if string(document) != "first" {
 			t.Fatalf("the state is now %q, %v", document, err)
 		}
 		harness.WantIn(t, server.Admin(t, "get", "secret", "state", "--output=yaml").Output(t), "ca.crt: Q0E=")
@@ -137,10 +136,12 @@ func TestRefusals(t *testing.T) {
 		if kanidm, isReal := directory.(*harness.Kanidm); isReal {
 			kanidm.API().Call(t, http.MethodPost, "/v1/group/idm_group_admins/_attr/member", `["boss"]`)
 		} else {
-			directory.AddAccount(devissuer.Account{Name: "boss", ManagedBy: keepertest.Keeper, Groups: []string{"idm_group_admins"}})
+			directory.AddAccount(devissuer.Account{
+				Name: "boss", ManagedBy: keepertest.Keeper, Groups: []string{"idm_group_admins"},
+			})
 		}
 		newKeeper := func(saved *state.State) *keeper.Keeper {
-			k := keeper.New(saved, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+			k := keeper.New(saved, slog.New(slog.DiscardHandler), nil)
 			k.Configure(keeper.Settings{
 				Keeper: config.Keeper{Account: keepertest.Keeper}, IssuerURL: site.URL,
 				Transport: transport.NewPool(transport.Route{CAFile: site.CAFile}, nil),

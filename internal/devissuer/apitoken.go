@@ -3,6 +3,7 @@ package devissuer
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -142,4 +143,15 @@ func (iss *Issuer) serveSelf(w http.ResponseWriter, r *http.Request) {
 		attributes["memberof"] = append(attributes["memberof"], spn(group))
 	}
 	writeJSON(w, http.StatusOK, map[string]map[string]map[string][]string{"youare": {"attrs": attributes}})
+}
+
+// String describes the token without revealing it.
+func (t APIToken) String() string {
+	life := "never expires"
+	if t.Destroyed {
+		life = "destroyed"
+	} else if t.Expiry != nil {
+		life = fmt.Sprintf("expires in %.0fh", time.Until(time.Unix(*t.Expiry, 0)).Hours())
+	}
+	return fmt.Sprintf("%-12s %-10s %-16s %q", t.account, t.Purpose, life, t.Label)
 }

@@ -136,3 +136,11 @@ func newUUID() string { return uuidOf(rand.Text()) }
 func formatUUID(b []byte) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])
 }
+
+// AddDemo sets the issuer up as the Kanidm guide would, with one account, tofu-demo. It returns an API token of that.
+func (iss *Issuer) AddDemo() string {
+	account := Account{Name: "tofu-demo", Groups: []string{"k8s_configmap_writers", "argocd_admins"}}
+	token := iss.Grant(account, "kubernetes", "forgejo", "vault")
+	iss.AddClient(ArgoCDClient())
+	return token
+}

@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
@@ -35,14 +33,16 @@ func (h *Hub) openState(c *config.Config) (err error) {
 }
 
 func keeperSettings(c *config.Config, sources *source.Factory) keeper.Settings {
-	return keeper.Settings{Keeper: c.Hub.Keeper, IssuerURL: c.Shared.Exchange.IssuerURL, Transport: sources.Pool(c.Shared.Issuer)}
+	return keeper.Settings{
+		Keeper: c.Hub.Keeper, IssuerURL: c.Shared.Exchange.IssuerURL, Transport: sources.Pool(c.Shared.Issuer),
+	}
 }
 
 // Adopt gives the hubs of these settings a token for their keeper, and destroys the given one.
 // It refuses if a runner that is not trusted could read the state. The hubs need not be running.
 func Adopt(ctx context.Context, c *config.Config, given exchange.Secret, trusted []string) error {
 	if c.Hub == nil || c.Hub.Keeper.Account == "" {
-		return fault.Usage("the settings have no hub.keeper", "run this with the hub's own settings, in its pod if it has one")
+		return fault.Usage("the settings have no hub.keeper", "run this in the hub's pod, or with the hub's settings")
 	}
 	saved, err := state.Open(c.Hub.State)
 	var readers []string
@@ -55,10 +55,11 @@ func Adopt(ctx context.Context, c *config.Config, given exchange.Secret, trusted
 	for _, reader := range readers {
 		if !slices.Contains(trusted, reader) {
 			return fault.New(fault.AccessDenied, "the runner "+reader+" could read the hub's state, so nothing was saved",
-				"take that right away, as `tokenbroker doctor` says, or accept the risk with --trust "+reader)
+				"take that right away, as `tokenbroker doctor` says, then stop the hub and delete its state, "+
+					"whose keys that runner may have read; or accept the risk with --trust "+reader)
 		}
 	}
-	k := keeper.New(saved, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	k := keeper.New(saved, slog.New(slog.DiscardHandler), nil)
 	k.Configure(keeperSettings(c, new(source.Factory)))
 	return k.Adopt(ctx, given, trusted)
 }

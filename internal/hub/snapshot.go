@@ -60,12 +60,13 @@ func (h *Hub) apply(c *config.Config) error {
 		}
 	}
 
+	// The keeper goes first, so that no target of a new issuer is given an API token of the old one.
+	if h.keeper != nil {
+		h.keeper.Configure(keeperSettings(c, h.engine.Sources))
+	}
 	h.applying.Lock()
 	if err = h.engine.Apply(fetched); err == nil {
 		h.current = next
-		if h.keeper != nil {
-			h.keeper.Configure(keeperSettings(c, h.engine.Sources))
-		}
 	}
 	h.applying.Unlock()
 	if was := old.config; err == nil && was != nil && !reflect.DeepEqual(was, c) {

@@ -34,13 +34,13 @@ type kept struct {
 func (kept) Secrets() (exchange.Credentials, error) { return exchange.Credentials{}, nil }
 
 func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (_ exchange.Token, err error) {
-	if secrets.SubjectToken, err = k.keeper.Token(ctx, k.account); err != nil {
+	secrets.SubjectToken, err = k.keeper.Token(ctx, k.account)
+	if fault.Is(err, fault.CredentialRejected) {
 		// A refusal would be remembered for minutes, and no file changes to say that `hub adopt` has mended it.
-		failure := fault.From(err)
-		if failure.Code == fault.CredentialRejected {
-			failure.Code = fault.IssuerUnavailable
-		}
-		return exchange.Token{}, failure
+		err = fault.New(fault.IssuerUnavailable, err.Error(), fault.From(err).Hint)
+	}
+	if err != nil {
+		return exchange.Token{}, err
 	}
 	return k.Exchange(ctx, secrets)
 }

@@ -11,11 +11,12 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 )
 
 const (
 	accountLife = time.Hour
-	// accountUse leaves time for an exchange and for a clock that is behind, and still makes at most 25 tokens a day.
+	// accountUse leaves time for an exchange, and still makes at most 25 tokens a day.
 	accountUse = 58 * time.Minute
 )
 
@@ -23,7 +24,7 @@ const (
 type account struct {
 	// turn is held while Kanidm is asked about the account, so that its targets share one token.
 	turn *semaphore.Weighted
-	minted
+	state.Minted
 	// refusal stands for as long as the token would have, since finding out again takes a new token.
 	refusal error
 }
@@ -44,12 +45,12 @@ func (k *Keeper) Token(ctx context.Context, name string) (exchange.Secret, error
 	if err := k.count(name, k.prepare(ctx, name, a)); err != nil {
 		return exchange.Secret{}, err
 	}
-	return a.token, nil
+	return a.Token.Secret, nil
 }
 
 // prepare makes sure that the account holds a token that Kanidm takes.
 func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
-	isFresh := time.Since(a.created).Abs() < accountUse
+	isFresh := k.now().Sub(a.Created).Abs() < accountUse && a.Origin == k.settings.Load().origin()
 	if isFresh {
 		if err := k.vet(ctx, name, a); !fault.Is(err, fault.CredentialRejected) {
 			return err
@@ -60,16 +61,16 @@ func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
 		return err
 	}
 	// Kanidm refuses a listed token only if the account is not valid now, and a new token would not mend that.
-	if !isFresh || !isListed(records, a.id) {
+	if !isFresh || !isListed(records, a.TokenID) {
 		token, err := k.mint(ctx, name, k.replicaLabel(), accountLife, records)
 		if err != nil {
 			return err
 		}
-		a.minted, a.refusal = token, nil
+		a.Minted, a.refusal = token, nil
 	}
 	if err = k.vet(ctx, name, a); fault.Is(err, fault.CredentialRejected) {
 		return fault.New(fault.CredentialRejected, "Kanidm refuses a current API token of "+name,
-			"check this machine's clock, and run `kanidm service-account validity show "+name+"`")
+			"run `kanidm service-account validity show "+name+"`")
 	}
 	return err
 }
@@ -79,9 +80,9 @@ func (k *Keeper) vet(ctx context.Context, name string, a *account) error {
 	if a.refusal != nil {
 		return a.refusal
 	}
-	err := k.refuseAdministrator(ctx, name, a.token)
+	err := k.refuseAdministrator(ctx, name, a.Minted)
 	if errors.Is(err, errAdministrator) {
-		a.refusal, a.token = err, exchange.Secret{}
+		a.refusal, a.Token = err, state.Secret{}
 		_, _ = k.sweep(ctx, name, true) // If this fails, the token expires within the hour.
 	}
 	return err
@@ -100,7 +101,7 @@ func (k *Keeper) sweep(ctx context.Context, name string, all bool) ([]record, er
 	}
 	prefix := labelPrefix(k.state.Current().Keeper) + "replica "
 	return records, k.destroy(ctx, name, records, func(r record) bool {
-		return strings.HasPrefix(r.Label, prefix) && r.isOlderThan(accountLife) || all && r.Label == k.replicaLabel()
+		return strings.HasPrefix(r.Label, prefix) && k.age(r) > accountLife || all && r.Label == k.replicaLabel()
 	})
 }
 
@@ -113,9 +114,9 @@ func (k *Keeper) sweepAccounts(ctx context.Context, all bool) {
 		if !a.turn.TryAcquire(1) {
 			continue
 		}
-		if a.id != "" && (all || time.Since(a.created) > accountLife) {
+		if a.TokenID != "" && (all || k.now().Sub(a.Created) > accountLife) {
 			if _, err := k.sweep(ctx, name, true); !fault.IsOutage(err) {
-				a.minted = minted{}
+				a.Minted = state.Minted{}
 			}
 		}
 		a.turn.Release(1)

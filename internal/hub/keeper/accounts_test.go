@@ -1,6 +1,8 @@
 package keeper_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -80,7 +82,7 @@ func TestAnAccountThatCannotBeServed(t *testing.T) {
 			devissuer.Account{Name: account, ManagedBy: managers, Expired: true}, fault.CredentialRejected, 25,
 		},
 		"account tofu-k8s can administer Kanidm": {
-			devissuer.Account{Name: account, ManagedBy: managers, Groups: []string{"idm_group_admins"}}, fault.AccessDenied, 25,
+			devissuer.Account{Name: account, ManagedBy: managers, Groups: []string{"idm_admins"}}, fault.AccessDenied, 25,
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -121,4 +123,49 @@ func TestAReplyThatHidesTheGroupsIsNoProof(t *testing.T) {
 	w.Intercept(testkit.On("/v1/self", testkit.Reply(200, `{"youare": {"attrs": {}}}`)))
 	_, err := w.newKeeper(state.New(w)).Token(t.Context(), account)
 	wantFault(t, err, fault.AccessDenied)
+}
+
+func TestKanidmsClockMayBeFarOff(t *testing.T) {
+	for _, offset := range []time.Duration{-2 * time.Hour, 2 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			w := adopted(t)
+			w.SetClockOffset(offset)
+			first, _ := w.start(time.Hour)
+			second, _ := w.start(time.Hour)
+			for range 20 {
+				w.token(first)
+				w.token(second)
+				time.Sleep(10 * time.Minute)
+			}
+			if made := len(w.Made(account)); made != 8 {
+				t.Errorf("at %s, two replicas made %d tokens in 200 minutes", offset, made)
+			}
+		})
+	}
+}
+
+func TestAFewLostRepliesCostSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := adopted(t)
+		k := w.newKeeper(state.New(w))
+		w.Intercept(loseMintReplies)
+		for range 10 {
+			_, err := k.Token(t.Context(), account)
+			wantFault(t, err, fault.IssuerUnavailable)
+		}
+		if made := len(w.Made(account)); made != 6 {
+			t.Errorf("%d tokens were made", made)
+		}
+		w.Intercept(nil)
+		time.Sleep(20 * time.Second)
+		w.token(k)
+	})
+}
+
+func loseMintReplies(reply http.ResponseWriter, r *http.Request, issuer http.Handler) {
+	if r.Method == http.MethodPost {
+		reply.WriteHeader(http.StatusBadGateway)
+		reply = httptest.NewRecorder()
+	}
+	issuer.ServeHTTP(reply, r)
 }

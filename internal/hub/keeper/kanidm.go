@@ -1,15 +1,17 @@
 package keeper
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -21,42 +23,36 @@ type record struct {
 	IssuedAt int64  `json:"issued_at"`
 }
 
-func (r record) isOlderThan(age time.Duration) bool {
-	return time.Since(time.Unix(r.IssuedAt, 0)) > age
-}
+// now is the time by Kanidm's clock, which decides when a token ends. Ours may be far off.
+func (k *Keeper) now() time.Time { return time.Now().Round(0).Add(time.Duration(k.skew.Load())) }
+
+func (k *Keeper) age(r record) time.Duration { return k.now().Sub(time.Unix(r.IssuedAt, 0)) }
 
 func isListed(records []record, id string) bool {
 	return slices.ContainsFunc(records, func(r record) bool { return r.ID == id })
 }
 
-// A minted token is one that Kanidm has just made for us.
-type minted struct {
-	token   exchange.Secret
-	id      string
-	created time.Time
-}
-
-func accountPath(account string) string { return "/v1/service_account/" + account }
-
-// send makes one call to Kanidm's own API. A refused bearer is CredentialRejected, and an entry that is
-// missing or out of the bearer's reach is AccessDenied. The caller adds what that means.
-func (k *Keeper) send(ctx context.Context, bearer exchange.Secret, method, path string, body, reply any) error {
-	settings := k.settings.Load()
-	answer, err := transport.Send(ctx, settings.Transport, transport.Request{
+// send makes one call to the API of the Kanidm that made the bearer. A refused bearer is CredentialRejected,
+// and an entry that is missing or out of the bearer's reach is AccessDenied. The caller adds what that means.
+func (k *Keeper) send(ctx context.Context, bearer state.Minted, method, path string, body, reply any) error {
+	answer, err := transport.Send(ctx, k.settings.Load().Transport, transport.Request{
 		Server: "Kanidm", CASetting: "issuer_ca_file",
-		Method: method, URL: settings.origin() + path, Bearer: bearer.Reveal(), JSON: body,
+		Method: method, URL: bearer.Origin + path, Bearer: bearer.Token.Reveal(), JSON: body,
 	})
 	if err != nil {
 		return err
 	}
 	if answer.Decode(reply) {
+		k.skew.Store(int64(answer.ClockSkew()))
 		return nil
 	}
 	failure := answer.Unexpected()
-	switch answer.Status {
-	case http.StatusUnauthorized:
+	switch {
+	case answer.Status == http.StatusUnauthorized:
 		failure.Code = fault.CredentialRejected
-	case http.StatusForbidden, http.StatusNotFound:
+	// Kanidm's own refusal is a JSON string. A gateway's 404 must not pass for a token that is gone.
+	case (answer.Status == http.StatusForbidden || answer.Status == http.StatusNotFound) &&
+		bytes.HasPrefix(answer.Body, []byte(`"`)):
 		failure.Code = fault.AccessDenied
 	}
 	return failure
@@ -69,7 +65,7 @@ func (k *Keeper) manage(ctx context.Context, method, account, id string, body, r
 		if err != nil {
 			return err
 		}
-		return k.send(ctx, bearer, method, strings.TrimSuffix(accountPath(account)+"/_api_token/"+id, "/"), body, reply)
+		return k.send(ctx, bearer, method, path.Join("/v1/service_account", account, "_api_token", id), body, reply)
 	}
 	err := call()
 	if !fault.Is(err, fault.CredentialRejected) {
@@ -93,32 +89,35 @@ func (k *Keeper) list(ctx context.Context, account string) (records []record, er
 }
 
 // mint makes an API token. The account's records show whether earlier replies were lost.
-func (k *Keeper) mint(ctx context.Context, account, label string, life time.Duration, records []record) (minted, error) {
+func (k *Keeper) mint(
+	ctx context.Context, account, label string, life time.Duration, records []record,
+) (none state.Minted, err error) {
 	// Every token slows Kanidm a little, so a fault that loses each reply must not add them without end.
-	const maxPerHour = 5
-	recent := slices.DeleteFunc(records, func(r record) bool { return r.Label != label || r.isOlderThan(time.Hour) })
-	if len(recent) >= maxPerHour {
-		return minted{}, fault.New(fault.IssuerUnavailable, "too many new API tokens for "+account+" have gone astray",
-			"find what loses Kanidm's replies or stops the hub; the hub tries again within an hour")
+	// From the fifth within an hour, each one doubles the wait for the next. A person's `hub adopt` never waits.
+	recent := slices.DeleteFunc(records, func(r record) bool { return r.Label != label || k.age(r) > time.Hour })
+	isTooYoung := func(r record) bool { return k.age(r) < time.Second<<min(len(recent), 14)/4 }
+	if len(recent) >= 5 && k.given.Origin == "" && slices.ContainsFunc(recent, isTooYoung) {
+		return none, fault.New(fault.IssuerUnavailable, "too many new API tokens for "+account+" have gone astray",
+			"find what loses Kanidm's replies or stops the hub; the hub keeps trying, ever more slowly")
 	}
-	now := time.Now().Round(0) // The wall clock also counts the time for which the machine slept.
+	settings := k.settings.Load()
 	var token string
-	err := k.manage(ctx, http.MethodPost, account, "", struct {
+	err = k.manage(ctx, http.MethodPost, account, "", struct {
 		Label     string `json:"label"`
 		Expiry    int64  `json:"expiry"`
 		ReadWrite bool   `json:"read_write"`
-	}{label, now.Add(life).Unix(), account == k.settings.Load().Account}, &token)
+	}{label, k.now().Add(life).Unix(), account == settings.Account}, &token)
 	if err != nil {
-		return minted{}, k.explainDenial(err, "the keeper does not manage the account "+account,
+		return none, k.explainDenial(err, "the keeper does not manage the account "+account,
 			"update "+account+" --entry-managed-by ")
 	}
 	info, ok := jwt.ParseAPIToken(token)
 	if !ok {
-		return minted{}, fault.New(fault.TokenInvalid, "Kanidm's reply is not an API token", "check issuer_url")
+		return none, fault.New(fault.TokenInvalid, "Kanidm's reply is not an API token", "check issuer_url")
 	}
 	k.results.WithLabelValues(account, "minted").Inc()
 	k.log.Info("minted an API token", "account", account, "token_id", info.ID)
-	return minted{exchange.NewSecret(token), info.ID, now}, nil
+	return state.Minted{Origin: settings.origin(), Token: state.NewSecret(token), TokenID: info.ID, Created: k.now()}, nil
 }
 
 // explainDenial gives the `kanidm service-account` command that mends a denial. It ends with the keeper's group.
@@ -127,7 +126,7 @@ func (k *Keeper) explainDenial(err error, cause, command string) error {
 		return err
 	}
 	return fault.New(fault.AccessDenied, cause,
-		"run `kanidm service-account "+command+k.settings.Load().Account+"_managers`, or name your own group of the keeper")
+		"run `kanidm service-account "+command+k.settings.Load().Account+"_managers`, or name the keeper's own group")
 }
 
 // destroy destroys each of the account's tokens that isStray picks.
@@ -147,7 +146,7 @@ func (k *Keeper) destroy(ctx context.Context, account string, records []record, 
 
 // refuseAdministrator asks Kanidm for the groups of a token's account. Kanidm shows them to the account
 // itself and not to its manager, so this takes a token of that account.
-func (k *Keeper) refuseAdministrator(ctx context.Context, account string, token exchange.Secret) error {
+func (k *Keeper) refuseAdministrator(ctx context.Context, account string, token state.Minted) error {
 	var self struct {
 		YouAre struct{ Attrs struct{ MemberOf []string } }
 	}

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -36,8 +36,6 @@ func (s *Settings) origin() string {
 	return "https://" + issuer.Host
 }
 
-func (s *Settings) owner() string { return s.origin() + accountPath(s.Account) }
-
 // A Keeper is one replica's use of the keeper's account.
 type Keeper struct {
 	state    *state.State
@@ -46,37 +44,41 @@ type Keeper struct {
 	// replica tells this process's API tokens from those of the other replicas.
 	replica string
 	results *prometheus.CounterVec
+	// skew is how far Kanidm's clock is ahead of ours, in nanoseconds.
+	skew atomic.Int64
 	// given stands in for the saved token while Adopt runs.
-	given exchange.Secret
+	given state.Minted
 
 	mu       sync.Mutex
 	accounts map[string]*account
 
-	// Only Tend uses these. They are IDs of the keeper's tokens: the one that was saved at the last call,
-	// the last one whose strays are gone, and the one that candidate is to replace.
-	seen, tidied, replacing string
-	candidate               minted
+	// Only Tend uses these. Seen is the ID of the token that was saved at its last call,
+	// and tidied that of the last one whose strays are gone.
+	seen, tidied string
+	// candidate is the last token that was minted for the keeper, saved or not.
+	candidate state.Minted
 }
 
-// New does no I/O. Call Configure before anything else.
+// New does no I/O. The registry may be nil. Call Configure before anything else.
 func New(saved *state.State, log *slog.Logger, registry prometheus.Registerer) *Keeper {
 	k := &Keeper{state: saved, log: log, replica: newMark(), accounts: map[string]*account{}}
-	k.results = prometheus.NewCounterVec(prometheus.CounterOpts{
+	metrics := promauto.With(registry)
+	k.results = metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "tokenbroker_keeper_results_total",
 		Help: "API tokens that the keeper minted, and its failures, by account.",
 	}, []string{"account", "result"})
-	registry.MustRegister(k.results, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tokenbroker_keeper_token_expiry_timestamp_seconds",
 		Help: "When the keeper's saved API token expires, or 0 if there is none.",
-	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(Life).Unix(), 0)) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "tokenbroker_hub_state_readable", Help: "0 while the hub cannot read its state, and serves from memory.",
-		}, func() float64 {
-			if saved.Err() != nil {
-				return 0
-			}
-			return 1
-		}))
+	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(Life).Unix(), 0)) })
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "tokenbroker_hub_state_readable", Help: "0 while the hub cannot read its state, and serves from memory.",
+	}, func() float64 {
+		if saved.Err() != nil {
+			return 0
+		}
+		return 1
+	})
 	return k
 }
 
@@ -88,12 +90,10 @@ func (k *Keeper) Configure(settings Settings) { k.settings.Store(&settings) }
 // Run calls Tend until ctx ends, and then destroys the tokens that this replica holds for accounts.
 func (k *Keeper) Run(ctx context.Context) {
 	defer k.Close()
-	for reported := ""; ; {
-		err := k.Tend(ctx)
-		if err != nil && err.Error() != reported && ctx.Err() == nil {
+	for {
+		if err := k.Tend(ctx); err != nil && ctx.Err() == nil {
 			k.log.Warn("the keeper failed, and keeps trying", "error", err, "hint", fault.From(err).Hint)
 		}
-		reported = fmt.Sprint(err)
 		// The random part keeps replicas that started together from rotating together.
 		pause := min(cmp.Or(k.settings.Load().RotateEvery/8, time.Minute), 5*time.Minute)
 		select {
@@ -127,33 +127,38 @@ func (k *Keeper) count(account string, err error) error {
 func (k *Keeper) Diagnose(ctx context.Context) (string, error) {
 	account := k.settings.Load().Account
 	stateErr := k.state.Refresh(ctx)
+	saved := k.state.Current().Keeper
 	records, err := k.list(ctx, account)
 	if err = cmp.Or(stateErr, err); err != nil {
 		return "", err
 	}
 	// A destroyed token works until it is five minutes old, so only the list shows that it is alive.
-	saved := k.state.Current().Keeper
 	if !isListed(records, saved.TokenID) {
 		return "", k.lockedOut("Kanidm does not list it, or the account does not manage itself")
 	}
-	return fmt.Sprintf("%s, whose token was made %s ago and expires on %s", account,
-			time.Since(saved.Created).Round(time.Second), saved.Created.Add(Life).Format(time.DateOnly)),
-		k.refuseAdministrator(ctx, account, saved.Token.Secret)
+	age := k.now().Sub(saved.Created).Round(time.Second)
+	if age > k.settings.Load().RotateEvery+time.Hour {
+		return "", fault.New(fault.IssuerUnavailable, "the keeper's token has not been replaced for "+age.String(),
+			"the hub's log says why the keeper fails; check that it may write its state")
+	}
+	return fmt.Sprintf("%s, whose token was made %s ago and lasts 30 days", account, age),
+		k.refuseAdministrator(ctx, account, saved.Minted)
 }
 
-// bearer is the keeper's token, if it was made for the account and the server that the settings name.
-func (k *Keeper) bearer() (exchange.Secret, error) {
+// bearer is the keeper's token, if it was made by the Kanidm that the settings name.
+func (k *Keeper) bearer() (state.Minted, error) {
 	switch saved := k.state.Current().Keeper; {
-	case k.given.Reveal() != "":
+	case k.given.Origin != "":
 		return k.given, nil
-	case saved.Owner == k.settings.Load().owner():
-		return saved.Token.Secret, nil
+	case saved.Origin == k.settings.Load().origin():
+		return saved.Minted, nil
 	}
-	return exchange.Secret{}, fault.New(fault.CredentialRejected, "the state has none for this account and issuer_url", "")
+	return state.Minted{}, fault.New(fault.CredentialRejected, "it has none for this issuer_url", "")
 }
 
 func (k *Keeper) lockedOut(cause string) error {
 	return fault.New(fault.CredentialRejected, "the hub's keeper has no working API token: "+cause,
-		"run `kanidm service-account api-token generate "+k.settings.Load().Account+" adopt --readwrite | tokenbroker hub adopt`; "+
+		"run `kanidm service-account api-token generate "+k.settings.Load().Account+
+			" adopt --readwrite | tokenbroker hub adopt`; "+
 			"in a cluster, put `kubectl exec -i -n NAMESPACE deploy/tokenbroker --` before tokenbroker")
 }

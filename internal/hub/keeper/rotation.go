@@ -3,12 +3,13 @@ package keeper
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
@@ -56,28 +57,31 @@ func (k *Keeper) rotate(ctx context.Context) error {
 
 // isDue also holds for a token from the future, so that a clock which was wrong does not end the rotation.
 func (k *Keeper) isDue(saved state.Keeper) bool {
-	return time.Since(saved.Created).Abs() >= k.settings.Load().RotateEvery
+	return k.now().Sub(saved.Created).Abs() >= k.settings.Load().RotateEvery
 }
 
 // replace saves a new token in place of the one in old, unless someone else replaces that first.
 // A token that could not be saved is kept for the next try.
 func (k *Keeper) replace(ctx context.Context, old state.Keeper) error {
-	settings, label := k.settings.Load(), successorLabel(old)
-	records, err := k.list(ctx, settings.Account)
+	account, label := k.settings.Load().Account, successorLabel(old)
+	records, err := k.list(ctx, account)
 	if err != nil {
 		return err
 	}
-	if k.replacing != label || !isListed(records, k.candidate.id) {
-		if k.candidate, err = k.mint(ctx, settings.Account, label, Life, records); err != nil {
+	if !slices.ContainsFunc(records, func(r record) bool { return r.ID == k.candidate.TokenID && r.Label == label }) {
+		if k.candidate, err = k.mint(ctx, account, label, Life, records); err != nil {
 			return err
 		}
-		k.replacing = label
+	}
+	// The new token must work before it replaces one that does.
+	if err := k.send(ctx, k.candidate, http.MethodGet, "/v1/self", nil, &struct{}{}); err != nil {
+		k.candidate = state.Minted{}
+		return err
 	}
 	return k.state.Update(ctx, func(d *state.Document) error {
 		if successorLabel(d.Keeper) == label {
 			d.Keeper = old
-			d.Keeper.Owner, d.Keeper.Token.Secret = settings.owner(), k.candidate.token
-			d.Keeper.TokenID, d.Keeper.Created = k.candidate.id, k.candidate.created
+			d.Keeper.Minted = k.candidate
 		}
 		return nil
 	})
@@ -108,7 +112,7 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 	if !ok || !info.ReadWrite && !info.Compact {
 		return k.lockedOut("the given text is not a read-write API token of Kanidm")
 	}
-	k.given = given
+	k.given = state.Minted{Origin: k.settings.Load().origin(), Token: state.Secret{Secret: given}}
 	records, err := k.list(ctx, account)
 	if err != nil {
 		return err
@@ -116,7 +120,7 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 	if !isListed(records, info.ID) {
 		return k.lockedOut("the given one is destroyed or another account's, or " + account + " does not manage itself")
 	}
-	if err := k.refuseAdministrator(ctx, account, given); err != nil {
+	if err := k.refuseAdministrator(ctx, account, k.given); err != nil {
 		return err
 	}
 	// The mark is saved first, so that a token which is minted but never saved is still known as ours.
@@ -134,10 +138,9 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 			return err
 		}
 	}
-	k.given = exchange.Secret{}
+	k.given = state.Minted{}
 	if err := k.tidy(ctx); err != nil {
-		return fault.New(fault.IssuerUnavailable, "the new token is saved, but the given one is not destroyed yet: "+err.Error(),
-			"a running hub destroys it within 20 minutes")
+		return fmt.Errorf("the new token is saved, but the given one is not destroyed yet, which the hub will do: %w", err)
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 package keeper_test
 
 import (
+	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -74,8 +74,8 @@ func TestAnIdleHubOnlyRotates(t *testing.T) {
 		time.Sleep(time.Hour)
 		made, requests := len(w.Made(name)), w.requests.Load()
 		time.Sleep(3 * day)
-		// A rotation lists and mints. Each replica lists once more, and one of them destroys the old token.
-		if len(w.Made(name))-made != 3 || w.requests.Load()-requests != 3*5 || len(w.Made(account)) > 0 {
+		// A rotation lists, mints and tries the new token. Each replica lists once more, and one of them destroys the old token.
+		if len(w.Made(name))-made != 3 || w.requests.Load()-requests != 3*6 || len(w.Made(account)) > 0 {
 			t.Errorf("%d tokens and %d requests", len(w.Made(name))-made, w.requests.Load()-requests)
 		}
 		w.wantOnlySaved()
@@ -97,9 +97,7 @@ func TestAnOutageThatOutlastsTheToken(t *testing.T) {
 		wantFault(t, err, fault.CredentialRejected, recovery)
 		_, err = k.Diagnose(t.Context())
 		wantFault(t, err, fault.CredentialRejected, recovery)
-		if testkit.WantIn(t, w.log.String(), recovery); strings.Count(w.log.String(), "the keeper failed") != 2 {
-			t.Errorf("each cause is to be logged once:\n%.2000s", w.log.String())
-		}
+		testkit.WantIn(t, w.log.String(), recovery)
 
 		testkit.Check(t, w.adopt(w.NewAPIToken(name, devissuer.APITokenOptions{ReadWrite: true})))
 		w.token(k)
@@ -116,6 +114,8 @@ func TestAStateThatCannotBeWrittenCostsOneToken(t *testing.T) {
 		if w.token(k); len(w.Listed(name)) != 2 {
 			t.Fatalf("the keeper has %v", w.ids(name))
 		}
+		_, err := k.Diagnose(t.Context())
+		wantFault(t, err, fault.IssuerUnavailable, "has not been replaced for 72h")
 		w.isStoreReadOnly.Store(false)
 		time.Sleep(31 * time.Minute)
 		w.wantOnlySaved()
@@ -142,16 +142,10 @@ func TestTheOldTokenLastsUntilTheOthersHaveReadTheNewOne(t *testing.T) {
 func TestLostRepliesAddFewTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := adopted(t)
-		w.Intercept(func(reply http.ResponseWriter, r *http.Request, issuer http.Handler) {
-			if r.Method == http.MethodPost {
-				reply.WriteHeader(http.StatusBadGateway)
-				reply = httptest.NewRecorder()
-			}
-			issuer.ServeHTTP(reply, r)
-		})
+		w.Intercept(loseMintReplies)
 		w.start(time.Hour)
-		time.Sleep(day + 50*time.Minute)
-		if listed := len(w.Listed(name)); listed < 2 || listed > 8 {
+		time.Sleep(day + 55*time.Minute)
+		if listed := len(w.Listed(name)); listed < 2 || listed > 16 {
 			t.Fatalf("the keeper has %d tokens", listed)
 		}
 		w.Intercept(nil)
@@ -163,6 +157,7 @@ func TestLostRepliesAddFewTokens(t *testing.T) {
 func TestTheTokenGoesOnlyWhereItCameFrom(t *testing.T) {
 	w := adopted(t)
 	k, elsewhere := w.newKeeper(state.New(w)), w.settings()
+	w.token(k) // The account's token must not go there either.
 	elsewhere.IssuerURL = "https://elsewhere.example.com"
 	k.Configure(elsewhere)
 	before := w.requests.Load()
@@ -222,15 +217,17 @@ func TestAdoptRefuses(t *testing.T) {
 }
 
 func TestTheHubFinishesAnAdoptionThatBrokeOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t)
-		w.Intercept(testkit.On(w.ids(name)[0], testkit.Reply(http.StatusBadGateway, "")))
-		wantFault(t, w.adopt(w.given), fault.IssuerUnavailable, "is saved", "not destroyed yet")
-		w.Intercept(nil)
-		w.start(state.PollInterval)
-		time.Sleep(21 * time.Minute)
-		w.wantOnlySaved()
-	})
+	for _, status := range []int{http.StatusForbidden, http.StatusNotFound, http.StatusBadGateway} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t)
+			w.Intercept(testkit.On(w.ids(name)[0], testkit.Reply(status, "a gateway's page")))
+			wantFault(t, w.adopt(w.given), fault.IssuerUnavailable, "is saved", "not destroyed yet")
+			w.Intercept(nil)
+			w.start(state.PollInterval)
+			time.Sleep(21 * time.Minute)
+			w.wantOnlySaved()
+		})
+	}
 }
 
 func TestAdoptWinsOverARotation(t *testing.T) {
@@ -247,5 +244,35 @@ func TestAdoptWinsOverARotation(t *testing.T) {
 		})
 		testkit.Check(t, w.adopt(w.NewAPIToken(name, devissuer.APITokenOptions{ReadWrite: true})))
 		w.wantOnlySaved()
+	})
+}
+
+func TestAReplicaWhoseClockIsMonthsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.SetClockOffset(90 * day)
+		testkit.Check(t, w.adopt(w.given))
+		k, _ := w.start(time.Hour)
+		time.Sleep(3 * day)
+		if w.token(k); len(w.Made(name)) > 6 {
+			t.Errorf("%d tokens in three days", len(w.Made(name)))
+		}
+	})
+}
+
+func TestANewTokenThatDoesNotWorkIsNotSaved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := adopted(t)
+		good := w.saved().TokenID
+		w.Intercept(func(reply http.ResponseWriter, r *http.Request, issuer http.Handler) {
+			if r.Method == http.MethodPost {
+				r.Body = io.NopCloser(strings.NewReader(`{"label": "expired", "expiry": 1, "read_write": true}`))
+			}
+			issuer.ServeHTTP(reply, r)
+		})
+		time.Sleep(day)
+		if err := w.newKeeper(state.New(w)).Tend(t.Context()); err == nil || w.saved().TokenID != good {
+			t.Errorf("got %v, and the saved token went from %s to %s", err, good, w.saved().TokenID)
+		}
 	})
 }

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
@@ -88,7 +86,7 @@ func (w *world) settings() keeper.Settings {
 }
 
 func (w *world) newKeeper(saved *state.State) *keeper.Keeper {
-	k := keeper.New(saved, slog.New(slog.NewTextHandler(&w.log, nil)), prometheus.NewRegistry())
+	k := keeper.New(saved, slog.New(slog.NewTextHandler(&w.log, nil)), nil)
 	k.Configure(w.settings())
 	return k
 }

@@ -15,7 +15,7 @@ const format = 1
 
 // ErrDamaged means that the saved document, or a key in it, cannot be read.
 var ErrDamaged = fault.Usage("the hub's state is damaged",
-	"restore "+stateFile+" from a backup, or remove it and run `tokenbroker hub adopt`")
+	"remove "+stateFile+", which a running hub then saves again; if none runs, run `tokenbroker hub adopt`")
 
 // A Document is all that the replicas of a hub share.
 type Document struct {
@@ -39,15 +39,21 @@ func (d Document) Roots() (roots string) {
 type Keeper struct {
 	// Mark is in the label of every API token that this hub makes, and tells them from anyone else's.
 	Mark string `json:"mark"`
-	// Owner is the account's address in Kanidm's API. The token is sent nowhere else, whatever the settings become.
-	Owner   string    `json:"owner"`
-	Token   Secret    `json:"token"`
-	TokenID string    `json:"token_id"`
-	Created time.Time `json:"created"`
+	Minted
 	// Given has the IDs of the tokens that were given to `hub adopt`, which the hub may destroy too.
 	Given []string `json:"given"`
 	// Trusted are the readers of the state that `hub adopt --trust` accepted, as namespace/account.
 	Trusted []string `json:"trusted,omitempty"`
+}
+
+// Minted is an API token that Kanidm has made for the hub.
+type Minted struct {
+	// Origin is that of the Kanidm. The token is sent nowhere else, whatever the settings become.
+	Origin  string `json:"origin"`
+	Token   Secret `json:"token"`
+	TokenID string `json:"token_id"`
+	// Created is by Kanidm's clock.
+	Created time.Time `json:"created"`
 }
 
 // A Key is a private key in PEM and, for an authority, its certificate and the one host that it vouches for.

@@ -37,7 +37,11 @@ func (f Folder) Save(ctx context.Context, document, authorities []byte, version 
 		return ErrConflict
 	}
 	// The certificates go first, so that callers can trust an authority before it is used.
-	if err = f.write(caFile, authorities); err == nil {
+	// A hub with no authority leaves the file alone, since it may be the operator's.
+	if len(authorities) > 0 {
+		err = f.write(caFile, authorities)
+	}
+	if err == nil {
 		err = f.write(stateFile, document)
 	}
 	return unusableFolder(err)

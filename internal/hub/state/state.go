@@ -42,7 +42,9 @@ type Store interface {
 type State struct {
 	store Store
 	// turn is held while the store is used, so that a slow read cannot bring back an older document.
-	turn    *semaphore.Weighted
+	turn *semaphore.Weighted
+	// content is current as it is saved. It is nil until there is a document.
+	content []byte
 	current atomic.Pointer[Document]
 	failure atomic.Pointer[error]
 }
@@ -109,6 +111,11 @@ func (s *State) Update(ctx context.Context, change func(*Document) error) error 
 
 func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) error {
 	content, version, err := s.store.Load(ctx)
+	// A store that has been emptied is filled again, since memory then has the only copy.
+	isLost := content == nil && s.content != nil
+	if isLost {
+		content = s.content
+	}
 	var saved *Document
 	if err == nil {
 		saved, err = decode(content)
@@ -116,6 +123,7 @@ func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) err
 	if s.failure.Store(new(err)); err != nil {
 		return err
 	}
+	s.content = content
 	s.current.Store(saved)
 
 	draft, _ := decode(content) // It has just been decoded once.
@@ -124,10 +132,11 @@ func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) err
 	}
 	before, _ := json.Marshal(saved) // Strings and times always encode.
 	after, _ := json.Marshal(draft)
-	if bytes.Equal(before, after) {
+	if bytes.Equal(before, after) && !isLost {
 		return nil
 	}
 	if err = s.store.Save(ctx, after, []byte(draft.Roots()), version); err == nil {
+		s.content = after
 		s.current.Store(draft)
 	}
 	return err

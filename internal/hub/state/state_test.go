@@ -39,10 +39,12 @@ func TestFormat1(t *testing.T) {
 	testkit.Check(t, s.Refresh(t.Context()))
 	d := s.Current()
 	if d.Keeper.Token.Reveal() != "made-up-token" || d.Keeper.Created.Year() != 2026 || len(d.Keeper.Given) != 1 ||
-		d.SigningKeys[0].Private.Reveal() != "made-up signing key" || d.Authorities[0].Certificate != "made-up certificate" {
+		d.SigningKeys[0].Private.Reveal() != "made-up signing key" ||
+		d.Authorities[0].Certificate != "made-up certificate" {
 		t.Errorf("read %+v", d)
 	}
-	if shown := fmt.Sprintf("%v %+v %#v", d, d, d); strings.Contains(shown, "up-token") || strings.Contains(shown, " key") {
+	shown := fmt.Sprintf("%v %+v %#v", d, d, d)
+	if strings.Contains(shown, "up-token") || strings.Contains(shown, " key") {
 		t.Errorf("fmt shows a secret: %s", shown)
 	}
 	if testkit.Read(file) != fixture {
@@ -128,4 +130,24 @@ func TestFollowServesFromMemoryWhileTheFolderIsAway(t *testing.T) {
 		testkit.Check(t, os.Rename(dir+".away", dir))
 		after(true)
 	})
+}
+
+func TestAnEmptiedStoreIsFilledFromMemory(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	testkit.Check(t, s.Update(t.Context(), addAuthority("only")))
+	testkit.Check(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), s.Refresh(t.Context())))
+	restarted := open(t, dir)
+	if testkit.Check(t, restarted.Refresh(t.Context())); restarted.Current().Roots() != "only" {
+		t.Errorf("the store has %+v", restarted.Current())
+	}
+}
+
+func TestTheOperatorsCAFileIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	file := testkit.Write(t, filepath.Join(dir, "ca.crt"), "theirs")
+	err := open(t, dir).Update(t.Context(), func(d *state.Document) error { d.Keeper.Mark = "new"; return nil })
+	if err != nil || testkit.Read(file) != "theirs" {
+		t.Errorf("got %v and %q", err, testkit.Read(file))
+	}
 }

@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
@@ -76,7 +74,7 @@ type replica struct {
 func (w World) newReplica() *replica {
 	r := &replica{world: w}
 	r.state = state.New(r)
-	r.Keeper = keeper.New(r.state, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	r.Keeper = keeper.New(r.state, slog.New(slog.DiscardHandler), nil)
 	r.setDue(false)
 	return r
 }
