@@ -37,35 +37,30 @@ func newDemoCommand() *cobra.Command {
 			return err
 		}
 		defer issuer.Close()
+		apiToken := issuer.AddDemo()
 		if *withHub {
+			issuer.Revoke(apiToken)
 			return demoWithHub(cmd.Context(), issuer, args)
 		}
-		own, err := demoSettings(issuer.CA, setUpDemo(issuer)...)
+		own, err := demoSettings(issuer.CA, "ISSUER_URL="+issuer.URL, "SUBJECT_TOKEN="+apiToken,
+			"TARGETS=kubernetes,argocd,forgejo,vault", "TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin")
 		if err != nil {
 			return err
 		}
 		if len(args) == 0 {
 			issuer.SetLifetime(demoLifetime)
 		}
-		return playDemo(cmd.Context(), own, args, func(ctx context.Context, socket client.Client) error { return showDemo(ctx, issuer, socket) })
+		return playDemo(cmd.Context(), own, args, func(socket client.Client, status client.Status) error {
+			return showDemo(cmd.Context(), issuer, socket, status)
+		})
 	}
 	return cmd
 }
 
-// setUpDemo sets up the issuer as the Kanidm guide would, and returns the settings for it.
-func setUpDemo(issuer *devissuer.Issuer) []string {
-	account := devissuer.Account{Name: "tofu-demo", Groups: []string{"k8s_configmap_writers", "argocd_admins"}}
-	apiToken := issuer.Grant(account, "kubernetes", "forgejo", "vault")
-	issuer.AddClient(devissuer.ArgoCDClient())
-	return []string{
-		"ISSUER_URL=" + issuer.URL, "SUBJECT_TOKEN=" + apiToken,
-		"TARGETS=kubernetes,argocd,forgejo,vault", "TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin",
-	}
-}
-
 // demoSettings takes variables without their prefix, and ignores the user's own settings.
 func demoSettings(issuerCA []byte, variables ...string) (*config.Config, error) {
-	sources := config.Sources{DirFlag: os.TempDir(), IssuerCA: string(issuerCA)} // The private sidecar replaces the folder.
+	// The private sidecar replaces the folder.
+	sources := config.Sources{DirFlag: os.TempDir(), IssuerCA: string(issuerCA)}
 	for _, variable := range variables {
 		sources.Environ = append(sources.Environ, config.Prefix+variable)
 	}
@@ -77,20 +72,24 @@ func demoSettings(issuerCA []byte, variables ...string) (*config.Config, error) 
 }
 
 // playDemo runs the command in args with a private sidecar, or else show.
-func playDemo(ctx context.Context, own *config.Config, args []string, show func(context.Context, client.Client) error) error {
+func playDemo(
+	ctx context.Context, own *config.Config, args []string, show func(client.Client, client.Status) error,
+) error {
 	if len(args) > 0 {
 		return hostAndRun(ctx, connect.Connection{Config: own}, nil, 0, args)
 	}
-	return connect.Private(ctx, sidecarOptions(own, slog.LevelWarn), func(ctx context.Context, c connect.Connection) error {
-		return show(ctx, client.Client{Dir: c.Dir})
+	options := sidecarOptions(own, slog.LevelWarn)
+	return connect.Private(ctx, options, func(ctx context.Context, c connect.Connection) error {
+		socket := client.Client{Dir: c.Dir}
+		status, err := socket.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return show(socket, status)
 	})
 }
 
-func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Client) error {
-	status, err := socket.Status(ctx)
-	if err != nil {
-		return err
-	}
+func showDemo(ctx context.Context, issuer *devissuer.Issuer, socket client.Client, status client.Status) error {
 	first, err := socket.Token(ctx, "argocd", 0)
 	if err != nil {
 		return err

@@ -1,36 +1,43 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
-	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // demoHubURL is only a name: issuer_address leads to the hub's real port.
 const demoHubURL = "https://localhost"
 
-const demoHubSection = `hub:
+const demoHubSettings = `issuer_url: %q
+targets:
+  kubernetes: {}
+  argocd: {require_claims: {argocd_role: admin}}
+  forgejo: {}
+  vault: {}
+hub:
   url: ` + demoHubURL + `
   listen: 127.0.0.1:0
-  tls_cert_file: tls.pem
-  tls_key_file: tls.pem
+  state: {dir: .}
+  keeper: {account: tokenbroker}
   callers:
     ci: {kind: oidc, issuer_url: %q, ca_file: jobs.pem}
   grants:
     - caller: ci
       match: {repository_id: "42", ref: refs/heads/master, event_name: push}
+      account: tofu-demo
       targets: [kubernetes, argocd]
 `
 
@@ -46,19 +53,24 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 		return err
 	}
 	defer os.RemoveAll(dir)
-	certificate, key, err := selfsigned.New("tokenbroker hub")
-	for name, content := range map[string][]byte{"tls.pem": append(key, certificate...), "jobs.pem": jobs.CA, "hub.yaml": fmt.Appendf(nil, demoHubSection, jobs.URL)} {
-		err = cmp.Or(err, files.Write(filepath.Join(dir, name), content))
+	file := filepath.Join(dir, "hub.yaml")
+	if err := errors.Join(
+		files.Write(filepath.Join(dir, "jobs.pem"), jobs.CA),
+		files.Write(file, fmt.Appendf(nil, demoHubSettings, issuer.URL, jobs.URL)),
+	); err != nil {
+		return err
 	}
-	settings := append(setUpDemo(issuer), "CONFIG="+filepath.Join(dir, "hub.yaml"))
-	load := func() (*config.Config, error) { return demoSettings(issuer.CA, settings...) }
-	hubs, loadErr := load()
-	if err = cmp.Or(err, loadErr); err != nil {
+	load := func() (*config.Config, error) { return demoSettings(issuer.CA, "CONFIG="+file) }
+	hubs, err := load()
+	if err == nil {
+		err = hub.Adopt(ctx, hubs, exchange.NewSecret(issuer.AddKeeper("tokenbroker", "tofu-demo")), nil)
+	}
+	if err != nil {
 		return err
 	}
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	running, err := hub.Start(serving, hubs, hub.Options{Load: load, Log: slog.New(slog.DiscardHandler), Version: releaseVersion()})
+	running, err := hub.Start(serving, hubs, hub.Options{Load: load, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
@@ -68,7 +80,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 		for name, content := range variables.Parse(jobs.Environ(job)) {
 			_ = os.Setenv(name, content)
 		}
-		own, err := demoSettings(append(certificate, jobs.CA...),
+		own, err := demoSettings(append(files.ReadPrivate(filepath.Join(dir, "ca.crt")), jobs.CA...),
 			"ISSUER_KIND=hub", "ISSUER_URL="+demoHubURL, "ISSUER_ADDRESS="+running.Addr, "SUBJECT_TOKEN_FROM=actions")
 		if err != nil {
 			return nil, err
@@ -81,15 +93,17 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	if err != nil {
 		return err
 	}
-	return playDemo(ctx, own, args, func(ctx context.Context, socket client.Client) error {
-		status, err := socket.Status(ctx)
-		if err != nil {
-			return err
-		}
-		fmt.Print("A hub holds the API token for a stand-in for Kanidm. It grants two of its four targets\nto CI jobs of repository 42, for a push to master.\n\n")
+	return playDemo(ctx, own, args, func(_ client.Client, status client.Status) error {
+		fmt.Print("A hub stands before a stand-in for Kanidm. It grants two of its four targets\n" +
+			"to CI jobs of repository 42, for a push to master.\n\n")
 		fmt.Printf("Such a job holds no secret. It showed the hub its own OIDC token, as\n%s, and got:\n\n", status.Caller)
 		showTokens(status)
 		fmt.Printf("\nA job of another branch got:\n\n  %s %v\n", paint(red, "refused"), refusal)
+		fmt.Print("\nNobody holds an API token either. The hub replaced the one that `hub adopt` was given\n" +
+			"for its keeper, and then minted one for the job's account:\n\n")
+		for _, token := range append(issuer.Made("tokenbroker"), issuer.Listed("tofu-demo")...) {
+			fmt.Println(" ", token)
+		}
 		fmt.Print("\nNext, follow the chain through the hub: tokenbroker demo --hub -- tokenbroker doctor\n")
 		return nil
 	})
