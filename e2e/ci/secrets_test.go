@@ -61,7 +61,7 @@ func (w world) withSecrets(t *testing.T) {
 	}
 
 	environment := harness.ReadFile(t, environmentFile)
-	harness.WantIn(t, environment, "ARGOCD_AUTH_TOKEN="+anyJWT)
+	harness.WantIn(t, environment, "ARGOCD_AUTH_TOKEN=tbk_")
 	wantNotIn(t, "a later step's environment", environment, w.apiToken, forgejoToken)
 	variable := func(name string) string {
 		return regexp.MustCompile(`(?m)^` + name + `=(.+)$`).FindStringSubmatch(environment)[1]
