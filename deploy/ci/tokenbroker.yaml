@@ -7,5 +7,3 @@ targets:
     url: https://argocd.example.com
   forgejo:
     url: https://git.example.com
-    # The later steps get a key that dies with the job, and never the Forgejo token.
-    proxy_addr: 127.0.0.1:0

@@ -60,10 +60,15 @@ func (w world) withHub(t *testing.T) {
 		"audience":   {append(jobs.Environ(push), "ACTIONS_ID_TOKEN_REQUEST_URL="+otherAudience.URL+"/?api-version=2.0"), "the hub refused this caller's token", "its audience is"},
 	} {
 		t.Run("another "+name, func(t *testing.T) {
-			result := act.WithEnv(c.job...).Run(t)
-			result.WantExit(t, 1, c.told, "Job failed")
+			// On a busy machine act loses the last output of a step that fails, so the step's errors go to a file.
+			errors := harness.TempFile(t, "stderr", "")
+			redirect := "BASH_ENV=" + harness.TempFile(t, "redirect.sh", "exec 2>>"+errors)
+			result := act.WithEnv(c.job...).WithEnv(redirect).Run(t)
+			result.WantExit(t, 1, "Job failed")
+			told := harness.ReadFile(t, errors)
+			harness.WantIn(t, told, c.told)
 			hub.AwaitLog(t, c.logged)
-			wantNotIn(t, "the log", result.Stdout+result.Stderr, anyJWT, "OpenTofu")
+			wantNotIn(t, "the log", result.Stdout+result.Stderr+told, anyJWT, "OpenTofu")
 		})
 	}
 	if made := w.issuer.Exchanges("kubernetes") - before; made != 0 {

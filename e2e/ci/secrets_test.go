@@ -21,7 +21,7 @@ const carelessRoot = `resource "terraform_data" "careless" {
     command = <<-END
       set -e
       env | tee %q
-      tokenbroker token argocd
+      tokenbroker token argocd > /dev/null
       curl --silent --show-error --fail --header "Authorization: token $FORGEJO_API_TOKEN" "$FORGEJO_HOST/api/v1/user"
     END
   }
@@ -66,7 +66,8 @@ func (w world) withSecrets(t *testing.T) {
 	variable := func(name string) string {
 		return regexp.MustCompile(`(?m)^` + name + `=(.+)$`).FindStringSubmatch(environment)[1]
 	}
-	wantNotIn(t, "the log", result.Stdout+result.Stderr, anyJWT, forgejoToken, variable("FORGEJO_API_TOKEN"))
+	wantNotIn(t, "the log", result.Stdout+result.Stderr, anyJWT, forgejoToken,
+		variable("FORGEJO_API_TOKEN"), variable("ARGOCD_AUTH_TOKEN"))
 	harness.Eventually(t, "the broker to stop", func() error {
 		if _, err := (harness.API{URL: variable("FORGEJO_HOST")}).Do(http.MethodGet, "/", ""); err == nil {
 			return errors.New("its proxy still answers")
