@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
@@ -38,7 +39,7 @@ func newAdoptCommand(load func() (*config.Config, error)) *cobra.Command {
 			return fault.Usage(err.Error(), "pipe the token in, and give kubectl exec the flag -i:"+cmd.Example[1:])
 		}
 		const listing = "`kanidm service-account api-token status KEEPER` lists them, and `api-token destroy` ends one."
-		if err = hub.Adopt(cmd.Context(), settings, given, *trusted); err == nil {
+		if err = hub.Adopt(cmd.Context(), cluster.Own(), settings, given, *trusted); err == nil {
 			fmt.Println("The hub has saved a token of its own for the keeper, and destroyed the one that you gave.\n" +
 				"It leaves alone any others, such as that of a lost state: " + listing)
 		} else {

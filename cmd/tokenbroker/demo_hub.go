@@ -63,7 +63,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	load := func() (*config.Config, error) { return demoSettings(issuer.CA, "CONFIG="+file) }
 	hubs, err := load()
 	if err == nil {
-		err = hub.Adopt(ctx, hubs, exchange.NewSecret(issuer.AddKeeper("tokenbroker", "tofu-demo")), nil)
+		err = hub.Adopt(ctx, nil, hubs, exchange.NewSecret(issuer.AddKeeper("tokenbroker", "tofu-demo")), nil)
 	}
 	if err != nil {
 		return err

@@ -11,12 +11,13 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/hub"
 	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
+	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest/keepertest"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -29,13 +30,28 @@ const rights = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {namespace: default, name: hub}
-rules: [{apiGroups: [""], resources: [secrets], resourceNames: [state, devissuer, kanidm], verbs: [get, create, patch]}]
+rules: [{apiGroups: [""], resources: [secrets], resourceNames: [state, adopted, devissuer, kanidm], verbs: [get, create, patch]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {namespace: default, name: hub}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hub}
 subjects: [{kind: ServiceAccount, namespace: default, name: hub}]
+`
+
+// reviews let the hub ask about rights, and the controller's runner read the hub's state.
+const reviews = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: hub}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects: [{kind: ServiceAccount, namespace: default, name: hub}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {namespace: default, name: runner}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hub}
+subjects: [{kind: ServiceAccount, namespace: flux-system, name: tf-runner}]
 `
 
 // addKeeper sets up the keeper and the accounts that it manages, and returns its first token.
@@ -71,10 +87,7 @@ func listed(t *testing.T, directory harness.Directory, account string) (ids []st
 func TestOnARealAPIServer(t *testing.T) {
 	t.Parallel()
 	server := harness.StartCluster(t, harness.ClusterOptions{})
-	cluster := &cluster.Cluster{
-		URL: server.URL, Namespace: "default", Transport: transport.NewPool(transport.Route{CAFile: server.CAFile}, nil),
-		TokenFile: harness.TempFile(t, "token", server.ServiceAccountToken(t, "default", "hub")),
-	}
+	cluster := server.AsPod(t, "default", "hub")
 	server.Apply(t, rights)
 	server.Admin(t, "auth", "can-i", "get", "secret/state", "--as=system:serviceaccount:default:hub").AwaitSuccess(t)
 
@@ -104,6 +117,30 @@ func TestOnARealAPIServer(t *testing.T) {
 		harness.WantIn(t, server.Admin(t, "get", "secret", "state", "--output=yaml").Output(t), "ca.crt: Q0E=")
 		_, _, err = state.SecretStore{Cluster: cluster, Name: "other"}.Load(t.Context())
 		harness.WantIn(t, fmt.Sprint(err), "does not let the hub GET", "secrets/other")
+	})
+
+	t.Run("a runner that could read it", func(t *testing.T) {
+		site := hubtest.NewSite(t, "127.0.0.1:0")
+		site.Edit("hub:\n", "hub:\n  state: {secret: adopted}\n  keeper: {account: tokenbroker}\n")
+		given := exchange.NewSecret(site.Kanidm.AddKeeper(keepertest.Keeper))
+		adopt := func(trusted ...string) error {
+			return hub.Adopt(t.Context(), cluster, testkit.Must(site.Load()), given, trusted)
+		}
+		// A hub that cannot ask must not go on.
+		harness.WantIn(t, fmt.Sprint(adopt()), "subjectaccessreviews")
+		server.Apply(t, reviews)
+		server.Admin(t, "auth", "can-i", "get", "secret/adopted", "--as=system:serviceaccount:flux-system:tf-runner").
+			AwaitSuccess(t)
+		harness.WantIn(t, fault.Line(fault.From(adopt("some/other"))), "--trust flux-system/tf-runner")
+		if made := site.Kanidm.Made(keepertest.Keeper); len(made) != 1 || made[0].Destroyed {
+			t.Fatalf("after a refusal the keeper has %v", made)
+		}
+		testkit.Check(t, adopt("flux-system/tf-runner"))
+		saved := state.New(state.SecretStore{Cluster: cluster, Name: "adopted"})
+		testkit.Check(t, saved.Refresh(t.Context()))
+		if got := saved.Current().Keeper; got.TokenID != site.Kanidm.Listed(keepertest.Keeper)[0].ID || len(got.Trusted) != 1 {
+			t.Errorf("the state has %+v", got)
+		}
 	})
 
 	harness.OnEachIssuer(t, func(t *testing.T, site harness.Site, directory harness.Directory) {

@@ -55,7 +55,7 @@ func TestDoctorFollowsAnInstallation(t *testing.T) {
 	testkit.WantIn(t, examine(t, socket), "ok: true", "pass wall", "warn keeper", "tokenbroker hub adopt")
 
 	first := site.Kanidm.AddKeeper("tokenbroker", "tofu")
-	testkit.Check(t, hub.Adopt(t.Context(), testkit.Must(site.Load()), exchange.NewSecret(first), nil))
+	testkit.Check(t, hub.Adopt(t.Context(), nil, testkit.Must(site.Load()), exchange.NewSecret(first), nil))
 	testkit.WantIn(t, examine(t, socket), "ok: false", "pass keeper", "fail apply: forgejo: ")
 
 	site.Write("forgejo.token", hubtest.StaticToken)

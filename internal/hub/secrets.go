@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
@@ -20,7 +22,7 @@ func (h *Hub) openState(c *config.Config) (err error) {
 	if c.Hub == nil || c.Hub.State == (config.HubState{}) {
 		return nil
 	}
-	if h.state, err = state.Open(c.Hub.State); err != nil {
+	if h.state, err = state.Open(c.Hub.State, h.Cluster); err != nil {
 		return err
 	}
 	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
@@ -40,14 +42,14 @@ func keeperSettings(c *config.Config, sources *source.Factory) keeper.Settings {
 
 // Adopt gives the hubs of these settings a token for their keeper, and destroys the given one.
 // It refuses if a runner that is not trusted could read the state. The hubs need not be running.
-func Adopt(ctx context.Context, c *config.Config, given exchange.Secret, trusted []string) error {
+func Adopt(ctx context.Context, own *cluster.Cluster, c *config.Config, given exchange.Secret, trusted []string) error {
 	if c.Hub == nil || c.Hub.Keeper.Account == "" {
 		return fault.Usage("the settings have no hub.keeper", "run this in the hub's pod, or with the hub's settings")
 	}
-	saved, err := state.Open(c.Hub.State)
+	saved, err := state.Open(c.Hub.State, own)
 	var readers []string
 	if err == nil && c.Hub.State.Secret != "" {
-		readers, err = doctor.StateReaders(ctx, cluster.Own(), c.Hub)
+		readers, err = doctor.StateReaders(ctx, own, c.Hub)
 	}
 	if err != nil {
 		return err
@@ -56,7 +58,7 @@ func Adopt(ctx context.Context, c *config.Config, given exchange.Secret, trusted
 		if !slices.Contains(trusted, reader) {
 			return fault.New(fault.AccessDenied, "the runner "+reader+" could read the hub's state, so nothing was saved",
 				"take that right away, as `tokenbroker doctor` says, then stop the hub and delete its state, "+
-					"whose keys that runner may have read; or accept the risk with --trust "+reader)
+					"whose keys that runner may have read; or accept the risk with --trust "+shellquote.Join(reader))
 		}
 	}
 	k := keeper.New(saved, slog.New(slog.DiscardHandler), nil)

@@ -58,11 +58,12 @@ func New(store Store) *State {
 }
 
 // Open is New for the store that the settings name. It creates a folder that is missing.
-func Open(settings config.HubState) (*State, error) {
+// Outside a pod, own is nil.
+func Open(settings config.HubState, own *cluster.Cluster) (*State, error) {
 	if settings.Dir != "" {
 		return New(Folder(settings.Dir)), unusableFolder(os.MkdirAll(settings.Dir, 0o700))
 	}
-	if own := cluster.Own(); own != nil {
+	if own != nil {
 		return New(SecretStore{own, settings.Secret}), nil
 	}
 	return nil, fault.Usage("hub.state.secret needs a pod with its ServiceAccount mounted",

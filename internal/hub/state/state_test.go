@@ -19,7 +19,7 @@ import (
 )
 
 func open(t *testing.T, dir string) *state.State {
-	s, err := state.Open(config.HubState{Dir: dir})
+	s, err := state.Open(config.HubState{Dir: dir}, nil)
 	testkit.Check(t, err)
 	return s
 }
