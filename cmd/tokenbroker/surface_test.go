@@ -49,8 +49,8 @@ func TestSurface(t *testing.T) {
 }
 
 func TestDocsNameTheWholeSurface(t *testing.T) {
-	pages := map[string]string{"command": "commands", "flag": "commands", "setting": "settings", "route": "socket", "metric": "monitoring", "hub": "hub"}
-	name := regexp.MustCompile(`^(\w+) .*?(--[\w-]+|tokenbroker_\w+|/\S+|\w[\w-]*$)`)
+	pages := map[string]string{"command": "commands", "flag": "commands", "setting": "settings", "route": "socket", "metric": "monitoring", "hub": "hub", "hub metric": "monitoring"}
+	name := regexp.MustCompile(`^(hub metric|\w+) .*?(--[\w-]+|tokenbroker_\w+|/\S+|\w[\w-]*$)`)
 	for line := range strings.Lines(testkit.Read("testdata/surface.txt")) {
 		if found := name.FindStringSubmatch(strings.TrimSpace(line)); found != nil && pages[found[1]] != "" {
 			if page := pages[found[1]] + ".md"; !namesInCode(testkit.Read("../../docs/"+page), found[2]) {
