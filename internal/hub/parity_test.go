@@ -2,6 +2,7 @@ package hub_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -54,6 +55,15 @@ func (s setup) sidecar() caller {
 	return caller{e, s.t}
 }
 
+// command has no daemon, and shares a cache on disk with the others.
+func (s setup) command() caller {
+	settings := s.settings()
+	e := testkit.Must(engine.OnDisk(settings))
+	e.Sources.Transport = s.world
+	testkit.Check(s.t, errors.Join(e.Apply(nil), e.Apply(settings.Targets))) // This makes the sources anew.
+	return caller{e, s.t}
+}
+
 func (c caller) token(minTTL time.Duration) exchange.Token {
 	c.t.Helper()
 	token, err := c.Token(context.Background(), "argocd", minTTL)
@@ -85,6 +95,13 @@ var parityCases = map[string]func(setup){
 		time.Sleep(350 * time.Second)
 		s.sidecar().token(10 * time.Minute)
 		first.token(10 * time.Minute)
+	},
+	"a command with no daemon meets such a minimum too": func(s setup) {
+		s.sidecar().token(0)
+		for range 2 {
+			time.Sleep(350 * time.Second)
+			s.command().token(10 * time.Minute)
+		}
 	},
 	"a minimum past the lifetime names the true one, and harms no other caller": func(s setup) {
 		s.sidecar().token(0)
