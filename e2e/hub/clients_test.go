@@ -80,7 +80,7 @@ func TestOtherClientsGetATokenWithGroups(t *testing.T) {
 			form.Set("subject_token_type", accessToken)
 			form.Set("requested_token_type", accessToken)
 			form.Set("scope", "openid groups")
-			form.Set("resource", "https://kube.example.com")
+			form.Set("resource", testkit.Must(site.Load()).Targets[0].URL)
 			form.Set("client_id", "gateway")
 			reply := post(t, site, form.Encode(), http.Header{"Accept": {"application/json"}, "Authorization": {"Basic Z2F0ZXdheTo="}})
 			token := harness.Decode[tokenReply](t, reply.Body)

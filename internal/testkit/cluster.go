@@ -65,6 +65,8 @@ func (c *Cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Header.Get("Authorization") != "Bearer "+c.HubToken:
 		w.WriteHeader(http.StatusUnauthorized)
+	case r.URL.Path == "/openid/v1/jwks" && r.Header.Get("Accept") == "application/json":
+		w.WriteHeader(http.StatusNotAcceptable) // A real one has them only as application/jwk-set+json.
 	case r.URL.Path == "/openid/v1/jwks":
 		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{c.key.Public()}})
 	case r.URL.Path == "/apis/authentication.k8s.io/v1/tokenreviews":

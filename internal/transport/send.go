@@ -127,7 +127,8 @@ func (r Request) try(ctx context.Context, web http.RoundTripper) outcome {
 }
 
 func (r Request) build(ctx context.Context) (*http.Request, error) {
-	header := http.Header{"Accept": {"application/json"}, "User-Agent": {"tokenbroker"}}
+	// An API server has its keys only as application/jwk-set+json, and answers 406 to whoever insists on JSON.
+	header := http.Header{"Accept": {"application/json, */*;q=0.1"}, "User-Agent": {"tokenbroker"}}
 	if r.Form != nil {
 		header.Set("Content-Type", "application/x-www-form-urlencoded")
 		r.Body = []byte(r.Form.Encode())
