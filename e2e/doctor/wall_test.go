@@ -20,7 +20,7 @@ hub:
   state: {secret: tokenbroker-state}
   callers: {cluster: {kind: kubernetes}}
   grants:
-    - {caller: cluster, match: {namespace: tofu-a, service_account: tf-runner}, targets: [forgejo]}
+    - {caller: cluster, match: {namespace: tofu-a, service_account: "ci-*"}, targets: [forgejo]}
     - {caller: cluster, match: {namespace: tofu-b, service_account: custom}, targets: [forgejo]}
     - {caller: cluster, match: {namespace: "team-*"}, targets: [forgejo]}
 `
@@ -57,7 +57,7 @@ func TestTheHubInACluster(t *testing.T) {
 		harness.Eventually(t, words, func() error {
 			checks := doctor.ExamineWall(t.Context(), own, settings, trusted)
 			if len(checks) != 2 || checks[0].Result != result || !strings.Contains(checks[0].Message, words) ||
-				!strings.Contains(checks[1].Message, "team-* were not checked") {
+				!strings.Contains(checks[1].Message, "team-*/*, tofu-a/ci-* were not checked") {
 				return fmt.Errorf("got %+v", checks)
 			}
 			return nil
@@ -68,7 +68,7 @@ func TestTheHubInACluster(t *testing.T) {
 	wantWall(client.Fail, "does not let the hub")
 	allow("", account+"tokenbroker:hub", "apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]")
 	allow("tofu-a", account+"tofu-a:tf-runner", secrets+`verbs: ["*"]`)
-	wantWall(client.Pass, "no runner can read")
+	wantWall(client.Pass, "no runner's ServiceAccount has")
 
 	for _, c := range []struct {
 		namespace, subject, rule, words string
@@ -78,12 +78,14 @@ func TestTheHubInACluster(t *testing.T) {
 		{"flux-system", account + "flux-system:tf-runner", secrets + "verbs: [create]", "flux-system (it may create secrets)", true},
 		{"tokenbroker", account + "tofu-b:custom", secrets + "verbs: [get], resourceNames: [tokenbroker-state]", "tofu-b/custom can read", true},
 		{"tokenbroker", "system:serviceaccounts:tofu-a", `apiGroups: [""], resources: [pods/exec], verbs: [create]`, "create pods/exec", true},
+		{"tokenbroker", account + "tofu-a:tf-runner", secrets + "verbs: [patch]", "patch secrets", true},
+		{"flux-system", account + "tofu-a:tf-runner", "apiGroups: [batch], resources: [cronjobs], verbs: [update]", "update cronjobs", true},
 		{"tofu-a", account + "tofu-b:tf-runner", secrets + "verbs: [watch]", "tofu-b/tf-runner can read Secrets in namespace tofu-a", false},
 	} {
 		remove := allow(c.namespace, c.subject, c.rule)
 		wantWall(client.Fail, c.words)
 		readers := testkit.Must(doctor.StateReaders(t.Context(), own, settings))
-		if (len(readers) == 1) != c.readsState {
+		if (len(readers) == 3) != c.readsState || !slices.Contains(readers, "team-*/*") {
 			t.Errorf("%s: the state's readers are %v", c.words, readers)
 		} else if c.readsState {
 			wantWall(client.Warn, "told to trust it", readers...)

@@ -85,8 +85,6 @@ DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
-[actions]
-ENABLED = false
 [cron.update_checker]
 ENABLED = false
 `, strings.TrimPrefix(addr, "127.0.0.1:"), addr, os.Getenv("FORGEJO_STATIC"))+

@@ -97,6 +97,10 @@ func (c *checker) hub(s *hubSettings, config *Config) *Hub {
 	for _, t := range config.Targets {
 		if t.Credential.Kind == target.Signed {
 			needsState = "the keys that sign for target " + t.Name
+			if t.Credential.Exchange.Audience == h.URL {
+				c.fail(fault.Usage("target "+t.Name+" has hub.url as its audience, so its tokens could pass for a caller's",
+					"set audience to the one that the service has generated"))
+			}
 		} else if isStatic(t) && t.VaultRole != "" {
 			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
 				"and a static token never leaves the hub",

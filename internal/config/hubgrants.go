@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -27,7 +28,7 @@ func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 		byName[t.Name], h.Policy.IsStatic[t.Name] = &targets[i], isStatic(t)
 	}
 	var bad problems
-	isTaken := map[string]bool{}
+	isTaken, callerOf := map[string]bool{}, map[string]string{}
 	for _, grant := range s.grants {
 		switch {
 		case grant.mistake != nil:
@@ -36,7 +37,7 @@ func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 			bad.fail(grant.section.wrong("has the name of an earlier grant",
 				"rename one, so that the audit log tells them apart"))
 		default:
-			err := h.checkAccount(grant.Grant, byName)
+			err := h.checkAccount(grant.Grant, byName, callerOf)
 			if err == nil {
 				err = h.Policy.Add(grant.Grant)
 			}
@@ -50,11 +51,19 @@ func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
 }
 
 // checkAccount wants a credential for each target of the grant.
-func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec) error {
+// callerOf has, for each signed target, the one caller whose own subjects the hub signs.
+func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec, callerOf map[string]string) error {
 	for _, name := range grant.Targets {
 		switch t := targets[name]; {
 		case t == nil || isStatic(*t):
 		case t.Credential.Kind == target.Signed: // The account is only a name in the token.
+			if grant.Account != "" {
+				continue
+			}
+			if callerOf[name] = cmp.Or(callerOf[name], grant.Caller); callerOf[name] != grant.Caller {
+				return fault.Usage("has no account for the signed target "+name+", and nor has a grant of caller "+
+					callerOf[name]+", so the service could not tell their subjects apart", "give one of them an account")
+			}
 		case grant.Account == "" && !t.Credential.Secret.IsSet():
 			return fault.Usage("has no account, and target "+name+" has no subject_token_file",
 				"set account to the service account that its callers act as")

@@ -17,18 +17,25 @@ func (h *Hub) Host() string {
 const Runner = "tf-runner"
 
 // GrantedPods maps each namespace that a grant names to ServiceAccounts there: Runner, and those that are granted.
-// Namespaces that end in * cannot be listed, and are returned apart.
+// What a grant admits by a pattern cannot be listed, and is returned apart as namespace/account.
 func (h *Hub) GrantedPods() (accounts map[string][]string, patterns []string) {
 	accounts = map[string][]string{}
 	for _, grant := range h.Policy.Grants() {
 		if h.Policy.Callers[grant.Caller].Kind != grants.Kubernetes {
 			continue
 		}
+		names := grant.Match[grants.ServiceAccount]
+		if names == nil {
+			names = []string{"*"}
+		}
 		for _, namespace := range grant.Match[grants.Namespace] {
-			if strings.HasSuffix(namespace, "*") {
-				patterns = append(patterns, namespace)
-			} else {
-				accounts[namespace] = append(append(accounts[namespace], Runner), grant.Match[grants.ServiceAccount]...)
+			for _, name := range names {
+				if strings.Contains(namespace+name, "*") {
+					patterns, name = append(patterns, namespace+"/"+name), Runner
+				}
+				if !strings.Contains(namespace, "*") {
+					accounts[namespace] = append(accounts[namespace], Runner, name)
+				}
 			}
 		}
 	}

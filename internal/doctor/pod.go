@@ -23,7 +23,7 @@ func ExaminePod(ctx context.Context, own *cluster.Cluster) []client.Check {
 	// A review cannot list the namespaces in which an account has a RoleBinding, so the usual homes are named.
 	others := without([]string{"flux-system", "tokenbroker", "kube-system"}, own.Namespace)
 	var d source.Diagnosis
-	switch where, err := (reviewer{cluster: own}).findReadable(ctx, others); {
+	switch where, err := (reviewer{cluster: own}).findReadable(ctx, nil, others); {
 	case err != nil:
 		d.Add(name, client.Skip, "cannot ask what the pod's ServiceAccount may read: "+err.Error(), "")
 	case where != "":

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
@@ -11,18 +12,36 @@ import (
 // A right is the resourceAttributes of an access review.
 type right struct {
 	Verb        string `json:"verb"`
+	Group       string `json:"group"`
 	Resource    string `json:"resource"`
 	Subresource string `json:"subresource"`
 	Namespace   string `json:"namespace"`
 	Name        string `json:"name"`
 }
 
-// waysToSecrets each yield the Secrets of a namespace. Whoever creates a Secret can get a token of any
-// ServiceAccount there, and whoever creates or enters a pod can read what it mounts.
-var waysToSecrets = []right{
-	{Verb: "get", Resource: "secrets"}, {Verb: "list", Resource: "secrets"}, {Verb: "watch", Resource: "secrets"},
-	{Verb: "create", Resource: "secrets"}, {Verb: "create", Resource: "pods"},
-	{Verb: "create", Resource: "pods", Subresource: "exec"},
+// Each of these rights yields the Secrets of a namespace. The direct ones are asked about in every namespace,
+// and the others, which are many, only across the cluster and where the hub's Secrets are within reach.
+var (
+	// Whoever creates a Secret can get a token of any ServiceAccount there, and a patch returns the whole Secret.
+	directWays = slices.Concat(rights("", "secrets", "get list watch create patch update"), rights("", "pods", "create"))
+	allWays    = slices.Concat(directWays,
+		rights("", "pods pods/ephemeralcontainers configmaps", "patch update"),
+		rights("", "pods/exec nodes/proxy", "create get"),
+		rights("", "serviceaccounts/token", "create"),
+		rights("", "serviceaccounts users groups", "impersonate"),
+		rights("apps", "deployments replicasets statefulsets daemonsets", "create patch update"),
+		rights("batch", "jobs cronjobs", "create patch update"),
+		rights("rbac.authorization.k8s.io", "roles clusterroles", "bind escalate"))
+)
+
+func rights(group, resources, verbs string) (all []right) {
+	for name := range strings.FieldsSeq(resources) {
+		resource, subresource, _ := strings.Cut(name, "/")
+		for verb := range strings.FieldsSeq(verbs) {
+			all = append(all, right{Verb: verb, Group: group, Resource: resource, Subresource: subresource})
+		}
+	}
+	return all
 }
 
 // A reviewer asks an API server what one ServiceAccount may do.
@@ -36,10 +55,14 @@ type reviewer struct {
 
 // findReadable words the namespaces whose Secrets the account can get, each with the right that gives them away.
 // It returns "" if there are none.
-func (r reviewer) findReadable(ctx context.Context, namespaces []string) (string, error) {
+func (r reviewer) findReadable(ctx context.Context, guarded, others []string) (string, error) {
 	var found []string
-	for _, namespace := range append([]string{""}, namespaces...) {
-		for _, asked := range waysToSecrets {
+	for _, namespace := range unique(slices.Concat([]string{""}, guarded, others)) {
+		ways := allWays
+		if namespace != "" && !slices.Contains(guarded, namespace) {
+			ways = directWays
+		}
+		for _, asked := range ways {
 			asked.Namespace, asked.Name = namespace, r.secret
 			isAllowed, err := r.allows(ctx, asked)
 			if err != nil {

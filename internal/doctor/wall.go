@@ -17,9 +17,11 @@ import (
 )
 
 // StateReaders lists, as namespace/account, the runners that could read the hub's Secrets.
+// Those that a grant names only by a pattern cannot be cleared, so they are listed too.
 func StateReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub) ([]string, error) {
 	readers, err := findReaders(ctx, own, hub, nil)
-	return slices.Sorted(maps.Keys(readers)), err
+	_, patterns := hub.GrantedPods()
+	return append(slices.Sorted(maps.Keys(readers)), unique(patterns)...), err
 }
 
 // ExamineWall fails for each runner that could read the Secrets of the hub or of another root, unless it is trusted.
@@ -44,12 +46,12 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 	if err != nil {
 		d.Fail(name, err)
 	} else if len(readers) == 0 {
-		d.Pass(name, "no runner can read the hub's Secrets or another root's; asked for "+
-			text.Brief(append(roots, hub.ControllerNamespace)))
+		d.Pass(name, "no runner's ServiceAccount has a right that is known to yield the hub's Secrets or another root's; "+
+			"asked for "+text.Brief(append(roots, hub.ControllerNamespace))+"; what a root's account may do is under its targets")
 	}
 	if patterns != nil {
-		d.Add(name, client.Warn, "the runners of namespaces "+text.Brief(patterns)+" were not checked",
-			"name each namespace in the grant")
+		d.Add(name, client.Warn, "the runners "+text.Brief(unique(patterns))+" were not checked",
+			"name each namespace and service_account in the grant")
 	}
 	return d.Checks
 }
@@ -64,11 +66,11 @@ func findReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub, roo
 	reviews, ctx := errgroup.WithContext(ctx)
 	reviews.SetLimit(16)
 	for namespace, accounts := range pods {
-		guarded := unique(append(without(roots, namespace), own.Namespace, hub.ControllerNamespace))
+		guarded, others := []string{own.Namespace, hub.ControllerNamespace}, without(roots, namespace)
 		for _, name := range unique(accounts) {
 			reviews.Go(func() error {
 				account := namespace + "/" + name
-				where, err := reviewer{own, account, hub.State.Secret}.findReadable(ctx, guarded)
+				where, err := reviewer{own, account, hub.State.Secret}.findReadable(ctx, guarded, others)
 				mu.Lock()
 				defer mu.Unlock()
 				if where != "" {

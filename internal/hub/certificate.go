@@ -54,7 +54,7 @@ func (h *Hub) renewCertificate() error {
 	issuer := signing.Authorities(saved.Authorities).Find(settings.Host(), signing.CertificateLife)
 	old, roots := h.certificate.Load(), saved.Roots()
 	isCurrent := old != nil && old.roots == roots && old.issuer.Certificate == issuer.Certificate &&
-		time.Until(old.Leaf.NotAfter) > renewalMargin
+		time.Until(old.Leaf.NotAfter) > renewalMargin && time.Now().After(old.Leaf.NotBefore)
 	if isCurrent || settings.CertFile != "" || issuer.Host == "" {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -53,12 +52,8 @@ func (c *credential) mayReplace(digest string) bool {
 
 // token returns a credential's token for this request's caller, or the cause.
 func (q *request) token(c *credential) (exchange.Token, *fault.Error) {
-	if signed := c.spec.Credential; signed.Kind == target.Signed {
-		token, err := q.hub.sign(signed.Exchange.Audience, cmp.Or(signed.Account, q.identity.Subject))
-		if err != nil {
-			return token, fault.From(err)
-		}
-		return token, nil
+	if c.spec.Credential.Kind == target.Signed {
+		return q.signedToken(c.spec)
 	}
 	id := c.spec.ID()
 	token, err := q.hub.engine.Token(q.ctx, id, q.minTTL)

@@ -36,11 +36,11 @@ func (h *Hub) Stream(ctx context.Context, callersToken, target string) context.C
 	return ctx
 }
 
-// AgeCertificate makes the hub believe that its certificate is due. Callers still get the true one.
-func (h *Hub) AgeCertificate() {
+// ShiftCertificate makes the hub believe that its certificate was made at another time. Callers get the true one.
+func (h *Hub) ShiftCertificate(by time.Duration) {
 	aged := *h.certificate.Load()
 	aged.Leaf = new(*aged.Leaf)
-	aged.Leaf.NotAfter = time.Now().Add(renewalMargin)
+	aged.Leaf.NotBefore, aged.Leaf.NotAfter = aged.Leaf.NotBefore.Add(by), aged.Leaf.NotAfter.Add(by)
 	h.certificate.Store(&aged)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 const keysPath = "/jwks.json"
@@ -29,6 +30,21 @@ func (h *Hub) saved() state.Document {
 
 func (h *Hub) sign(audience, subject string) (exchange.Token, error) {
 	return signing.Keys(h.saved().SigningKeys).Sign(h.snapshot().config.Hub.URL, audience, subject)
+}
+
+// signedToken names the grant's account, or else the caller, who must not pass for an account.
+func (q *request) signedToken(spec target.Spec) (exchange.Token, *fault.Error) {
+	subject := cmp.Or(spec.Credential.Account, q.identity.Subject)
+	isAccount := q.hub.snapshot().credentials[spec.Name+"/"+subject] != nil
+	if subject == "" || isAccount && spec.Credential.Account == "" {
+		return exchange.Token{}, fault.New(fault.AccessDenied, "the caller's subject is empty, or is an account's name",
+			"give its grant an account")
+	}
+	token, err := q.hub.sign(spec.Credential.Exchange.Audience, subject)
+	if err != nil {
+		return token, fault.From(err)
+	}
+	return token, nil
 }
 
 func (h *Hub) serveKeys(w http.ResponseWriter, _ *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
+	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
@@ -108,6 +110,25 @@ func TestForgejoTakesSignedTokensAcrossRotationsAndAnOutage(t *testing.T) {
 	})
 }
 
+func TestNoCallerGetsAnothersSubject(t *testing.T) {
+	t.Parallel()
+	inWorld(t, withOwnKeys, func(w *world) {
+		w.edit("{name: pod, caller: cluster, match: {namespace: iac},",
+			`{name: pod, caller: ci, match: {repository_id: "43", ref: refs/heads/master, event_name: push},`)
+		for subject, status := range map[string]int{"other": http.StatusOK, "robot": http.StatusServiceUnavailable} {
+			job := devissuer.PushJob()
+			job["repository_id"], job["sub"] = "43", subject
+			w.want(w.exchange(w.Jobs.Token(job, w.URL), "forge"), status)
+		}
+
+		w.Edit("  grants:\n", "  grants:\n    - {caller: cluster, match: {namespace: iac}, targets: [forge]}\n")
+		testkit.WantIn(w.t, fmt.Sprint(testkit.Must(w.Load()).Hub.BadGrants), "could not tell their subjects apart")
+		w.Edit("'u:7:a'", w.URL)
+		_, err := w.Load()
+		testkit.WantIn(w.t, fmt.Sprint(err), "has hub.url as its audience")
+	})
+}
+
 func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 	t.Parallel()
 	site := hubtest.NewSite(t, "127.0.0.1:0")
@@ -153,8 +174,12 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 		}
 	}
 	sameAuthority := func(a, b *x509.Certificate) bool { return string(a.AuthorityKeyId) == string(b.AuthorityKeyId) }
-	if next(func() {}); !sameAuthority(next(h.AgeCertificate)) {
-		t.Error("a renewal changed the authority")
+	next(func() {})
+	// First ten days pass, and then a clock that was ahead is set right.
+	for _, by := range []time.Duration{-signing.CertificateLife / 3, 48 * time.Hour} {
+		if !sameAuthority(next(func() { h.ShiftCertificate(by) })) {
+			t.Error("a renewal changed the authority")
+		}
 	}
 	if !sameAuthority(next(leave(signing.Overlap-time.Hour))) || strings.Count(testkit.Read(site.CAFile), "BEGIN") != 2 {
 		t.Error("the next authority must be published, and not yet used")

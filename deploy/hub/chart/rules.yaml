@@ -51,11 +51,13 @@ groups:
         annotations:
           summary: The hub serves from memory. It rotates nothing, and a new replica cannot serve. `tokenbroker doctor` has the cause.
       - alert: TokenbrokerHubSigningKeyOverdue
-        expr: time() - min by (job) (tokenbroker_hub_next_signing_key_timestamp_seconds{job="tokenbroker/tokenbroker"}) > 3600
+        expr: |
+          min by (job) (tokenbroker_hub_next_signing_key_timestamp_seconds{job="tokenbroker/tokenbroker"}) - time() < -3600
+          or max by (job) (tokenbroker_hub_next_signing_key_timestamp_seconds{job="tokenbroker/tokenbroker"}) - time() > 11 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The hub cannot save a new signing key. `tokenbroker doctor` has the cause.
+          summary: The signing keys do not rotate. The hub cannot save its state, or a fast clock dated the last key.
       - alert: TokenbrokerHubAuthorityExpiresSoon
         expr: min by (job) (tokenbroker_hub_authority_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"} > 0) - time() < 90 * 86400
         labels: {severity: warning}

@@ -101,3 +101,13 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="TokenbrokerHubSigningKeyOverdue"}'}
           - {value: 1, labels: '{alertname="TokenbrokerHubAuthorityExpiresSoon"}'}
+
+  - name: a signing key that a fast clock made
+    interval: 1m
+    input_series:
+      - {series: 'up{job="auth/hub",pod="a"}', values: 1x20}
+      - {series: 'tokenbroker_hub_next_signing_key_timestamp_seconds{job="auth/hub",pod="a"}', values: 2592000x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{value: 1, labels: '{alertname="TokenbrokerHubSigningKeyOverdue"}'}]

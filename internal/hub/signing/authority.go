@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -24,10 +23,9 @@ const (
 // Authorities are the hub's CAs, the oldest first. Each can vouch for one host alone.
 type Authorities []state.Key
 
-// Rotated drops the authorities that have expired, and adds one unless host has one with over a year left.
-// Those of other hosts stay, since replicas do not learn of a new hub.url at the same moment.
+// Rotated adds an authority, unless host has one with over a year left. None is ever dropped: a replica's clock
+// may be wrong, and replicas do not learn of a new hub.url at the same moment.
 func (all Authorities) Rotated(host string) (Authorities, error) {
-	all = slices.DeleteFunc(all, func(ca state.Key) bool { return time.Since(ca.Created) > AuthorityLife })
 	if all.Find(host, Overlap).Host != "" {
 		return all, nil
 	}
@@ -40,7 +38,8 @@ func (all Authorities) Rotated(host string) (Authorities, error) {
 // It returns the zero Key if there is none.
 func (all Authorities) Find(host string, left time.Duration) state.Key {
 	for _, ca := range all {
-		if ca.Host == host && time.Since(ca.Created) < AuthorityLife-left {
+		// One that a fast clock made is not valid yet.
+		if age := time.Since(ca.Created); ca.Host == host && age > -12*time.Hour && age < AuthorityLife-left {
 			return ca
 		}
 	}

@@ -58,7 +58,7 @@ func TestTwentyFiveYearsOfCertificates(t *testing.T) {
 			history = append(history, all)
 			leaf := issue(all, host)
 			time.Sleep(step)
-			if err := verify(leaf, host, history[max(0, len(history)-int(300*day/step))]); err != nil || len(all) > 2 {
+			if err := verify(leaf, host, history[max(0, len(history)-int(300*day/step))]); err != nil || len(all) > 3 {
 				t.Fatalf("after %s, with %d authorities: %v", time.Since(start), len(all), err)
 			}
 		}
@@ -76,4 +76,20 @@ func TestReplicasWithDifferentURLsKeepEachOthersAuthority(t *testing.T) {
 	}
 	testkit.Check(t, verify(issue(both, "old.example.com"), "old.example.com", old))
 	testkit.Check(t, verify(issue(both, "new.example.com"), "new.example.com", both))
+}
+
+func TestAClockThatWasAheadCostsNoAuthority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const host = "hub.example.com"
+		ahead := testkit.Must(signing.Authorities{}.Rotated(host))
+		ahead[0].Created = time.Now().Add(30 * day)
+		if ahead.Find(host, 0).Host != "" {
+			t.Error("an authority from the future is in use")
+		}
+		all := testkit.Must(signing.Authorities{}.Rotated(host))
+		time.Sleep(signing.AuthorityLife + day)
+		if later := testkit.Must(slices.Clone(all).Rotated(host)); later[0].Certificate != all[0].Certificate {
+			t.Error("the first authority is gone")
+		}
+	})
 }
