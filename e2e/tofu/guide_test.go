@@ -13,7 +13,7 @@ import (
 func TestGuide(t *testing.T) {
 	home := harness.TempDir(t)
 	user := harness.NewWorkspace(t, "HOME="+home, "TMPDIR="+harness.TempDir(t))
-	addresses := []string{}
+	var addresses []string
 	step := func(language, words string) string {
 		return strings.NewReplacer(addresses...).Replace(harness.GuideBlock(t, "run.md", language, words))
 	}
@@ -45,9 +45,11 @@ func TestGuide(t *testing.T) {
 		harness.WriteFile(t, folder, "tofu-argocd.token", harness.GrantArgoAdmin(issuer))
 		argo := harness.StartArgoCD(t, cluster, issuer.Site)
 		addresses = append(addresses, "https://argocd.example.com", argo.URL)
-		harness.WriteFile(t, folder, "tokenbroker.yaml", harness.ReadFile(t, filepath.Join(folder, "tokenbroker.yaml"))+step("yaml", "argocd:")+"    ca_file: "+argo.CAFile)
+		// Argo CD trusts the stand-in issuer, whichever made the first account.
+		harness.WriteFile(t, folder, "kanidm-ca.pem", string(issuer.Site.CA))
+		settings := strings.ReplaceAll(harness.ReadFile(t, filepath.Join(folder, "tokenbroker.yaml")), site.URL, issuer.URL)
+		harness.WriteFile(t, folder, "tokenbroker.yaml", settings+step("yaml", "argocd:")+"    ca_file: "+argo.CAFile)
 		script := "ln -s " + argo.CLI + " argocd; PATH=$PWD:$PATH\n" + step("sh", "argocd app list") + "argocd account get-user-info"
-		user.Shell(script).WithEnv("TOKENBROKER_ISSUER_URL="+issuer.URL, "TOKENBROKER_ISSUER_CA_FILE="+issuer.Site.CAFile).
-			Run(t).WantExit(t, 0, "NAME", "Logged In: true", "argocd_admins@")
+		user.Shell(script).Run(t).WantExit(t, 0, "NAME", "Logged In: true", "argocd_admins@")
 	})
 }

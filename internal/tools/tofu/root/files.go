@@ -11,7 +11,7 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 )
 
-// HCL's parser needs some fifty times a file's size in memory, and a stack frame for each level of nesting.
+// HCL's parser needs some hundred times a file's size in memory, and a stack frame for each level of nesting.
 const (
 	maxFileSize = 2 << 20
 	maxNesting  = 10_000
