@@ -198,5 +198,5 @@ func gatewayVariant(t *testing.T, p *platform.Platform) {
 
 func noKubernetesTarget(t *testing.T, p *platform.Platform) {
 	outcome := p.Deploy(t, platform.Copy{Of: "roots/argocd", Name: "stray", Token: p.Tokens["argocd-config"], Files: configMap(t, "stray")}).Reconcile(t)
-	harness.WantIn(t, outcome.Message, "no-kubernetes-target", "exit code 4")
+	harness.WantIn(t, outcome.Message, `provider "kubernetes" at main.tf`, "chooses no cluster")
 }
