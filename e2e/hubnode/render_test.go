@@ -94,8 +94,9 @@ metadata: {name: k8s-config, namespace: tofu-k8s, labels: {tokenbroker/sidecar: 
 func TestReleasedValuesKeepTheirMeaning(t *testing.T) {
 	released := objects(t, harness.ReadFile(t, "testdata/released-hub.yaml"))
 	now := objects(t, templateOf(t, "tokenbroker", "tokenbroker", harness.ReadFile(t, "testdata/released-values.yaml")).Output(t))
-	// These are all that the chart has added since.
+	// These are all that the chart has added since, and more memory.
 	added := strings.NewReplacer(
+		"value: 96MiB", "value: 48MiB", "{memory: 128Mi}", "{memory: 64Mi}",
 		", {name: TOKENBROKER_CONFIG, value: /etc/tokenbroker/hub.yaml}", "", ", {mountPath: /run/tokenbroker, name: socket}", "",
 		", {emptyDir: {medium: Memory, sizeLimit: 1Mi}, name: socket}", "",
 		", {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}", "")
@@ -118,6 +119,7 @@ func TestValuesReachTheirObjects(t *testing.T) {
 		"a root's grant names its pod": {"", "ConfigMap auth/hub",
 			[]string{"pod: k8s-config-tf-runner", "secret: hub-state", "keeper:"}, []string{"tls_cert_file"}},
 		"a certificate from a Secret": {"tls: {secretName: mine}", "Deployment auth/hub", []string{"secretName: mine"}, nil},
+		"the released memory limit":   {"resources: {limits: {memory: 64Mi}}", "Deployment auth/hub", []string{"value: 48MiB"}, nil},
 		"an entry that is null":       {"roots: {k8s-config: null}", "ConfigMap auth/hub", nil, []string{"k8s-config"}},
 		"lists are merged by name": {`roots: {k8s-config: {spec: {retryInterval: 9m, runnerPodTemplate: {spec: {
   env: [{name: PATH, value: /mine}, {name: A, value: b}], securityContext: {runAsUser: 1000},

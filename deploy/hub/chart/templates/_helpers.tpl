@@ -63,3 +63,10 @@ subjects:
 {{- $annotations := .metadata.annotations | default dict }}
 {{- with get $annotations "meta.helm.sh/release-name" }}{{ get $annotations "meta.helm.sh/release-namespace" }}/{{ . }}{{ end }}
 {{- end }}
+
+{{/* Go's soft limit. It is cut to three quarters of a memory limit in Mi that it would reach, as the hub would be killed first. */}}
+{{- define "tokenbroker.goMemoryLimit" -}}
+{{- $limit := dig "limits" "memory" "" (.Values.resources | default dict) | toString | trimSuffix "Mi" | atoi }}
+{{- $soft := trimSuffix "MiB" .Values.goMemoryLimit | atoi }}
+{{- if and $limit (ge $soft $limit) }}{{ div (mul $limit 3) 4 }}MiB{{ else }}{{ .Values.goMemoryLimit }}{{ end }}
+{{- end }}

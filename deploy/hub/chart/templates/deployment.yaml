@@ -43,7 +43,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [hub, --config, /etc/tokenbroker/hub.yaml]
           env:
-            - {name: GOMEMLIMIT, value: {{ .Values.goMemoryLimit | quote }}}
+            - {name: GOMEMLIMIT, value: {{ include "tokenbroker.goMemoryLimit" . | quote }}}
             # The commands that `kubectl exec` runs find the settings by this.
             - {name: TOKENBROKER_CONFIG, value: /etc/tokenbroker/hub.yaml}
             {{- range .Values.env }}
