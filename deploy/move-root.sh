@@ -34,7 +34,8 @@ for manager in kustomizations.kustomize helmreleases.helm; do
 done
 
 twin=$(new get $kind "$name" --ignore-not-found --output name)
-[ -z "$twin" ] || stop "$to already has a root $name, which could write a state meanwhile. Move first, and create it then"
+[ -z "$twin" ] ||
+	stop "$to already has a root $name, which could write a state meanwhile. Move first, and create it then"
 dependants=$(field '[.metadata.finalizers[]? | select(startswith("tf.dependency.of.")) | .[17:]] | join(", ")')
 [ -z "$dependants" ] || stop "these roots depend on $name: $dependants. Move them first"
 if field .spec.backendConfig.customConfiguration | grep -q '"kubernetes"'; then
@@ -51,13 +52,15 @@ if [ -z "$states" ] && [ -n "$(field .status.lastAppliedRevision)" ] &&
 fi
 others=$(old get $kind --output json | jq --arg name "$name" '[.items[] | select(.metadata.name != $name)]')
 sharers=$(jq --raw-output --arg suffix "$suffix" \
-	'map(select((.spec.backendConfig.secretSuffix // .metadata.name) == $suffix).metadata.name) | join(", ")' <<< "$others")
+	'map(select((.spec.backendConfig.secretSuffix // .metadata.name) == $suffix).metadata.name) | join(", ")' \
+	<<< "$others")
 [ -z "$states" ] || [ -z "$sharers" ] || stop "these roots use the state of $name too: $sharers. Remove them first"
 
 # From here on, the root neither runs nor destroys anything when it is deleted. A plan or an apply may finish.
 old patch $kind "$name" --type merge --patch '{"spec": {"suspend": true, "destroyResourcesOnDeletion": false}}'
 [ "$(field '.spec.alwaysCleanupRunnerPod == false')" ] || old wait "pod/$name-tf-runner" --for delete --timeout 30m
-locks=$(old get leases --selector "$selector" --output json | jq --raw-output '.items[] | select(.spec.holderIdentity).metadata.name')
+locks=$(old get leases --selector "$selector" --output json |
+	jq --raw-output '.items[] | select(.spec.holderIdentity).metadata.name')
 [ -z "$locks" ] || stop "the state is locked by the Lease $locks. If nothing runs, delete that"
 
 states=$(old get secrets --selector "$selector" --output name)
@@ -87,7 +90,8 @@ old wait "$kind/$name" --for delete --timeout 1m
 
 for object in $states; do
 	original=$(content old "$object")
-	[ "$(content new "$object")" = "$original" ] || stop "$object changed while it was moved. Copy it to $to, and delete it in $from"
+	[ "$(content new "$object")" = "$original" ] ||
+		stop "$object changed while it was moved. Copy it to $to, and delete it in $from"
 	old delete "$object"
 done
 old delete leases --selector "$selector"

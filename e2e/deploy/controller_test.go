@@ -126,8 +126,10 @@ func retriesNeverEnd(t *testing.T, p *platform.Platform) {
 func narrowedController(t *testing.T, p *platform.Platform) {
 	p.Apply(t, p.Helm(t, "template", "tokenbroker", deployDir("hub/chart"), "--show-only=templates/controller.yaml",
 		"--values="+harness.TempFile(t, "values.yaml", platform.ChartValues(t))).Output(t))
-	p.Helm(t, "upgrade", "tofu-controller", os.Getenv("TOFU_CONTROLLER_CHART"), "--namespace", platform.Namespace, "--wait",
-		"--reuse-values", "--values", deployDir("hub/controller/values.yaml"), "--set=usePodSubdomainResolution=true").Output(t)
+	p.Helm(t, "upgrade", "tofu-controller", os.Getenv("TOFU_CONTROLLER_CHART"), "--namespace", platform.Namespace,
+		"--wait",
+		"--reuse-values", "--values", deployDir("hub/controller/values.yaml"), "--set=usePodSubdomainResolution=true").
+		Output(t)
 	root := p.Root("tofu-k8s", "k8s-config")
 	p.Apply(t, platform.Render(t, "namespaces/k8s"))
 	p.Source(t, root.Namespace, "iac", map[string]string{"k8s/main.tf": trivial["main.tf"]})
@@ -135,7 +137,8 @@ func narrowedController(t *testing.T, p *platform.Platform) {
 	p.Secret(t, root.Namespace, "k8s-config-vars", "greeting", "hello")
 	p.Apply(t, platform.Render(t, "roots/k8s"))
 	root.AwaitReady(t)
-	harness.WantIn(t, p.Admin(t, "get", "deployment/tofu-controller", "--namespace", platform.Namespace, "--output=yaml").Output(t),
+	harness.WantIn(t, p.Admin(t, "get", "deployment/tofu-controller", "--namespace", platform.Namespace,
+		"--output=yaml").Output(t),
 		"--use-pod-subdomain-resolution=true")
 }
 

@@ -40,7 +40,8 @@ func guideFiles(t *testing.T, p *platform.Platform, name string) harness.Workspa
 	user := adminWorkspace(t, p)
 	harness.WriteFile(t, user.Dir, "tofu-k8s.token", p.Tokens["k8s-config"])
 	for file, words := range map[string]string{
-		"namespace/kustomization.yaml": "namespaces/base", "root/kustomization.yaml": "components:", "root/terraform.yaml": "kind: Terraform",
+		"namespace/kustomization.yaml": "namespaces/base", "root/kustomization.yaml": "components:",
+		"root/terraform.yaml": "kind: Terraform",
 	} {
 		harness.WriteFile(t, user.Dir, file, strings.ReplaceAll(guideBlock(t, "yaml", words), "my-root", name))
 	}
@@ -48,7 +49,8 @@ func guideFiles(t *testing.T, p *platform.Platform, name string) harness.Workspa
 }
 
 // addRoot runs the guide's commands, and gives the new namespace's source the root's code.
-func addRoot(t *testing.T, p *platform.Platform, user harness.Workspace, name string, files map[string]string) platform.Root {
+func addRoot(t *testing.T, p *platform.Platform, user harness.Workspace, name string,
+	files map[string]string) platform.Root {
 	t.Helper()
 	root := p.Root("tofu-"+name, name)
 	user.Shell(guideCommandFor(t, root, "create secret")).Run(t).WantExit(t, 0, "ok: Terraform tofu-"+name+"/"+name)
@@ -74,9 +76,11 @@ func guideRoot(t *testing.T, p *platform.Platform) {
 
 // The root has all that a careless move gets wrong: two workspaces, variables, and destroyResourcesOnDeletion.
 func moveRoot(t *testing.T, p *platform.Platform) {
-	code := map[string]string{"main.tf": strings.Replace(configMap(t, "moved")["main.tf"], `"moved"`, `"moved-${terraform.workspace}"`, 1)}
+	code := map[string]string{"main.tf": strings.Replace(configMap(t, "moved")["main.tf"], `"moved"`,
+		`"moved-${terraform.workspace}"`, 1)}
 	p.Secret(t, platform.Namespace, "moved-vars", "greeting", "before")
-	old := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "moved", Token: p.Tokens["k8s-config"], Files: code, Patch: `
+	old := p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "moved", Token: p.Tokens["k8s-config"], Files: code,
+		Patch: `
 - {op: add, path: /spec/varsFrom, value: [{kind: Secret, name: moved-vars}]}
 - {op: add, path: /spec/destroyResourcesOnDeletion, value: true}`})
 	old.Outcome(t).WantReady(t)

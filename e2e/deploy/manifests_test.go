@@ -46,7 +46,8 @@ spec: {interval: 10m, sourceRef: {kind: GitRepository, name: iac}, runnerPodTemp
 
 func TestShippedRootsRetryPlainlyAndNameNoProxy(t *testing.T) {
 	roots := platform.Render(t, "roots")
-	for text, want := range map[string]int{"kind: Terraform": 5, "retryInterval: 5m": 5, "retryStrategy": 0, "PROXY_ADDR": 0} {
+	for text, want := range map[string]int{"kind: Terraform": 5, "retryInterval: 5m": 5, "retryStrategy": 0,
+		"PROXY_ADDR": 0} {
 		if got := strings.Count(roots, text); got != want {
 			t.Errorf("%q is there %d times, want %d", text, got, want)
 		}
@@ -73,9 +74,11 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 	platform.InstallRunnerAccount(t, cluster)
 	cluster.Apply(t, platform.Render(t, "namespaces"))
 	cluster.Apply(t, platform.Overlay(t, strings.ReplaceAll(guideBlock(t, "yaml", "namespaces/base"), "../", ""), nil))
-	kustomization, resource := strings.ReplaceAll(guideBlock(t, "yaml", "components:"), "../", ""), guideBlock(t, "yaml", "kind: Terraform")
+	kustomization, resource := strings.ReplaceAll(guideBlock(t, "yaml", "components:"), "../", ""),
+		guideBlock(t, "yaml", "kind: Terraform")
 	roots := []string{
-		"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config", "tofu-vault/vault-config", "tofu-kanidm/kanidm-config",
+		"tofu-k8s/k8s-config", "tofu-argocd/argocd-config", "tofu-forgejo/forgejo-config", "tofu-vault/vault-config",
+		"tofu-kanidm/kanidm-config",
 	}
 	for name, c := range map[string]struct {
 		manifests string
@@ -83,9 +86,12 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 	}{
 		"roots":   {platform.Render(t, "roots"), roots},
 		"gateway": {platform.Render(t, "variants/gateway"), roots[:2]},
-		"metrics": {platform.Overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil), roots},
-		"guide":   {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": resource}), []string{"tofu-my-root/my-root"}},
-		"braces":  {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": inBraces}), []string{"flux-system/braces"}},
+		"metrics": {platform.Overlay(t, "resources: [deploy/roots]\ncomponents: [deploy/monitoring/metrics]", nil),
+			roots},
+		"guide": {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": resource}),
+			[]string{"tofu-my-root/my-root"}},
+		"braces": {platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": inBraces}),
+			[]string{"flux-system/braces"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster.Apply(t, c.manifests)
@@ -113,9 +119,11 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		}
 	})
 	t.Run("a root without the label gets no pod", func(t *testing.T) {
-		unlabelled := strings.NewReplacer(`tokenbroker/sidecar: "true"`, "", "name: my-root\n", "name: unlabelled\n").Replace(resource)
+		unlabelled := strings.NewReplacer(`tokenbroker/sidecar: "true"`, "", "name: my-root\n", "name: unlabelled\n").
+			Replace(resource)
 		cluster.Apply(t, platform.Overlay(t, kustomization, map[string]string{"terraform.yaml": unlabelled}))
-		admit(t, cluster, runnerPod(t, cluster, "tofu-my-root/unlabelled")).WantExit(t, 1, "initContainers[0].image: Required value")
+		admit(t, cluster, runnerPod(t, cluster, "tofu-my-root/unlabelled")).
+			WantExit(t, 1, "initContainers[0].image: Required value")
 	})
 	cluster.Apply(t, platform.Render(t, "job"))
 	admit(t, cluster, jobPod(t, cluster)).WantExit(t, 0, "created")

@@ -60,7 +60,8 @@ func TestMoveRootStopsAndResumes(t *testing.T) {
 		"stale": {
 			`kubectl create namespace tofu-stale
 			kubectl --namespace tofu-stale create secret generic tfstate-default-stale --from-literal tfstate=older`,
-			"has another secret/tfstate-default-stale", `kubectl --namespace tofu-stale delete secret tfstate-default-stale`,
+			"has another secret/tfstate-default-stale",
+			`kubectl --namespace tofu-stale delete secret tfstate-default-stale`,
 		},
 		"locked": {
 			`add '{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {holderIdentity: someone},
@@ -85,7 +86,8 @@ func TestMoveRootStopsAndResumes(t *testing.T) {
 			run := func(script string) harness.Result {
 				return user.Shell(prelude + script).WithEnv("NAME=" + name).Run(t)
 			}
-			const move, state = `deploy/move-root.sh "$NAME" flux-system "tofu-$NAME"`, `get "secret/tfstate-default-$NAME" --output yaml`
+			const move, state = `deploy/move-root.sh "$NAME" flux-system "tofu-$NAME"`,
+				`get "secret/tfstate-default-$NAME" --output yaml`
 			const content = "dGhlIHN0YXRl"
 			cluster.Apply(t, fmt.Sprintf(movable, name))
 			run(c.obstacle).WantExit(t, 0)

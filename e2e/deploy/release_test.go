@@ -17,7 +17,8 @@ func TestReleaseRefusesATagThatTheChartLacks(t *testing.T) {
 	var workflow struct {
 		Jobs struct{ Release struct{ Steps []step } }
 	}
-	testkit.Check(t, yaml.Unmarshal([]byte(harness.ReadFile(t, harness.RepoPath(".github/workflows/release.yaml"))), &workflow))
+	testkit.Check(t, yaml.Unmarshal([]byte(harness.ReadFile(t, harness.RepoPath(".github/workflows/release.yaml"))),
+		&workflow))
 	steps := workflow.Jobs.Release.Steps
 	script := steps[slices.IndexFunc(steps, func(s step) bool { return s.Name == "Check the tag" })].Run
 	check := harness.Command{Path: "bash", Args: []string{"-ec", script}, Dir: harness.RepoPath()}.

@@ -109,9 +109,11 @@ func wantWriter(t *testing.T, cluster *harness.Cluster, configMap, username stri
 
 func kubernetesRoot(t *testing.T, p *platform.Platform) {
 	token, before := p.Tokens["k8s-config"], p.Issuer.Exchanges("kubernetes")
-	planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "k8s", Token: token, Files: witnessed("", configMap(t, "two-pods"))}), token)
+	planThenApply(t, p.Deploy(t, platform.Copy{Of: "roots/k8s", Name: "k8s", Token: token,
+		Files: witnessed("", configMap(t, "two-pods"))}), token)
 	wantWriter(t, p.Cluster, "two-pods", "kanidm:tofu-k8s")
-	harness.WantIn(t, p.Admin(t, "get", "configmap", "two-pods", "--output=jsonpath={.data.greeting}").Output(t), "hello")
+	harness.WantIn(t, p.Admin(t, "get", "configmap", "two-pods", "--output=jsonpath={.data.greeting}").
+		Output(t), "hello")
 	if got := p.Issuer.Exchanges("kubernetes") - before; got != 2 {
 		t.Errorf("two pods made %d exchanges", got)
 	}
@@ -127,8 +129,9 @@ func argoCDRoot(t *testing.T, p *platform.Platform) {
 func argoCDRootWithoutProxy(t *testing.T, p *platform.Platform) {
 	token := p.Tokens["argocd-config"]
 	runner := planThenApply(t, p.Deploy(t, platform.Copy{
-		Of: "roots/argocd", Name: "direct", Token: token, Settings: []string{"TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR=none"},
-		Files: witnessed(`printf %s "$ARGOCD_AUTH_TOKEN" > token`, nil),
+		Of: "roots/argocd", Name: "direct", Token: token,
+		Settings: []string{"TOKENBROKER_TARGET_ARGOCD_PROXY_ADDR=none"},
+		Files:    witnessed(`printf %s "$ARGOCD_AUTH_TOKEN" > token`, nil),
 	}), token)
 	claims, err := p.Issuer.Verify("argocd", harness.ReadFile(t, runner.Work+"/token"))
 	testkit.Check(t, err)
@@ -161,7 +164,8 @@ func job(t *testing.T, p *platform.Platform) {
 	pods[0].AwaitPhase(t, "Succeeded")
 	wantWriter(t, p.Cluster, "job-example", "kanidm:tofu-k8s")
 	p.Admin(t, "get", "secret", "tfstate-default-job", "--namespace=tofu-state").Output(t)
-	p.Admin(t, "get", "secret", "tofu-token", "--namespace=tofu", "--as=system:serviceaccount:tofu:tofu").Run(t).WantExit(t, 1, "Forbidden")
+	p.Admin(t, "get", "secret", "tofu-token", "--namespace=tofu", "--as=system:serviceaccount:tofu:tofu").Run(t).
+		WantExit(t, 1, "Forbidden")
 }
 
 // The gateways and all behind them are apart from the platform's own services.
@@ -187,7 +191,8 @@ func gatewayVariant(t *testing.T, p *platform.Platform) {
 	})
 	p.Source(t, "tofu-argocd", "iac", map[string]string{"argocd/witness.tf": witness, "argocd/script": askArgoCD})
 	// The states of the shipped roots are about other services.
-	p.Admin(t, "delete", "secrets", "--all-namespaces", "--selector=tfstateSecretSuffix in (k8s-config, argocd-config)").Output(t)
+	p.Admin(t, "delete", "secrets", "--all-namespaces",
+		"--selector=tfstateSecretSuffix in (k8s-config, argocd-config)").Output(t)
 	p.Apply(t, platform.Render(t, "variants/gateway"))
 
 	planThenApply(t, p.Root("tofu-k8s", "k8s-config"), k8sToken)

@@ -62,7 +62,8 @@ func scrapedMetrics(t *testing.T, p *platform.Platform) {
 			PodSelector struct{ MatchLabels map[string]string }
 			Ingress     []struct{ Ports []struct{ Port json.Number } }
 		}
-	}](t, p.Admin(t, "create", "--dry-run=server", "--output=json", "--filename", deployDir("monitoring/policy/networkpolicy.yaml")).Output(t)).Spec
+	}](t, p.Admin(t, "create", "--dry-run=server", "--output=json", "--filename",
+		deployDir("monitoring/policy/networkpolicy.yaml")).Output(t)).Spec
 	for label, value := range policy.PodSelector.MatchLabels {
 		if !slices.Contains(p.Pods(t, "tofu-forgejo", label+"="+value), runner.Pod) {
 			t.Errorf("the pod lacks the label %s=%s", label, value)

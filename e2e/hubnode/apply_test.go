@@ -110,8 +110,10 @@ func (c *cluster) curiousRoot(t *testing.T) {
 	}
 	harness.WantNowhere(t, a.tmp+"/found", secrets...)
 	for file, want := range map[string]string{
-		"own-secrets": "tokenbroker-hub-ca", "own-target": `"login":"tofu"`, "other-target": `no target is named "kubernetes"`,
-		"all-secrets": "cannot list", "hub-secrets": "cannot get", "other-state": "cannot get", "token-request": "cannot create", "other-pod": "cannot create",
+		"own-secrets": "tokenbroker-hub-ca", "own-target": `"login":"tofu"`,
+		"other-target": `no target is named "kubernetes"`,
+		"all-secrets":  "cannot list", "hub-secrets": "cannot get", "other-state": "cannot get",
+		"token-request": "cannot create", "other-pod": "cannot create",
 	} {
 		harness.WantIn(t, a.await(t, "found/"+file), want)
 	}
@@ -121,7 +123,8 @@ func (c *cluster) curiousRoot(t *testing.T) {
 
 	// The legacy token does stand for the runner, but not at the hub.
 	legacy := a.await(t, "found/legacy-token")
-	if user := harness.WhoAmI(t, harness.Kubectl(t, c.KubeconfigFor(t, legacy))); user.Username != "system:serviceaccount:tofu-curious:tf-runner" {
+	if user := harness.WhoAmI(t, harness.Kubectl(t, c.KubeconfigFor(t,
+		legacy))); user.Username != "system:serviceaccount:tofu-curious:tf-runner" {
 		t.Errorf("the legacy token is that of %+v", user)
 	}
 	// Even the token in the sidecar gets only this root's own target.

@@ -36,7 +36,8 @@ func TestCheckPassesWhatIsRendered(t *testing.T) {
 		t.Error(said)
 	}
 	// It does read the grants, which the schema cannot compare with the targets.
-	check(t, template(t, "settings: {hub: {grants: [{caller: cluster, match: {namespace: a}, targets: [dns]}]}}").Output(t)).
+	check(t, template(t, "settings: {hub: {grants: [{caller: cluster, match: {namespace: a}, targets: [dns]}]}}").
+		Output(t)).
 		WantExit(t, 2, `unknown target "dns"`)
 }
 

@@ -32,7 +32,8 @@ type cluster struct {
 // configMapCode is the example for Kubernetes, with its variable's value, writing a ConfigMap of another name.
 func configMapCode(t *testing.T, folder string) map[string]string {
 	return map[string]string{
-		folder + "/main.tf":          strings.Replace(platform.Examples(t)["k8s/main.tf"], `= "example"`, `= "`+folder+`"`, 1),
+		folder + "/main.tf": strings.Replace(platform.Examples(t)["k8s/main.tf"], `= "example"`,
+			`= "`+folder+`"`, 1),
 		folder + "/main.auto.tfvars": `greeting = "hello"`,
 	}
 }
@@ -76,11 +77,13 @@ func (c *cluster) setUpKeeper(t *testing.T) {
 		c.Directory.AddAccount(devissuer.Account{Name: name, Groups: harness.Writer.Groups})
 	}
 	if c.Kanidm == nil {
-		first := c.Issuer.AddKeeper("tokenbroker", "tofu-k8s", "tofu-argocd", "tofu-vault", "tofu-dns", "tofu-k8s-reader")
+		first := c.Issuer.AddKeeper("tokenbroker", "tofu-k8s", "tofu-argocd", "tofu-vault", "tofu-dns",
+			"tofu-k8s-reader")
 		c.Env = append(c.Env, "BASH_FUNC_kanidm%%=() { echo 'Success: This token will only be displayed ONCE'; echo "+first+"; }")
 		return
 	}
-	c.Env = append(c.Env, "HOME="+harness.TempDir(t), "BASH_FUNC_kanidm%%=() { "+harness.OptionalTool(t, "KANIDM")+` "$@"; }`,
+	c.Env = append(c.Env, "HOME="+harness.TempDir(t),
+		"BASH_FUNC_kanidm%%=() { "+harness.OptionalTool(t, "KANIDM")+` "$@"; }`,
 		"KANIDM_URL="+c.Kanidm.Site.URL, "KANIDM_CA_PATH="+c.Kanidm.Site.CAFile, "KANIDM_PASSWORD="+c.Kanidm.Password)
 	c.Shell(`kanidm login --name idm_admin
 		bash deploy/trust/kanidm/setup.sh
@@ -144,10 +147,12 @@ func (c *cluster) release(t *testing.T) harness.Result {
 func (c *cluster) failedRelease(t *testing.T, words string) {
 	t.Helper()
 	if !c.HasFlux {
-		c.Shell(strings.TrimSpace(guideBlock(t, "sh", "helm upgrade --install"))+" --timeout 10s").Run(t).WantExit(t, 1, words)
+		c.Shell(strings.TrimSpace(guideBlock(t, "sh", "helm upgrade --install"))+" --timeout 10s").Run(t).
+			WantExit(t, 1, words)
 		return
 	}
-	c.Shell(`sed 's/^  interval: 10m/&\n  timeout: 10s/' tokenbroker.yaml | kubectl apply --server-side --filename -`).Output(t)
+	c.Shell(`sed 's/^  interval: 10m/&\n  timeout: 10s/' tokenbroker.yaml | kubectl apply --server-side --filename -`).
+		Output(t)
 	node.Await(t, "the HelmRelease to fail", func() error {
 		const path = "/apis/helm.toolkit.fluxcd.io/v2/namespaces/flux-system/helmreleases/tokenbroker"
 		ready := harness.Decode[platform.Resource](t, c.AdminAPI().Call(t, http.MethodGet, path, "")).Ready()
@@ -187,7 +192,8 @@ func (c *cluster) examples() (roots []platform.Root) {
 func (c *cluster) keeperToken(t *testing.T) string {
 	t.Helper()
 	secret := c.AdminAPI().Call(t, http.MethodGet, "/api/v1/namespaces/tokenbroker/secrets/tokenbroker-state", "")
-	token := regexp.MustCompile(`eyJ[\w.-]+`).Find(harness.Decode[struct{ Data map[string][]byte }](t, secret).Data["state.json"])
+	token := regexp.MustCompile(`eyJ[\w.-]+`).
+		Find(harness.Decode[struct{ Data map[string][]byte }](t, secret).Data["state.json"])
 	if token == nil {
 		t.Fatal("the state holds no token")
 	}

@@ -30,7 +30,8 @@ func TestGuideNeedsOneShortFileAndEightCommands(t *testing.T) {
 	install, _, _ := strings.Cut(harness.ReadFile(t, harness.RepoPath("docs", "chart.md")), "\n### ")
 	build := harness.GuideBlock(t, "sidecar.md", "sh", "buildx")
 	// A command's further lines are indented, or end its loop.
-	if commands := regexp.MustCompile(`(?m)^(docker|kubectl|helm|kanidm|for|tokenbroker) `).FindAllString(build+install, -1); len(commands) > 8 {
+	if commands := regexp.MustCompile(`(?m)^(docker|kubectl|helm|kanidm|for|tokenbroker) `).
+		FindAllString(build+install, -1); len(commands) > 8 {
 		t.Errorf("the guide has %d commands", len(commands))
 	}
 	version := platform.ChartVersion(t)

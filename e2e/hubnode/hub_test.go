@@ -53,7 +53,11 @@ func TestHub(t *testing.T) {
 		{"uninstall and install again", c.uninstall, true},
 		{"the controller lacked no right", c.wantNothingForbidden, false},
 	} {
-		if !t.Run(step.name, step.run) && step.isNeeded {
+		if t.Run(step.name, step.run) {
+			continue
+		}
+		t.Log(c.Shell(hubLog + " | tail -n 20").Run(t).Stdout)
+		if step.isNeeded {
 			return
 		}
 	}
@@ -105,7 +109,8 @@ func (c *cluster) hurry(t *testing.T) {
 func (c *cluster) hubCA(t *testing.T, namespace string) (ca string) {
 	t.Helper()
 	node.Await(t, "the hub's CA in "+namespace, func() error {
-		reply := c.AdminAPI().Call(t, http.MethodGet, "/api/v1/namespaces/"+namespace+"/configmaps/tokenbroker-hub-ca", "")
+		reply := c.AdminAPI().Call(t, http.MethodGet, "/api/v1/namespaces/"+namespace+"/configmaps/tokenbroker-hub-ca",
+			"")
 		if ca = harness.Decode[struct{ Data map[string]string }](t, reply).Data["ca.crt"]; ca == "" {
 			return errors.New("the ConfigMap is empty")
 		}

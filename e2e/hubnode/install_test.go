@@ -63,7 +63,8 @@ func (c *cluster) fiveRoots(t *testing.T) {
 	c.follow(t, "hub adopt").WantExit(t, 0)
 	// Kanidm takes a destroyed token for five minutes more, so only its list can tell.
 	if c.Kanidm != nil {
-		if listed := c.Kanidm.API().Call(t, http.MethodGet, "/v1/service_account/tokenbroker/_api_token", ""); strings.Count(listed, `"first"`) > 1 {
+		if listed := c.Kanidm.API().Call(t, http.MethodGet, "/v1/service_account/tokenbroker/_api_token",
+			""); strings.Count(listed, `"first"`) > 1 {
 			t.Errorf("besides the one that was refused, Kanidm lists the token that was given: %s", listed)
 		}
 	} else if !c.Issuer.Made("tokenbroker")[0].Destroyed {
@@ -120,7 +121,8 @@ func (c *cluster) addRoots(t *testing.T) {
 	// The alerts read only what a hub has.
 	var metrics string
 	for _, replica := range before {
-		metrics += c.send(t, replica, "9090", testkit.Must(http.NewRequest(http.MethodGet, "http://hub/metrics", nil))).Body
+		metrics += c.send(t, replica, "9090", testkit.Must(http.NewRequest(http.MethodGet, "http://hub/metrics",
+			nil))).Body
 	}
 	for _, name := range regexp.MustCompile(`tokenbroker_\w+`).FindAllString(shipped(t, "chart/rules.yaml"), -1) {
 		if !strings.Contains(metrics, name) {
@@ -148,10 +150,12 @@ func (c *cluster) planner(t *testing.T) {
 	issued := harness.Decode[struct {
 		Token string `json:"access_token"`
 	}](t, c.exchange(t, c.replicas(t)[0], token).Body).Token
-	if user := harness.WhoAmI(t, harness.Kubectl(t, c.KubeconfigFor(t, issued))); user.Username != "kanidm:tofu-k8s-reader" {
+	if user := harness.WhoAmI(t, harness.Kubectl(t,
+		c.KubeconfigFor(t, issued))); user.Username != "kanidm:tofu-k8s-reader" {
 		t.Errorf("the planner acts as %+v", user)
 	}
-	c.wantRights(t, "flux-system:tofu-controller", map[string]bool{"create terraforms --namespace=tofu-k8s-config": true})
+	c.wantRights(t, "flux-system:tofu-controller",
+		map[string]bool{"create terraforms --namespace=tofu-k8s-config": true})
 }
 
 // These are the commands for the audit log. The first saves it, and the others query it.
@@ -177,7 +181,8 @@ func (c *cluster) wantNothingForbidden(t *testing.T) {
 		// the certificates of runners that were in its own namespace. It needs neither.
 		object := event.ObjectRef
 		isNeedless := object.Resource == "" ||
-			event.Verb == "delete" && object.Namespace == platform.Namespace && strings.HasPrefix(object.Name, "terraform-runner.tls-")
+			event.Verb == "delete" && object.Namespace == platform.Namespace &&
+				strings.HasPrefix(object.Name, "terraform-runner.tls-")
 		isController := event.User.Username == "system:serviceaccount:flux-system:tofu-controller"
 		if isController && event.ResponseStatus.Code == http.StatusForbidden && !isNeedless {
 			t.Errorf("the controller may not %s %+v", event.Verb, object)

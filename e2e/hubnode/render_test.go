@@ -73,11 +73,12 @@ func wantSame(t *testing.T, key string, got, want map[string]*yaml.Node, path ..
 func TestChartEqualsTheKustomizations(t *testing.T) {
 	chart := objects(t, templateOf(t, "tokenbroker", "tokenbroker", platform.ChartValues(t),
 		"{image: {tag: v1}, roots: {k8s-config: {namespace: tofu-k8s}}}").Output(t))
-	own := objects(t, platform.Overlay(t, "resources: [root.yaml]\ncomponents: [deploy/hub/component]", map[string]string{
-		"root.yaml": `apiVersion: infra.contrib.fluxcd.io/v1alpha2
+	own := objects(t, platform.Overlay(t, "resources: [root.yaml]\ncomponents: [deploy/hub/component]",
+		map[string]string{
+			"root.yaml": `apiVersion: infra.contrib.fluxcd.io/v1alpha2
 kind: Terraform
 metadata: {name: k8s-config, namespace: tofu-k8s, labels: {tokenbroker/sidecar: "true"}}`,
-	}))
+		}))
 	const root = "Terraform tofu-k8s/k8s-config"
 	harness.WantIn(t, text(own[root], "spec", "runnerPodTemplate"), "--stay-up")
 	wantSame(t, root, chart, own, "spec", "runnerPodTemplate")
@@ -93,11 +94,13 @@ metadata: {name: k8s-config, namespace: tofu-k8s, labels: {tokenbroker/sidecar: 
 
 func TestReleasedValuesKeepTheirMeaning(t *testing.T) {
 	released := objects(t, harness.ReadFile(t, "testdata/released-hub.yaml"))
-	now := objects(t, templateOf(t, "tokenbroker", "tokenbroker", harness.ReadFile(t, "testdata/released-values.yaml")).Output(t))
+	now := objects(t, templateOf(t, "tokenbroker", "tokenbroker", harness.ReadFile(t, "testdata/released-values.yaml")).
+		Output(t))
 	// These are all that the chart has added since, and more memory.
 	added := strings.NewReplacer(
 		"value: 96MiB", "value: 48MiB", "{memory: 128Mi}", "{memory: 64Mi}",
-		", {name: TOKENBROKER_CONFIG, value: /etc/tokenbroker/hub.yaml}", "", ", {mountPath: /run/tokenbroker, name: socket}", "",
+		", {name: TOKENBROKER_CONFIG, value: /etc/tokenbroker/hub.yaml}", "",
+		", {mountPath: /run/tokenbroker, name: socket}", "",
 		", {emptyDir: {medium: Memory, sizeLimit: 1Mi}, name: socket}", "",
 		", {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}", "")
 	for key, object := range now {
@@ -118,33 +121,43 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	}{
 		"a root's grant names its pod": {"", "ConfigMap auth/hub",
 			[]string{"pod: k8s-config-tf-runner", "secret: hub-state", "keeper:"}, []string{"tls_cert_file"}},
-		"a certificate from a Secret": {"tls: {secretName: mine}", "Deployment auth/hub", []string{"secretName: mine"}, nil},
-		"the released memory limit":   {"resources: {limits: {memory: 64Mi}}", "Deployment auth/hub", []string{"value: 48MiB"}, nil},
-		"an entry that is null":       {"roots: {k8s-config: null}", "ConfigMap auth/hub", nil, []string{"k8s-config"}},
+		"a certificate from a Secret": {"tls: {secretName: mine}", "Deployment auth/hub", []string{"secretName: mine"},
+			nil},
+		"the released memory limit": {"resources: {limits: {memory: 64Mi}}", "Deployment auth/hub",
+			[]string{"value: 48MiB"}, nil},
+		"an entry that is null": {"roots: {k8s-config: null}", "ConfigMap auth/hub", nil, []string{"k8s-config"}},
 		"lists are merged by name": {`roots: {k8s-config: {spec: {retryInterval: 9m, runnerPodTemplate: {spec: {
   env: [{name: PATH, value: /mine}, {name: A, value: b}], securityContext: {runAsUser: 1000},
-  initContainers: [{name: tokenbroker, env: [{name: HTTPS_PROXY, value: c}], resources: {limits: {memory: 1Gi}}}]}}}}}`, root,
+  initContainers: [{name: tokenbroker, env: [{name: HTTPS_PROXY, value: c}], resources: {limits: {memory: 1Gi}}}]}}}}}`,
+			root,
 			[]string{
-				"{name: PATH, value: /mine}", "{name: A, value: b}", "KUBE_CONFIG_PATH", "HTTPS_PROXY", "TOKENBROKER_DIR",
-				"{limits: {memory: 1Gi}, requests:", "runAsNonRoot: true, runAsUser: 1000", "retryInterval: 9m", "--stay-up",
+				"{name: PATH, value: /mine}", "{name: A, value: b}", "KUBE_CONFIG_PATH", "HTTPS_PROXY",
+				"TOKENBROKER_DIR",
+				"{limits: {memory: 1Gi}, requests:", "runAsNonRoot: true, runAsUser: 1000", "retryInterval: 9m",
+				"--stay-up",
 			}, []string{"/run/tokenbroker/bin:"}},
-		"a suspended root stays": {"roots: {k8s-config: {spec: {suspend: true}}}", root, []string{"resource-policy: keep"}, nil},
-		"any other is deleted":   {"", root, []string{"audience: https://hub.auth.svc"}, []string{"keep"}},
+		"a suspended root stays": {"roots: {k8s-config: {spec: {suspend: true}}}", root,
+			[]string{"resource-policy: keep"}, nil},
+		"any other is deleted": {"", root, []string{"audience: https://hub.auth.svc"}, []string{"keep"}},
 		"a source of its own": {"roots: {k8s-config: {source: {url: 'ssh://git@git.example.com/a/b'}}}",
-			"GitRepository tofu-k8s-config/iac", []string{"spec: {interval: 1m, url: ssh://git@git.example.com/a/b}"}, nil},
-		"a Secret for every root": {"rootSecrets: {iac: {stringData: {password: \"a\\n'\"}}}", "Secret tofu-vault-config/iac",
+			"GitRepository tofu-k8s-config/iac", []string{"spec: {interval: 1m, url: ssh://git@git.example.com/a/b}"},
+			nil},
+		"a Secret for every root": {"rootSecrets: {iac: {stringData: {password: \"a\\n'\"}}}",
+			"Secret tofu-vault-config/iac",
 			[]string{"password: YQon"}, nil},
 		"another controller": {"controller: {namespace: iac}", "NetworkPolicy tofu-k8s-config/tf-runner",
 			[]string{"metadata.name: iac"}, []string{"flux-system"}},
 		"the ports that the settings name": {`{env: [{name: HTTPS_PROXY, value: "http://user:1@proxy:3128"}], settings: {
   issuer_url: "https://idm.example.com:9443/", targets: {forgejo: {url: "http://forge", allow_http: true}},
   hub: {callers: {ci: {kind: oidc, issuer_url: "https://[2001:db8::1]:3000/api/actions"}}}}}`, "NetworkPolicy auth/hub",
-			[]string{"port: 9443,", "port: 3128,", "port: 3000,", "port: 80,", "port: 443,"}, []string{"port: 1,", "port: 0,"}},
+			[]string{"port: 9443,", "port: 3128,", "port: 3000,", "port: 80,", "port: 443,"},
+			[]string{"port: 1,", "port: 0,"}},
 		"jobs outside the cluster": {guideBlock(t, "yaml", "ipBlock"), "Service auth/hub",
 			[]string{"externalTrafficPolicy: Local", "port: 8443,", "port: 443,"}, nil},
 		"an address as the hub's name": {
 			`{settings: {hub: {url: "https://192.0.2.1"}}, tls: {certManager: {issuerRef: {name: private}}}}`,
-			"Certificate auth/hub", []string{"ipAddresses: [192.0.2.1]", "secretName: tokenbroker-tls"}, []string{"dnsNames"}},
+			"Certificate auth/hub", []string{"ipAddresses: [192.0.2.1]", "secretName: tokenbroker-tls"},
+			[]string{"dnsNames"}},
 		"OpenShift": {"podSecurityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}", "Deployment auth/hub",
 			[]string{"runAsNonRoot: true"}, []string{"65532"}},
 	} {

@@ -51,7 +51,8 @@ func (c *cluster) upgradeReleased(t *testing.T) {
 
 	c.copyRelease(t)
 	head, _, _ := strings.Cut(c.file(t), "    settings:")
-	settings := regexp.MustCompile(`(?s)settings:.*?\n  hub:`).FindString(harness.ReadFile(t, "testdata/released-values.yaml"))
+	settings := regexp.MustCompile(`(?s)settings:.*?\n  hub:`).
+		FindString(harness.ReadFile(t, "testdata/released-values.yaml"))
 	settings = strings.ReplaceAll("\n"+strings.TrimSuffix(settings, "\n  hub:"), "\n", "\n    ")
 	harness.WriteFile(t, c.Dir, "tokenbroker.yaml", head+settings+"\n"+releasedEntry)
 	c.failedRelease(t, "Name that as its namespace")
@@ -59,7 +60,8 @@ func (c *cluster) upgradeReleased(t *testing.T) {
 	c.release(t).WantExit(t, 0)
 	root.AwaitReady(t)
 	root.WantStates(t, states)
-	harness.WantIn(t, c.Admin(t, "get", "terraform", root.Name, "--namespace", root.Namespace, "--output=yaml").Output(t),
+	harness.WantIn(t, c.Admin(t, "get", "terraform", root.Name, "--namespace", root.Namespace, "--output=yaml").
+		Output(t),
 		"meta.helm.sh/release-name: tokenbroker", "tokenbroker:"+platform.ChartVersion(t))
 	harness.WantIn(t, c.hubCA(t, root.Namespace), harness.ReadFile(t, c.Dir+"/ca.crt"))
 
@@ -165,7 +167,10 @@ func (c *cluster) removeRoot(t *testing.T) {
 	c.hurry(t)
 	c.hubCA(t, root.Namespace)
 	if !c.Real {
-		t.Run("the grant returns", func(t *testing.T) { c.awaitGrant(t, c.podToken(t, root.Namespace, root.Pod().Name)) })
+		t.Run("the grant returns", func(t *testing.T) {
+			c.awaitGrant(t,
+				c.podToken(t, root.Namespace, root.Pod().Name))
+		})
 	}
 	root.WantNoChanges(t)
 }

@@ -69,7 +69,8 @@ func InstallResources(t testing.TB, cluster *harness.Cluster) {
 
 func installKinds(t testing.TB, cluster *harness.Cluster, manifests string) {
 	t.Helper()
-	manifests += "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + Namespace + ", labels: {pod-security.kubernetes.io/enforce: restricted}}\n---\n"
+	manifests += "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + Namespace +
+		", labels: {pod-security.kubernetes.io/enforce: restricted}}\n---\n"
 	cluster.Apply(t, manifests+harness.ReadFile(t, harness.OptionalTool(t, "TERRAFORM_CRD")))
 	cluster.Admin(t, "wait", "--for=condition=Established", "crd", "--all").AwaitSuccess(t)
 }
@@ -77,7 +78,8 @@ func installKinds(t testing.TB, cluster *harness.Cluster, manifests string) {
 // InstallRunnerAccount adds the ServiceAccount that the controller's chart would, with the least rights.
 func InstallRunnerAccount(t testing.TB, cluster *harness.Cluster) {
 	t.Helper()
-	cluster.Admin(t, "apply", "--namespace", Namespace, "--filename", harness.RepoPath("deploy/namespaces/base/runner.yaml")).Output(t)
+	cluster.Admin(t, "apply", "--namespace", Namespace, "--filename",
+		harness.RepoPath("deploy/namespaces/base/runner.yaml")).Output(t)
 }
 
 func (p *Platform) installController(t testing.TB) {

@@ -55,7 +55,8 @@ func (p *Platform) installFlux(t testing.TB) {
 	}
 	installKinds(t, p.Cluster, kinds.String())
 	for _, controller := range []struct{ name, variable, args string }{
-		{"source-controller", "SOURCE_CONTROLLER", "--storage-path=/data, --storage-adv-addr=source-controller.flux-system.svc"},
+		{"source-controller", "SOURCE_CONTROLLER",
+			"--storage-path=/data, --storage-adv-addr=source-controller.flux-system.svc"},
 		{"helm-controller", "HELM_CONTROLLER", "--requeue-dependency=2s"},
 	} {
 		p.Load(t, node.Image{
@@ -75,7 +76,8 @@ func (p *Platform) installFlux(t testing.TB) {
 func (p *Platform) Push(t testing.TB, repository, folder string, isPrivate bool, tags ...string) {
 	t.Helper()
 	if p.Gitea.API().Answers("/api/v1/repos/tofu/"+repository)() != nil {
-		p.Gitea.API().Call(t, http.MethodPost, "/api/v1/user/repos", fmt.Sprintf(`{"name": %q, "private": %t}`, repository, isPrivate))
+		p.Gitea.API().Call(t, http.MethodPost, "/api/v1/user/repos",
+			fmt.Sprintf(`{"name": %q, "private": %t}`, repository, isPrivate))
 	}
 	git := harness.Command{Path: "git", Dir: folder, Args: []string{
 		"--git-dir=" + harness.TempDir(t), "--work-tree=.", "-c", "user.name=test", "-c", "user.email=test@example.com",

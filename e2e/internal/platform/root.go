@@ -196,7 +196,8 @@ func (r Root) States(t testing.TB) map[string]string {
 	}
 	path := "/api/v1/namespaces/" + r.Namespace + "/secrets?labelSelector=tfstateSecretSuffix%3D" + r.Name
 	states := map[string]string{}
-	for _, item := range harness.Decode[struct{ Items []secret }](t, r.platform.AdminAPI().Call(t, http.MethodGet, path, "")).Items {
+	for _, item := range harness.Decode[struct{ Items []secret }](t, r.platform.AdminAPI().
+		Call(t, http.MethodGet, path, "")).Items {
 		states[item.Metadata.Name] = item.Data.TFState
 	}
 	return states
