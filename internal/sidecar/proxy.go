@@ -91,21 +91,24 @@ func equal(shown, secret string) bool {
 
 // forward passes on the request of a caller who has shown the key, and who sees the service at base.
 func (p *loopbackProxy) forward(w http.ResponseWriter, r *http.Request, base string) {
+	if !p.prove(w, r) {
+		return
+	}
 	s := p.sidecar
 	defer s.proxied.Add(-1)
 	// The refusal comes at once, since a queue behind watches would never move.
 	if s.proxied.Add(1) > maxProxyRequests {
 		message := fmt.Sprintf("the proxy is at its limit of %d requests at a time", maxProxyRequests)
 		p.refuse(w, r, fault.New(proxy.Busy, message, "find the client that leaves watches or streams open"))
-	} else if p.prove(w, r) {
-		p.forwarder.Forward(w, r, proxy.Caller{
-			URL: base, Tokens: auditedTokens{s.engine}, ID: p.spec.Name,
-			OnReply: func(status int, _ *fault.Error) error {
-				s.engine.Metrics.CountProxied(p.spec.Name, status)
-				return nil
-			},
-		})
+		return
 	}
+	p.forwarder.Forward(w, r, proxy.Caller{
+		URL: base, Tokens: auditedTokens{s.engine}, ID: p.spec.Name,
+		OnReply: func(status int, _ *fault.Error) error {
+			s.engine.Metrics.CountProxied(p.spec.Name, status)
+			return nil
+		},
+	})
 }
 
 // prove counts the connection among those that have shown the key. At their limit it refuses the request.
