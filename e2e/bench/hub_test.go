@@ -75,6 +75,7 @@ func raceVault(b *testing.B, table *report, algorithm jose.SignatureAlgorithm) {
 	defer hub.process.Kill()
 	defer vault.Kill()
 	vaultAudit := trustJobs(b, vault, site, algorithm)
+	vaultsStart := processorTime(b, vault.Process)
 
 	rate := func(dial func() (net.Conn, error), request func(token string) string) func() float64 {
 		unused := tokens
@@ -101,6 +102,8 @@ func raceVault(b *testing.B, table *report, algorithm jose.SignatureAlgorithm) {
 		}))
 	table.compare(fmt.Sprintf("Tokens a second, each for a new %s JWT", algorithm),
 		rates[0], "Vault's JWT login", rates[1], atLeast(2))
+	table.compare("Processor time for each, µs", processorTime(b, hub.process)/float64(len(tokens)),
+		"Vault", (processorTime(b, vault.Process)-vaultsStart)/float64(len(tokens)), goal{})
 	table.compare("Peak memory under that load, MiB",
 		memory(b, hub.process, "VmHWM"), "Vault", memory(b, vault.Process, "VmHWM"), atMost(0.2))
 	if audited := strings.Count(hub.process.Log(), `"msg":"granted"`); audited != len(tokens) {

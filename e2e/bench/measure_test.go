@@ -117,6 +117,16 @@ func memory(b *testing.B, p *harness.Process, field string) float64 {
 	return kibibytes / 1024
 }
 
+// processorTime is the microseconds for which a process has run. Other work on the machine moves it less than a rate.
+func processorTime(b *testing.B, p *harness.Process) float64 {
+	const tick = 10_000
+	_, rest, _ := strings.Cut(harness.ReadFile(b, fmt.Sprintf("/proc/%d/stat", p.PID())), ") ")
+	var user, system float64
+	_, err := fmt.Sscan(strings.Join(strings.Fields(rest)[11:13], " "), &user, &system)
+	testkit.Check(b, err)
+	return (user + system) * tick
+}
+
 // A report is a table in Markdown.
 type report struct {
 	strings.Builder
