@@ -44,7 +44,7 @@ func (c *call) prepare() (err error) {
 	if refusal := c.Check(r); refusal != nil {
 		return refusal
 	}
-	isForm := c.provider.Git && hasType(r.Header, "x-www-form-urlencoded")
+	isForm := c.provider.ServesGit(c.spec.URL) && hasType(r.Header, "x-www-form-urlencoded")
 	if (isForm || c.isRelayed()) && r.ContentLength > 0 && r.ContentLength <= maxKeptBody {
 		if c.kept, err = io.ReadAll(r.Body); err != nil {
 			return fault.Usage("the request's body broke off", "send it again")
@@ -74,7 +74,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 	r.SetURL(c.upstream)
 	// ReverseProxy drops the parameters that Go cannot parse, but the service may well read them.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
-	if c.provider.Git && !c.isRelayed() && hasType(r.In.Header, "multipart/form-data") {
+	if c.provider.ServesGit(c.spec.URL) && !c.isRelayed() && hasType(r.In.Header, "multipart/form-data") {
 		// An upload is too large to check. A forge prefers these empty values to the fields in it.
 		r.Out.URL.RawQuery += "&sudo=&token=&access_token="
 	}

@@ -19,7 +19,7 @@ func (p *Proxy) Check(r *http.Request) *fault.Error {
 	case escapesPrefix(r.URL.Path):
 		return fault.Usage("the path climbs out of the target's url", "remove .. from it")
 	// Dropping these would run the request as someone other than was meant.
-	case impersonates(r.Header), p.provider.Git && namesAnotherUser(r.URL.RawQuery):
+	case impersonates(r.Header), p.provider.ServesGit(p.spec.URL) && namesAnotherUser(r.URL.RawQuery):
 		return fault.New(Forbidden, "the proxy does not pass on impersonation, sudo, or a token in the query",
 			"drop --as, sudo or that token, or give the other identity a target of its own")
 	}

@@ -49,7 +49,7 @@ func (p *loopbackProxy) newServer() *http.Server {
 }
 
 func (p *loopbackProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if p.provider.Git && (r.Method == http.MethodConnect || r.URL.IsAbs()) {
+	if p.provider.ServesGit(p.spec.URL) && (r.Method == http.MethodConnect || r.URL.IsAbs()) {
 		p.serveGit(w, r)
 	} else if err := p.authenticate(r); err != nil {
 		p.refuse(w, r, err)

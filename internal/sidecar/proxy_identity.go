@@ -43,7 +43,7 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 	wanted := cmp.Or(spec.ProxyAddr, "127.0.0.1:0")
 	host, port, _ := net.SplitHostPort(wanted)
 	p.localTLS, err = s.certify(s.owner.Proxy(spec.Name, ".pem"), host, selfsigned.Loopback...)
-	if forge, _ := url.Parse(spec.URL); err == nil && p.provider.Git {
+	if forge, _ := url.Parse(spec.URL); err == nil && p.provider.ServesGit(p.spec.URL) {
 		p.forgeTLS, err = s.certify(s.owner.Proxy(spec.Name, ".git"), forge.Hostname())
 	}
 	if err != nil {

@@ -72,7 +72,7 @@ func Forges(targets []client.Target) (forges []client.Target) {
 	for _, t := range targets {
 		i := slices.IndexFunc(forges, func(other client.Target) bool { return serviceOf(other) == serviceOf(t) })
 		switch {
-		case !providers.Get(t.Provider).Git || t.URL == "":
+		case !providers.Get(t.Provider).ServesGit(t.URL):
 		case i < 0:
 			forges = append(forges, t)
 		case !t.Unlisted && (t.Name == t.Provider || forges[i].Unlisted):
