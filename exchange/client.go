@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -145,7 +146,7 @@ func (c *Client) Exchange(ctx context.Context, credentials Credentials) (Token, 
 	}
 	// After an outage, carry on from the steps that worked: that lets a slow issuer
 	// succeed in the end. After anything else, the client may have changed.
-	if failure.Code != IssuerUnavailable {
+	if !fault.IsOutage(failure) {
 		c.endpoint.Store(nil)
 		c.keys.Store(nil)
 	}

@@ -113,9 +113,8 @@ func (s *Subject) checkSecrets(spec, broker node, main []node) {
 
 // secretFiles leaves out a client certificate's key, since a tool without the proxy reads it too.
 func secretFiles(settings *config.Config) (files []string) {
-	files = []string{settings.Shared.Secret.File}
-	for _, t := range settings.Targets {
-		files = append(files, t.Credential.Secret.File, t.Credential.ClientSecret.File)
+	for _, secret := range settings.Secrets() {
+		files = append(files, secret.File)
 	}
 	slices.Sort(files)
 	return slices.Compact(files)

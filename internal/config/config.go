@@ -49,3 +49,12 @@ const HubKind exchange.Kind = "hub"
 
 // Names lists the targets in order.
 func (c *Config) Names() []string { return target.IDs(c.Targets) }
+
+// Secrets lists where the long-lived secrets of all targets are kept.
+func (c *Config) Secrets() []target.Secret {
+	secrets := c.Shared.Secrets()
+	for _, t := range c.Targets {
+		secrets = append(secrets, t.Credential.Secrets()...)
+	}
+	return secrets
+}

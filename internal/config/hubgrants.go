@@ -91,8 +91,8 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 		accounts[pair.Target] = append(accounts[pair.Target], pair.Account)
 	}
 	for _, t := range c.Targets {
-		isSigned := t.Credential.Kind == target.Signed
-		if isSigned || t.Credential.Secret.IsSet() {
+		needsAPIToken := t.Credential.Kind == source.Exchanged
+		if !needsAPIToken || t.Credential.Secret.IsSet() {
 			specs = append(specs, t)
 		}
 		for _, account := range slices.Sorted(slices.Values(accounts[t.Name])) {
@@ -100,7 +100,7 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 			switch spec.Credential.Account = account; {
 			case account == "":
 				continue
-			case isSigned:
+			case !needsAPIToken:
 			case file != "":
 				spec.Credential.Secret = target.Secret{Setting: "token_file of account " + account, File: file}
 			default:

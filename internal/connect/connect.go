@@ -100,6 +100,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 			return Connection{}, err
 		}
 	}
+	deadline := time.Now().Add(budget.Call)
 	if broker := running(ctx, socket, own); broker != nil {
 		return Connection{Broker: broker, Dir: dir, Config: own, Running: true}, nil
 	}
@@ -110,7 +111,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 		return Connection{}, err
 	}
 	local, err := engine.OnDisk(own)
-	return Connection{Broker: inProcess{local, f.Warn}, Dir: dir, Config: own}, err
+	return Connection{Broker: inProcess{local, f.Warn, time.Until(deadline)}, Dir: dir, Config: own}, err
 }
 
 // running returns the broker at socket if that serves exactly the caller's targets, and otherwise nil.
@@ -174,10 +175,7 @@ func (c Connection) Secrets() []string {
 		}
 	}
 	if c.Config != nil {
-		credentials = append(credentials, c.Config.Shared.Secret, c.Config.Shared.ClientSecret)
-		for _, t := range c.Config.Targets {
-			credentials = append(credentials, t.Credential.Secret)
-		}
+		credentials = append(credentials, c.Config.Secrets()...)
 	}
 	return source.Reveal(credentials)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"path/filepath"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
@@ -23,6 +25,8 @@ import (
 type inProcess struct {
 	*engine.Engine
 	warn func(message string)
+	// patience is what asking a hub for the targets has left of a caller's wait.
+	patience time.Duration
 }
 
 // Targets also stores the CA files where tools can read them.
@@ -44,7 +48,12 @@ func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration)
 	if err == nil && chosen[0].NeedsBroker() {
 		return client.Token{}, fault.NeedsProxy(name)
 	}
+	ctx, cancel := context.WithTimeout(ctx, a.patience)
+	defer cancel()
 	token, err := a.Engine.Token(ctx, name, minTTL)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = renewal.ErrLate
+	}
 	if _, isAPIToken := jwt.ParseAPIToken(token.Value.Reveal()); isAPIToken {
 		return client.Token{}, fault.NeedsProxy(name) // It is never handed out.
 	} else if err == nil {
@@ -81,11 +90,7 @@ func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var err error
-	if fresh.Targets, err = hub.Targets(ctx); fault.Is(err, client.IssuerUnavailable) && !usable && ctx.Err() == nil {
-		time.Sleep(time.Second) // One passing fault is no cause.
-		fresh.Targets, err = hub.Targets(ctx)
-	}
-	if usable && fault.Is(err, client.IssuerUnavailable) {
+	if fresh.Targets, err = hub.Targets(ctx); usable && fault.IsOutage(err) {
 		return own.Adopt(stored.Targets)
 	} else if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
-// Package source is the only place that knows the kinds of credential. Each kind has a
-// file, which says how the credential is fetched, how it is diagnosed, and how it ends.
+// Package source has a file for each kind of credential, which says how
+// that is fetched, how it is diagnosed, and how it ends.
 package source
 
 import (

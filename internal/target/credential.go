@@ -30,6 +30,9 @@ type Credential struct {
 	Issuer   transport.Route
 }
 
+// Secrets lists every Secret above. The fingerprint covers them, and no child process inherits them.
+func (c Credential) Secrets() []Secret { return []Secret{c.Secret, c.ClientSecret} }
+
 // A Secret says where a long-lived secret is kept.
 type Secret struct {
 	// Setting names it in messages.

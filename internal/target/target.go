@@ -45,8 +45,12 @@ func (s Spec) ID() string {
 
 // Fingerprint is a hash of the whole Spec, so that no setting can be left out of it.
 func (s Spec) Fingerprint() string {
-	encoded, _ := json.Marshal(s) // JSON redacts the secrets, so they are added.
-	return digest(string(encoded), s.Credential.Secret.Value.Reveal(), s.Credential.ClientSecret.Value.Reveal())
+	encoded, _ := json.Marshal(s)
+	parts := []string{string(encoded)}
+	for _, secret := range s.Credential.Secrets() {
+		parts = append(parts, secret.Value.Reveal()) // JSON has redacted it.
+	}
+	return digest(parts...)
 }
 
 func digest(parts ...string) string {

@@ -1,5 +1,5 @@
 // Package transport is how tokenbroker reaches other servers: verified TLS,
-// the proxy named by HTTPS_PROXY, bounded set-up, and no redirects.
+// the proxy named by HTTPS_PROXY, bounded set-up, and no redirect of a credential.
 package transport
 
 import (
