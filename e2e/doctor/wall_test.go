@@ -32,17 +32,20 @@ func TestTheHubInACluster(t *testing.T) {
 		cluster.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")
 	}
 	own := cluster.AsPod(t, "tokenbroker", "hub")
-	settings := testkit.Must(testkit.Must(config.Read(config.Sources{FileFlag: harness.TempFile(t, "hub.yaml", wallSettings)})).Check()).Hub
+	file := harness.TempFile(t, "hub.yaml", wallSettings)
+	settings := testkit.Must(testkit.Must(config.Read(config.Sources{FileFlag: file})).Check()).Hub
 	// allow binds a rule in a namespace, or everywhere, and returns what takes it away.
 	allow := func(namespace, subject, rule string) (remove func()) {
 		kind := "Role"
 		if namespace == "" {
 			kind = "ClusterRole"
 		}
-		manifests := fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: %[1]s, metadata: {name: %[2]q, namespace: %[3]q}, rules: [{%[4]s}]}
+		manifests := fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: %[1]s,
+  metadata: {name: %[2]q, namespace: %[3]q}, rules: [{%[4]s}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: %[1]sBinding, metadata: {name: %[2]q, namespace: %[3]q},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]q}, subjects: [{kind: User, name: %[2]q}, {kind: Group, name: %[2]q}]}`,
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]q},
+  subjects: [{kind: User, name: %[2]q}, {kind: Group, name: %[2]q}]}`,
 			kind, subject, namespace, rule)
 		cluster.Apply(t, manifests)
 		return func() {
@@ -66,7 +69,8 @@ func TestTheHubInACluster(t *testing.T) {
 	const account, secrets = "system:serviceaccount:", `apiGroups: [""], resources: [secrets], `
 
 	wantWall(client.Fail, "does not let the hub")
-	allow("", account+"tokenbroker:hub", "apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]")
+	allow("", account+"tokenbroker:hub",
+		"apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]")
 	allow("tofu-a", account+"tofu-a:tf-runner", secrets+`verbs: ["*"]`)
 	wantWall(client.Pass, "no runner's ServiceAccount has")
 
@@ -74,13 +78,19 @@ func TestTheHubInACluster(t *testing.T) {
 		namespace, subject, rule, words string
 		readsState                      bool
 	}{
-		{"", account + "flux-system:tf-runner", secrets + `verbs: ["*"]`, "flux-system/tf-runner can read Secrets in every namespace", true},
-		{"flux-system", account + "flux-system:tf-runner", secrets + "verbs: [create]", "flux-system (it may create secrets)", true},
-		{"tokenbroker", account + "tofu-b:custom", secrets + "verbs: [get], resourceNames: [tokenbroker-state]", "tofu-b/custom can read", true},
-		{"tokenbroker", "system:serviceaccounts:tofu-a", `apiGroups: [""], resources: [pods/exec], verbs: [create]`, "create pods/exec", true},
+		{"", account + "flux-system:tf-runner", secrets + `verbs: ["*"]`,
+			"flux-system/tf-runner can read Secrets in every namespace", true},
+		{"flux-system", account + "flux-system:tf-runner", secrets + "verbs: [create]",
+			"flux-system (it may create secrets)", true},
+		{"tokenbroker", account + "tofu-b:custom", secrets + "verbs: [get], resourceNames: [tokenbroker-state]",
+			"tofu-b/custom can read", true},
+		{"tokenbroker", "system:serviceaccounts:tofu-a", `apiGroups: [""], resources: [pods/exec], verbs: [create]`,
+			"create pods/exec", true},
 		{"tokenbroker", account + "tofu-a:tf-runner", secrets + "verbs: [patch]", "patch secrets", true},
-		{"flux-system", account + "tofu-a:tf-runner", "apiGroups: [batch], resources: [cronjobs], verbs: [update]", "update cronjobs", true},
-		{"tofu-a", account + "tofu-b:tf-runner", secrets + "verbs: [watch]", "tofu-b/tf-runner can read Secrets in namespace tofu-a", false},
+		{"flux-system", account + "tofu-a:tf-runner", "apiGroups: [batch], resources: [cronjobs], verbs: [update]",
+			"update cronjobs", true},
+		{"tofu-a", account + "tofu-b:tf-runner", secrets + "verbs: [watch]",
+			"tofu-b/tf-runner can read Secrets in namespace tofu-a", false},
 	} {
 		remove := allow(c.namespace, c.subject, c.rule)
 		wantWall(client.Fail, c.words)
@@ -95,17 +105,19 @@ func TestTheHubInACluster(t *testing.T) {
 
 	t.Run("the CA reaches the namespaces that the chart has prepared", func(t *testing.T) {
 		cluster.Admin(t, "create", "configmap", signing.ConfigMap, "--namespace=tofu-a").Output(t)
-		allow("tofu-a", account+"tokenbroker:hub", `apiGroups: [""], resources: [configmaps], verbs: [patch], resourceNames: [`+signing.ConfigMap+"]")
+		allow("tofu-a", account+"tokenbroker:hub",
+			`apiGroups: [""], resources: [configmaps], verbs: [patch], resourceNames: [`+signing.ConfigMap+"]")
 		publisher := signing.Publisher{Cluster: own}
 		for _, roots := range []string{"first", "second"} {
 			harness.Eventually(t, "only tofu-b to fail", func() error {
-				if failed := publisher.Publish(t.Context(), roots, []string{"tofu-a", "tofu-b"}); !slices.Equal(failed, []string{"tofu-b"}) {
+				failed := publisher.Publish(t.Context(), roots, []string{"tofu-a", "tofu-b"})
+				if !slices.Equal(failed, []string{"tofu-b"}) {
 					return fmt.Errorf("failed: %v", failed)
 				}
 				return nil
 			})
-			cluster.Admin(t, "get", "configmap", signing.ConfigMap, "--namespace=tofu-a").With(`--output=jsonpath={.data.ca\.crt}`).
-				Run(t).WantExit(t, 0, roots)
+			cluster.Admin(t, "get", "configmap", signing.ConfigMap, "--namespace=tofu-a").
+				With(`--output=jsonpath={.data.ca\.crt}`).Run(t).WantExit(t, 0, roots)
 		}
 	})
 }

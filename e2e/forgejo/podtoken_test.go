@@ -17,14 +17,16 @@ func TestPodsOwnToken(t *testing.T) {
 	onEachForge(t, func(t *testing.T, start func(trust) forge) {
 		cluster := harness.StartCluster(t, harness.ClusterOptions{})
 		cluster.Apply(t, harness.ReadFile(t, harness.RepoPath("deploy", "trust", "forgejo", "discovery.yaml")))
-		cluster.Await(t, "its keys to be public", harness.API{URL: cluster.URL, CA: cluster.CA}.Answers("/openid/v1/jwks"))
+		cluster.Await(t, "its keys to be public", harness.API{URL: cluster.URL,
+			CA: cluster.CA}.Answers("/openid/v1/jwks"))
 		f := start(trust{cluster.URL, cluster.CAFile, "system:serviceaccount:default:tf-runner"})
 		podToken := func(account string) string {
 			cluster.ServiceAccountToken(t, "default", account)
 			return strings.TrimSpace(cluster.Admin(t, "create", "token", account, "--audience="+f.audience).Output(t))
 		}
 		file := harness.TempFile(t, "token", podToken("tf-runner"))
-		broker := harness.StartBroker(t, fmt.Sprintf("targets: {forgejo: {url: %q, static_token_file: %q}}", f.url, file))
+		broker := harness.StartBroker(t, fmt.Sprintf("targets: {forgejo: {url: %q, static_token_file: %q}}", f.url,
+			file))
 		f.createRepository(t, broker.Command(t, "run", "--"), "iac")
 		f.push(t, broker.Command(t, "run", "--"), "iac")
 

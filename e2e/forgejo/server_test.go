@@ -92,7 +92,8 @@ ENABLED = false
 	harness.Own(t, dir, nobody)
 	harness.Own(t, config, nobody)
 	forgejo := harness.Command{
-		Path: program, Args: []string{"--work-path", dir, "--custom-path", dir, "--config", config}, Dir: dir, UID: nobody,
+		Path: program, Args: []string{"--work-path", dir, "--custom-path", dir, "--config", config}, Dir: dir,
+		UID: nobody,
 		Env: []string{"SSL_CERT_FILE=" + harness.TempFile(t, "ca.crt", harness.ReadFile(t, admitted.caFile))},
 	}
 	f := forge{url: "http://" + addr, isReal: true}
@@ -119,7 +120,8 @@ func (f forge) createRepository(t *testing.T, launcher harness.Command, name str
 			WantExit(t, 0, "1 added")
 		return
 	}
-	launcher.With("sh", "-c", `curl -fsS -H "Authorization: token $FORGEJO_API_TOKEN" "$FORGEJO_HOST/api/v1/user/repos" \
+	launcher.With("sh", "-c",
+		`curl -fsS -H "Authorization: token $FORGEJO_API_TOKEN" "$FORGEJO_HOST/api/v1/user/repos" \
 		-d private=true -d name="$0"`, name).Run(t).WantExit(t, 0, `"full_name":"tofu/`+name+`"`)
 }
 

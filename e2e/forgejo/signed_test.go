@@ -51,7 +51,8 @@ func TestSignedTokensAcrossARotation(t *testing.T) {
 		site.Edit(guideAudience, f.audience)
 		command := func(args ...string) harness.Command {
 			return harness.Command{Path: harness.Tokenbroker(t), Args: args, Env: []string{
-				"TOKENBROKER_ISSUER_KIND=hub", "TOKENBROKER_ISSUER_URL=" + site.URL, "TOKENBROKER_ISSUER_CA_FILE=" + site.CAFile,
+				"TOKENBROKER_ISSUER_KIND=hub", "TOKENBROKER_ISSUER_URL=" + site.URL,
+				"TOKENBROKER_ISSUER_CA_FILE=" + site.CAFile,
 				"TOKENBROKER_SUBJECT_TOKEN=" + site.JobToken(), "TOKENBROKER_DIR=" + harness.TempDir(t),
 			}}
 		}
@@ -79,7 +80,8 @@ func TestSignedTokensAcrossARotation(t *testing.T) {
 		asFirst := harness.API{URL: f.url, Header: http.Header{"Authorization": {"Bearer " + first}}}
 		harness.WantIn(t, asFirst.Call(t, http.MethodGet, "/api/v1/user", ""), `"login":"tofu"`)
 
-		doctor := harness.Command{Path: harness.Tokenbroker(t), Args: []string{"doctor"}, Env: []string{"TOKENBROKER_CONFIG=" + site.File}}
+		doctor := harness.Command{Path: harness.Tokenbroker(t), Args: []string{"doctor"},
+			Env: []string{"TOKENBROKER_CONFIG=" + site.File}}
 		doctor.Run(t).WantExit(t, 0, "forgejo as tofu-forgejo: it knows the caller as tofu", "3 published")
 
 		// Had no time passed between publishing a key and using it, the forge's cache would refuse it.
@@ -90,7 +92,7 @@ func TestSignedTokensAcrossARotation(t *testing.T) {
 
 func keyID(token string) string {
 	encoded, _, _ := strings.Cut(token, ".")
-	var header struct{ Kid string }
-	_ = json.Unmarshal(testkit.Must(base64.RawURLEncoding.DecodeString(encoded)), &header) // An empty ID fails the test.
+	var header struct{ Kid string } // An empty ID fails the test.
+	_ = json.Unmarshal(testkit.Must(base64.RawURLEncoding.DecodeString(encoded)), &header)
 	return header.Kid
 }

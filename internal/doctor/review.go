@@ -23,8 +23,10 @@ type right struct {
 // and the others, which are many, only across the cluster and where the hub's Secrets are within reach.
 var (
 	// Whoever creates a Secret can get a token of any ServiceAccount there, and a patch returns the whole Secret.
-	directWays = slices.Concat(rights("", "secrets", "get list watch create patch update"), rights("", "pods", "create"))
-	allWays    = slices.Concat(directWays,
+	directWays = slices.Concat(
+		rights("", "secrets", "get list watch create patch update"),
+		rights("", "pods", "create"))
+	allWays = slices.Concat(directWays,
 		rights("", "pods pods/ephemeralcontainers configmaps", "patch update"),
 		rights("", "pods/exec nodes/proxy", "create get"),
 		rights("", "serviceaccounts/token", "create"),
@@ -92,7 +94,9 @@ func (r reviewer) allows(ctx context.Context, asked right) (bool, error) {
 	kind := "selfsubjectaccessreviews"
 	if namespace, name, isOther := strings.Cut(r.account, "/"); isOther {
 		kind, review.Spec.User = "subjectaccessreviews", "system:serviceaccount:"+namespace+":"+name
-		review.Spec.Groups = []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace}
+		review.Spec.Groups = []string{
+			"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace,
+		}
 	}
 	review.Spec.Right = asked
 	var reply struct{ Status struct{ Allowed bool } }

@@ -46,8 +46,9 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 	if err != nil {
 		d.Fail(name, err)
 	} else if len(readers) == 0 {
-		d.Pass(name, "no runner's ServiceAccount has a right that is known to yield the hub's Secrets or another root's; "+
-			"asked for "+text.Brief(append(roots, hub.ControllerNamespace))+"; what a root's account may do is under its targets")
+		d.Pass(name, "no runner's ServiceAccount has a right that is known to yield the hub's Secrets "+
+			"or another root's; asked for "+text.Brief(append(roots, hub.ControllerNamespace))+
+			"; what a root's account may do is under its targets")
 	}
 	if patterns != nil {
 		d.Add(name, client.Warn, "the runners "+text.Brief(unique(patterns))+" were not checked",
@@ -58,7 +59,9 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 
 // findReaders says for each runner, of the controller's namespace or a granted one, what it can read of the hub's
 // namespace and of the other roots'. The controller can read every Secret, so its namespace counts as the hub's.
-func findReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub, roots []string) (map[string]string, error) {
+func findReaders(
+	ctx context.Context, own *cluster.Cluster, hub *config.Hub, roots []string,
+) (map[string]string, error) {
 	pods, _ := hub.GrantedPods()
 	pods[hub.ControllerNamespace] = append(pods[hub.ControllerNamespace], config.Runner)
 	var mu sync.Mutex

@@ -21,8 +21,8 @@ import (
 // The hub's own certificate is replaced when it has this long left.
 const renewalMargin = signing.CertificateLife * 2 / 3
 
-var errNoCertificate = fault.New(fault.IssuerUnavailable, "the hub has no certificate, since it has not reached its state",
-	"mend the state; the hub keeps trying")
+var errNoCertificate = fault.New(fault.IssuerUnavailable,
+	"the hub has no certificate, since it has not reached its state", "mend the state; the hub keeps trying")
 
 // A certificate is what the hub serves. Only the goroutine that watches the files replaces it.
 type certificate struct {
@@ -71,7 +71,8 @@ func (h *Hub) loadCertificate() error {
 	if settings.CertFile == "" {
 		return h.renewCertificate()
 	}
-	const hint = "tls_cert_file must hold the hub's certificate in PEM, and tls_key_file its key, without a passphrase"
+	const hint = "tls_cert_file must hold the hub's certificate in PEM, " +
+		"and tls_key_file its key, without a passphrase"
 	certPEM, certErr := files.ReadLimited(settings.CertFile, config.MaxFileSize)
 	keyPEM, keyErr := files.ReadLimited(settings.KeyFile, config.MaxFileSize)
 	if err := errors.Join(certErr, keyErr); err != nil {

@@ -100,7 +100,8 @@ func (h *Hub) checkOwn(parts []client.TargetStatus) []client.Check {
 		}
 	}
 	if lacking := h.lackingCA.Load(); lacking != nil && *lacking != nil {
-		d.Add("authority", client.Warn, "the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(*lacking),
+		d.Add("authority", client.Warn,
+			"the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(*lacking),
 			"give the namespace an entry in the chart's roots, or copy the CA there yourself")
 	}
 	return d.Checks

@@ -45,11 +45,13 @@ func TestDoctorFollowsAnInstallation(t *testing.T) {
 	h, socket := startHub(t, site, &cluster.Cluster{
 		URL: "https://cluster.example.com", Namespace: "auth", TokenFile: site.Write("own.token", "token"),
 		Transport: testkit.InProcess(func(w http.ResponseWriter, r *http.Request) {
-			isAllowed := !isNarrowed.Load() && strings.Contains(string(testkit.Must(io.ReadAll(r.Body))), "flux-system:tf-runner")
+			isAllowed := !isNarrowed.Load() && strings.Contains(string(testkit.Must(io.ReadAll(r.Body))),
+				"flux-system:tf-runner")
 			testkit.Reply(http.StatusOK, fmt.Sprintf(`{"status":{"allowed":%t}}`, isAllowed))(w, r)
 		}),
 	})
-	testkit.WantIn(t, examine(t, socket), "ok: false", "fail wall: flux-system/tf-runner can read Secrets in every namespace")
+	testkit.WantIn(t, examine(t, socket), "ok: false",
+		"fail wall: flux-system/tf-runner can read Secrets in every namespace")
 
 	isNarrowed.Store(true)
 	testkit.WantIn(t, examine(t, socket), "ok: true", "pass wall", "warn keeper", "tokenbroker hub adopt")
@@ -62,10 +64,12 @@ func TestDoctorFollowsAnInstallation(t *testing.T) {
 	report := examine(t, socket)
 	testkit.WantIn(t, report, "ok: true", "pass signing-keys: 1 published", "pass expires-next: hub:certificate on ",
 		"pass apply: argocd as tofu: it knows the caller as tofu", "pass apply: forgejo: it knows the caller as robot")
-	if strings.Contains(report, "eyJ") || strings.Contains(report, "PRIVATE") || strings.Contains(report, hubtest.StaticToken) {
+	if strings.Contains(report, "eyJ") || strings.Contains(report, "PRIVATE") || strings.Contains(report,
+		hubtest.StaticToken) {
 		t.Errorf("a secret is in:\n%s", report)
 	}
-	if only := examine(t, socket, "forgejo"); strings.Contains(only, "argocd as") || !strings.Contains(only, "as robot") {
+	if only := examine(t, socket, "forgejo"); strings.Contains(only, "argocd as") || !strings.Contains(only,
+		"as robot") {
 		t.Errorf("for one target:\n%s", only)
 	}
 	if _, err := socket.Doctor(t.Context(), "nosuch"); !fault.Is(err, fault.UnknownTarget) {

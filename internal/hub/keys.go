@@ -73,7 +73,8 @@ func (h *Hub) tendKeys() {
 	publisher := signing.Publisher{Cluster: h.Cluster}
 	for {
 		// A replica that misses the state may hold an older CA than the others have published.
-		if served := h.certificate.Load(); served != nil && h.Cluster != nil && (h.state == nil || h.state.Err() == nil) {
+		isUpToDate := h.state == nil || h.state.Err() == nil
+		if served := h.certificate.Load(); served != nil && h.Cluster != nil && isUpToDate {
 			pods, _ := h.snapshot().config.Hub.GrantedPods()
 			pods[h.Cluster.Namespace] = nil
 			ctx, cancel := context.WithTimeout(h.ctx, time.Minute)

@@ -1,6 +1,7 @@
 package hub_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -35,7 +36,8 @@ func withOwnKeys(s *hubtest.Site) {
 	s.Edit("  tls_cert_file: tls.crt\n  tls_key_file: tls.key\n", "  state: {dir: state}\n")
 	s.Edit("targets:\n", "targets:\n  forge: {provider: forgejo, signed: true, audience: 'u:7:a'}\n")
 	s.Edit("  grants:\n", `  grants:
-    - {name: job, caller: ci, match: {repository_id: "42", ref: refs/heads/master, event_name: push}, account: robot, targets: [forge]}
+    - {name: job, caller: ci, match: {repository_id: "42", ref: refs/heads/master, event_name: push},
+       account: robot, targets: [forge]}
     - {name: pod, caller: cluster, match: {namespace: iac}, targets: [forge]}
 `)
 	s.CAFile = filepath.Join(stateDir(s), "ca.crt")
@@ -142,7 +144,9 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 	form := hubtest.Form(site.JobToken(), "forge")
 	for _, dialsAnew := range []bool{true, false} {
 		// This is how a sidecar reaches the hub. It gets no second try here.
-		web := transport.NewPool(transport.Route{CAFile: site.CAFile}, func(t *http.Transport) { t.DisableKeepAlives = dialsAnew })
+		web := transport.NewPool(transport.Route{CAFile: site.CAFile}, func(t *http.Transport) {
+			t.DisableKeepAlives = dialsAnew
+		})
 		callers.Go(func() {
 			defer web.CloseIdleConnections()
 			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
@@ -164,16 +168,20 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 	next := func(change func()) (old, renewed *x509.Certificate) {
 		old = served.Load()
 		change()
-		testkit.Eventually(t, "a new certificate", func() bool { return served.Load() != nil && !served.Load().Equal(old) })
+		testkit.Eventually(t, "a new certificate", func() bool {
+			return served.Load() != nil && !served.Load().Equal(old)
+		})
 		return old, served.Load()
 	}
 	leave := func(left time.Duration) func() {
 		return func() {
-			editState(t, site, func(d *state.Document) { d.Authorities[0].Created = time.Now().Add(left - signing.AuthorityLife) })
+			editState(t, site, func(d *state.Document) {
+				d.Authorities[0].Created = time.Now().Add(left - signing.AuthorityLife)
+			})
 			h.FollowState()
 		}
 	}
-	sameAuthority := func(a, b *x509.Certificate) bool { return string(a.AuthorityKeyId) == string(b.AuthorityKeyId) }
+	sameAuthority := func(a, b *x509.Certificate) bool { return bytes.Equal(a.AuthorityKeyId, b.AuthorityKeyId) }
 	next(func() {})
 	// First ten days pass, and then a clock that was ahead is set right.
 	for _, by := range []time.Duration{-signing.CertificateLife / 3, 48 * time.Hour} {
@@ -181,7 +189,8 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 			t.Error("a renewal changed the authority")
 		}
 	}
-	if !sameAuthority(next(leave(signing.Overlap-time.Hour))) || strings.Count(testkit.Read(site.CAFile), "BEGIN") != 2 {
+	if !sameAuthority(next(leave(signing.Overlap-time.Hour))) || strings.Count(testkit.Read(site.CAFile),
+		"BEGIN") != 2 {
 		t.Error("the next authority must be published, and not yet used")
 	}
 	if sameAuthority(next(leave(signing.CertificateLife - time.Hour))) {
@@ -203,7 +212,8 @@ func TestAStartWithoutTheState(t *testing.T) {
 	if isReady() {
 		t.Error("ready without a certificate")
 	}
-	testkit.WantIn(t, examine(t, socket), "fail state: cannot use the hub's state", "fail certificate: the hub has no certificate")
+	testkit.WantIn(t, examine(t, socket), "fail state: cannot use the hub's state",
+		"fail certificate: the hub has no certificate")
 
 	testkit.Check(t, os.Remove(unreadable))
 	h.FollowState()

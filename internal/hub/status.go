@@ -34,7 +34,8 @@ func (h *Hub) openSocket() {
 		listener, err = listen.Socket(h.ctx, h.Dir.Socket(), -1)
 	}
 	if err != nil {
-		h.Log.Warn("status and doctor cannot reach this hub", "error", err, "hint", "set dir to a folder that it can write to")
+		h.Log.Warn("status and doctor cannot reach this hub", "error", err,
+			"hint", "set dir to a folder that it can write to")
 		return
 	}
 	server := &http.Server{Handler: routes{"GET /v1/status": h.serveStatus, "GET /v1/doctor": h.serveDoctor}.mux()}
@@ -89,7 +90,8 @@ func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
 		add("certificate", settings.CertFile, served.Leaf.NotAfter, never, served.check(settings.Host()))
 	default:
 		end := served.issuer.Created.Add(signing.AuthorityLife)
-		add("certificate", served.issuer.Host, served.Leaf.NotAfter, served.Leaf.NotAfter.Add(-renewalMargin), served.check(settings.Host()))
+		add("certificate", served.issuer.Host, served.Leaf.NotAfter, served.Leaf.NotAfter.Add(-renewalMargin),
+			served.check(settings.Host()))
 		add("authority", served.issuer.Host, end, end.Add(-signing.Overlap), nil)
 	}
 	return parts

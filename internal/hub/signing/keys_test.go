@@ -35,7 +35,8 @@ func TestClaims(t *testing.T) {
 			t.Errorf("claims: %+v", claims)
 		}
 		issued := claims.IssuedAt.Time()
-		if early, life := time.Since(issued), claims.Expiry.Time().Sub(issued); early != time.Minute || life != 15*time.Minute {
+		early, life := time.Since(issued), claims.Expiry.Time().Sub(issued)
+		if early != time.Minute || life != 15*time.Minute {
 			t.Errorf("iat is %s early, and exp %s later", early, life)
 		}
 		published := string(testkit.Must(json.Marshal(testkit.Must(keys.Public()))))
@@ -49,7 +50,8 @@ func TestMissingOrDamagedKeys(t *testing.T) {
 	if _, err := (signing.Keys{}).Public(); !fault.IsOutage(err) {
 		t.Errorf("no keys: %v", err)
 	}
-	for _, content := range []string{"junk", "-----BEGIN EC PRIVATE KEY-----\nanVuaw==\n-----END EC PRIVATE KEY-----\n"} {
+	for _, content := range []string{"junk",
+		"-----BEGIN EC PRIVATE KEY-----\nanVuaw==\n-----END EC PRIVATE KEY-----\n"} {
 		_, err := signing.Keys{{Private: state.NewSecret(content)}}.Sign("a", "b", "c")
 		if err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("%q: %v", content, err)
