@@ -132,6 +132,7 @@ func TestTheOldTokenLastsUntilTheOthersHaveReadTheNewOne(t *testing.T) {
 		for time.Sleep(day - time.Minute); w.saved().TokenID == old; {
 			time.Sleep(time.Second)
 		}
+		w.start(time.Hour) // A third replica sees the new token at once.
 		time.Sleep(2 * state.PollInterval)
 		w.isStoreDown.Store(true)
 		time.Sleep(day)
