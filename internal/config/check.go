@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"log/slog"
 	"os/user"
 	"slices"
@@ -141,11 +140,7 @@ func (c *checker) oneOf(v value, choices ...string) string {
 	if choice == "" || slices.Contains(choices, choice) {
 		return choice
 	}
-	cure := "use one of: " + strings.Join(choices, ", ")
-	if closest := text.Closest(choice, choices); closest != "" {
-		cure = fmt.Sprintf("did you mean %q?", closest)
-	}
-	c.fail(v.wrong("cannot be "+text.Quoted(v.text), cure))
+	c.fail(v.wrong("cannot be "+text.Quoted(v.text), text.Suggest(choice, choices, "use one of")))
 	return ""
 }
 

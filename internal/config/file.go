@@ -243,17 +243,15 @@ func (d *document) readValue(f field) (err error) {
 }
 
 func unknownKeyHint(key string, known []string) string {
-	switch closest := text.Closest(key, known); {
+	switch {
 	case slices.Contains([]string{"subject_token", "static_token", "client_secret"}, key):
 		return fmt.Sprintf("a secret is never a setting: did you mean %q?", key+"_file")
 	case slices.Contains(Keys(), key):
 		return "it belongs at the top level: check the indentation"
 	case slices.Contains(TargetKeys(), key):
 		return "it belongs under a target: check the indentation"
-	case closest != "":
-		return fmt.Sprintf("did you mean %q?", closest)
 	}
-	return "the settings here are: " + strings.Join(known, ", ")
+	return text.Suggest(key, known, "the settings here are")
 }
 
 // scalars reads one value or a list of them.

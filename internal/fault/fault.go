@@ -5,9 +5,7 @@ package fault
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/text"
@@ -62,11 +60,7 @@ func Usage(message, hint string) *Error { return New(BadRequest, message, hint) 
 
 // NoSuchTarget names the targets that there are.
 func NoSuchTarget(name string, known []string) *Error {
-	hint := fmt.Sprintf("the targets are: %.500s", strings.Join(known, ", "))
-	if closest := text.Closest(name, known); closest != "" {
-		hint = fmt.Sprintf("did you mean %q?", closest)
-	}
-	return New(UnknownTarget, "no target is named "+text.Quoted(name), hint)
+	return New(UnknownTarget, "no target is named "+text.Quoted(name), text.Suggest(name, known, "the targets are"))
 }
 
 // NeedsProxy is the error for a target whose credential only a running broker's proxy may use.

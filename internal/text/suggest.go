@@ -1,6 +1,7 @@
 package text
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -29,4 +30,12 @@ func Closest(word string, candidates []string) string {
 		}
 	}
 	return ""
+}
+
+// Suggest is the hint for an unknown word: the closest candidate, or else all of them after the introduction.
+func Suggest(word string, candidates []string, introduction string) string {
+	if closest := Closest(word, candidates); closest != "" {
+		return fmt.Sprintf("did you mean %q?", closest)
+	}
+	return fmt.Sprintf("%s: %.500s", introduction, strings.Join(candidates, ", "))
 }

@@ -1,7 +1,6 @@
 package grants
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -37,14 +36,7 @@ func (p *Policy) check(g Grant) error {
 }
 
 func suggest[T Caller | bool](word string, known map[string]T, what string) string {
-	return suggestFrom(word, slices.Sorted(maps.Keys(known)), what)
-}
-
-func suggestFrom(word string, known []string, what string) string {
-	if closest := text.Closest(word, known); closest != "" {
-		return fmt.Sprintf("did you mean %q?", closest)
-	}
-	return fmt.Sprintf("the %s are: %.500s", what, strings.Join(known, ", "))
+	return text.Suggest(word, slices.Sorted(maps.Keys(known)), "the "+what+" are")
 }
 
 func (c Caller) checkValues(claim string, values []string) error {
@@ -53,7 +45,7 @@ func (c Caller) checkValues(claim string, values []string) error {
 	switch {
 	case c.Kind == Kubernetes && !slices.Contains(podClaims, claim):
 		return fault.Usage("matches "+quoted+", which a pod does not have",
-			suggestFrom(claim, podClaims, "claims of a pod"))
+			text.Suggest(claim, podClaims, "the claims of a pod are"))
 	case len(values) == 0 || slices.Contains(values, ""):
 		return fault.Usage("has an empty value for "+quoted, "give the value that the claim must have")
 	case slices.Contains(values, "*"):
