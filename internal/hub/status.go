@@ -79,7 +79,7 @@ func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
 		add("signing-keys", fmt.Sprint(len(keys), " published"), never, keys.NextRotation(), err)
 	}
 	if account := settings.Keeper.Account; account != "" {
-		_, err := h.keeper.Diagnose(ctx)
+		err := h.keeper.Diagnose(ctx)
 		made := h.saved().Keeper.Created
 		add("keeper", account, made.Add(keeper.Life), made.Add(settings.Keeper.RotateEvery), err)
 	}

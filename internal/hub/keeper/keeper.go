@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
 	mathrand "math/rand/v2"
 	"net/http"
@@ -123,26 +122,25 @@ func (k *Keeper) count(account string, err error) error {
 	return err
 }
 
-// Diagnose asks Kanidm whether the saved token is good, and describes it.
-func (k *Keeper) Diagnose(ctx context.Context) (string, error) {
+// Diagnose asks Kanidm whether the saved token is good.
+func (k *Keeper) Diagnose(ctx context.Context) error {
 	account := k.settings.Load().Account
 	stateErr := k.state.Refresh(ctx)
 	saved := k.state.Current().Keeper
 	records, err := k.list(ctx, account)
 	if err = cmp.Or(stateErr, err); err != nil {
-		return "", err
+		return err
 	}
 	// A destroyed token works until it is five minutes old, so only the list shows that it is alive.
 	if !isListed(records, saved.TokenID) {
-		return "", k.lockedOut("Kanidm does not list it, or the account does not manage itself")
+		return k.lockedOut("Kanidm does not list it, or the account does not manage itself")
 	}
 	age := k.now().Sub(saved.Created).Round(time.Second)
 	if age > k.settings.Load().RotateEvery+time.Hour {
-		return "", fault.New(fault.IssuerUnavailable, "the keeper's token has not been replaced for "+age.String(),
+		return fault.New(fault.IssuerUnavailable, "the keeper's token has not been replaced for "+age.String(),
 			"the hub's log says why the keeper fails; check that it may write its state")
 	}
-	return fmt.Sprintf("%s, whose token was made %s ago and lasts 30 days", account, age),
-		k.refuseAdministrator(ctx, account, saved.Minted)
+	return k.refuseAdministrator(ctx, account, saved.Minted)
 }
 
 // bearer is the keeper's token, if it was made by the Kanidm that the settings name.

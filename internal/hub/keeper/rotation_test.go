@@ -95,7 +95,7 @@ func TestAnOutageThatOutlastsTheToken(t *testing.T) {
 		time.Sleep(11 * time.Minute)
 		_, err := k.Token(t.Context(), account)
 		wantFault(t, err, fault.CredentialRejected, recovery)
-		_, err = k.Diagnose(t.Context())
+		err = k.Diagnose(t.Context())
 		wantFault(t, err, fault.CredentialRejected, recovery)
 		testkit.WantIn(t, w.log.String(), recovery)
 
@@ -114,7 +114,7 @@ func TestAStateThatCannotBeWrittenCostsOneToken(t *testing.T) {
 		if w.token(k); len(w.Listed(name)) != 2 {
 			t.Fatalf("the keeper has %v", w.ids(name))
 		}
-		_, err := k.Diagnose(t.Context())
+		err := k.Diagnose(t.Context())
 		wantFault(t, err, fault.IssuerUnavailable, "has not been replaced for 72h")
 		w.isStoreReadOnly.Store(false)
 		time.Sleep(31 * time.Minute)
@@ -182,10 +182,10 @@ func TestAdoptLeavesOnlyItsOwnToken(t *testing.T) {
 		}
 		w.token(k)
 	}
-	testkit.WantIn(t, testkit.Must(k.Diagnose(t.Context())), "tokenbroker, whose token was made")
+	testkit.Check(t, k.Diagnose(t.Context()))
 	// It still works, being so young, but it is lost all the same.
 	w.Revoke(w.saved().Token.Reveal())
-	_, err = k.Diagnose(t.Context())
+	err = k.Diagnose(t.Context())
 	wantFault(t, err, fault.CredentialRejected, "does not list it", recovery)
 }
 
