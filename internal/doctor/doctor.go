@@ -67,7 +67,7 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 	var names []string
 	for _, d := range examinations {
 		overall.Checks = append(overall.Checks, d.Checks...)
-		if id := d.APIToken.AccountID; d.AccountName != "" {
+		if id := d.APIToken.AccountID; id != "" && d.AccountName != "" {
 			names = append(names, "account "+id, "account "+d.AccountName+" ("+id+")")
 		}
 	}

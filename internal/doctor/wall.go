@@ -24,7 +24,8 @@ func StateReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub) ([
 	return append(slices.Sorted(maps.Keys(readers)), unique(patterns)...), err
 }
 
-// ExamineWall fails for each runner that could read the Secrets of the hub or of another root, unless it is trusted.
+// ExamineWall checks the wall between the roots and around the hub. It fails for each runner that could read
+// the Secrets of the hub or of another root, unless that runner is trusted.
 // Outside a pod, own is nil.
 func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, trusted []string) []client.Check {
 	const name = "wall"

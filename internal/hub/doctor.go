@@ -60,7 +60,8 @@ func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 	}
-	listen.WriteJSON(w, http.StatusOK, doctor.Extend(client.Report{Checks: append(checks, summarize(settings.Hub, checks)...)}))
+	checks = append(checks, summarize(settings.Hub, checks)...)
+	listen.WriteJSON(w, http.StatusOK, doctor.Extend(client.Report{Checks: checks})) // Extend sets OK.
 }
 
 // summarize repeats, for each grant and target, the first failure or else what the service made of the account.

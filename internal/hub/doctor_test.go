@@ -55,6 +55,9 @@ func TestDoctorFollowsAnInstallation(t *testing.T) {
 
 	isNarrowed.Store(true)
 	testkit.WantIn(t, examine(t, socket), "ok: true", "pass wall", "warn keeper", "tokenbroker hub adopt")
+	if report := examine(t, socket); strings.Contains(report, "account tofu ()") {
+		t.Errorf("an account with no ID garbles the report:\n%s", report)
+	}
 
 	first := site.Kanidm.AddKeeper("tokenbroker", "tofu")
 	testkit.Check(t, hub.Adopt(t.Context(), nil, testkit.Must(site.Load()), exchange.NewSecret(first), nil))
