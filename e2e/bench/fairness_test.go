@@ -57,7 +57,7 @@ func BenchmarkHubFairness(b *testing.B) {
 		refused, stop := crowd(b, hub)
 		defer testkit.Eventually(b, "the watches to end", func() bool { return watches.Load() == 0 })
 		defer stop()
-		testkit.Eventually(b, "the grant to be at its limit", func() bool { return refused.Load() > 200 })
+		testkit.Eventually(b, "the grant to be at its limit", func() bool { return refused.Load() > 100 })
 		return percentile99()
 	}, percentile99)
 	table.compare("99th percentile beside a grant at its limits, ms", times[0], "a quiet hub", times[1], atMost(3))

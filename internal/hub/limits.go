@@ -2,6 +2,7 @@ package hub
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -16,9 +17,8 @@ const (
 	// maxAnswering is for the requests to /token and /v1/targets. One grant's shares
 	// of this and of maxProxied together leave connections for the others.
 	maxAnswering = 320
-	// A caller who is past its share waits this long to be told, so that a tight loop of
-	// retries does not take the processor from the others. At most maxPausing wait at once.
-	refusalPause, maxPausing = 200 * time.Millisecond, 256
+	// maxPausing is for the refusals that wait in pause.
+	maxPausing = 256
 	// This many refusals of strangers are logged in a second.
 	refusalRate, refusalBurst = 20, 200
 
@@ -48,6 +48,15 @@ func newLimits() limits {
 	return limits{
 		proxied: newShares(maxProxied), answering: newShares(maxAnswering), pausing: newShares(maxPausing),
 		unverified: rate.NewLimiter(refusalRate, refusalBurst), ungranted: rate.NewLimiter(refusalRate, refusalBurst),
+	}
+}
+
+// pause makes a caller who is past its share wait to be told. Otherwise a tight loop of retries
+// would take the processor from the others. The wait varies, so that retries do not come in waves.
+func (l limits) pause(grant, subject string) {
+	if release, err := l.pausing.take(grant, subject); err == nil {
+		time.Sleep(time.Second/4 + rand.N(time.Second))
+		release()
 	}
 }
 

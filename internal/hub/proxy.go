@@ -14,7 +14,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -46,10 +45,10 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 
 	// A clone or a watch may take any time, but only a caller with a grant gets it.
 	q.setDeadline(time.Time{})
-	token, refused := q.obtain(name, func(spec target.Spec) *refusal {
-		if spec.Credential.Kind != target.Static {
+	token, refused := q.obtain(name, func(c *credential) *refusal {
+		if c.proxy == nil { // A reload may have changed it meanwhile.
 			return notStatic
-		} else if cause := static.proxy.Check(inner); cause != nil {
+		} else if cause := c.proxy.Check(inner); cause != nil {
 			return &refusal{result: badRequest, reason: cause.Message, cause: cause}
 		}
 		return nil
@@ -125,11 +124,10 @@ func (q *request) recheck(ctx context.Context, breakOff context.CancelCauseFunc)
 			return
 		case <-poll:
 		}
-		s := q.hub.snapshot()
-		if !s.decide(q.identity, q.decision.Target).IsGranted() {
+		if !q.hub.snapshot().decide(q.identity, q.decision.Target).IsGranted() {
 			breakOff(fmt.Errorf("%w: a reload took the grant away", errBrokenOff))
-		} else if time.Now().Before(q.identity.RevocableUntil) {
-			if _, err := s.verifier.Verify(ctx, q.callersToken, s.hasGrant); errors.Is(err, callers.ErrRefused) {
+		} else if q.identity.Recheck != nil {
+			if err := q.identity.Recheck(ctx); errors.Is(err, callers.ErrRefused) {
 				breakOff(fmt.Errorf("%w: %w", errBrokenOff, err))
 			}
 		}

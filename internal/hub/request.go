@@ -13,7 +13,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -115,21 +114,18 @@ func (q *request) takeShare() *refusal {
 		return nil
 	}
 	releaseConnection()
-	if release, err := q.hub.limits.pausing.take(q.decision.Grant, q.identity.Subject); err == nil {
-		time.Sleep(refusalPause)
-		release()
-	}
+	q.hub.limits.pause(q.decision.Grant, q.identity.Subject)
 	return limited.saying(err.Error())
 }
 
 // obtain authorizes the request and gets its target's token. If the settings change meanwhile
 // it starts again, so that an old grant never yields a new target's token.
-func (q *request) obtain(name string, check func(target.Spec) *refusal) (exchange.Token, *refusal) {
+func (q *request) obtain(name string, check func(*credential) *refusal) (exchange.Token, *refusal) {
 	for {
 		s := q.hub.snapshot()
 		refused := q.authorize(s, name)
 		if refused == nil {
-			refused = check(q.credential.spec)
+			refused = check(q.credential)
 		}
 		if refused != nil {
 			return exchange.Token{}, refused

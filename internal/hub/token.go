@@ -16,7 +16,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -56,14 +55,14 @@ func (q *request) exchange() (reply hubwire.Token, refused *refusal) {
 	}
 	issued := cmp.Or(form.Get("requested_token_type"), accessTokenType)
 	wrongType := badRequest.saying("the target's token is not of the requested_token_type")
-	token, refused := q.obtain(form.Get("audience"), func(spec target.Spec) *refusal {
-		isForeign := func(resource string) bool { return resource != "" && !transport.Within(resource, spec.URL) }
+	token, refused := q.obtain(form.Get("audience"), func(c *credential) *refusal {
+		isForeign := func(resource string) bool { return resource != "" && !transport.Within(resource, c.spec.URL) }
 		switch {
-		case spec.Credential.Kind == target.Static:
+		case c.proxy != nil:
 			return deny("the target is static, so its credential never leaves the hub")
 		case slices.ContainsFunc(form["resource"], isForeign):
 			return badTarget.saying("resource is not within the target's url")
-		case issued == idTokenType && spec.Credential.Exchange.Token != exchange.IDToken:
+		case issued == idTokenType && c.spec.Credential.Exchange.Token != exchange.IDToken:
 			return wrongType
 		}
 		return nil

@@ -48,8 +48,9 @@ type Identity struct {
 	Caller  string
 	Subject string
 	Claims  jwt.Claims
-	// RevocableUntil is when a pod's token expires. Until then, Verify can tell that the pod has been deleted.
-	RevocableUntil time.Time
+	// Recheck, which only a pod has, asks its cluster again. It wraps ErrRefused once the pod has been
+	// deleted. It returns nil for a token that has expired, since the cluster would refuse that either way.
+	Recheck func(context.Context) error
 }
 
 // A platform is a Config, with what the hub has learned from its server.

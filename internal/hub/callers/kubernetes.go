@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
@@ -46,12 +47,18 @@ func (v *Verifier) verifyPod(ctx context.Context, t *token, hasGrant func(Identi
 		return claimed, refused("it is not bound to a pod")
 	}
 	request := reviewRequest{key: sha256.Sum256(key), isSigned: isSigned, hasGrant: isSigned && hasGrant(claimed)}
-	reviewed, err := cluster.reviews.get(ctx, request, func() (pod, error) { return cluster.review(t) })
+	review := func() (pod, error) { return cluster.review(t) }
+	reviewed, err := cluster.reviews.get(ctx, request, review)
 	if err != nil {
 		return claimed, err
 	}
 	identity := cluster.identity(reviewed)
-	identity.RevocableUntil, _ = t.time("exp")
+	identity.Recheck = func(ctx context.Context) (err error) {
+		if expiry, _ := t.time("exp"); time.Now().Before(expiry) {
+			_, err = cluster.reviews.get(ctx, request, review)
+		}
+		return err
+	}
 	return identity, nil
 }
 

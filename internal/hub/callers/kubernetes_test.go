@@ -22,12 +22,12 @@ func TestAPodIsAcceptedUntilItIsDeleted(t *testing.T) {
 		token := w.podToken("runner")
 		want := callers.Identity{
 			Caller: "cluster", Subject: "system:serviceaccount:iac:root", Claims: grants.PodClaims("iac", "root", "runner"),
-			RevocableUntil: time.Unix(time.Now().Add(10*time.Minute).Unix(), 0),
 		}
 		var calls sync.WaitGroup
 		for range 100 {
 			calls.Go(func() {
-				if got, err := w.verify(token); err != nil || !reflect.DeepEqual(got, want) {
+				got, err := w.verify(token)
+				if got.Recheck = nil; err != nil || !reflect.DeepEqual(got, want) {
 					t.Errorf("got %+v, %v", got, err)
 				}
 			})
