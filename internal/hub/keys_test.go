@@ -206,8 +206,10 @@ func TestAStartWithoutTheState(t *testing.T) {
 	testkit.Check(t, os.MkdirAll(unreadable, 0o700))
 	h, socket := startHub(t, site, nil)
 	isReady := func() bool {
-		reply := testkit.Must(http.Get("http://" + h.MetricsAddr + "/readyz"))
-		return reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+		reply, err := http.Get("http://" + h.MetricsAddr + "/readyz")
+		testkit.Check(t, err)
+		defer reply.Body.Close()
+		return reply.StatusCode == http.StatusOK
 	}
 	if isReady() {
 		t.Error("ready without a certificate")
