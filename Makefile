@@ -38,7 +38,7 @@ dist:
 		name=tokenbroker_$(VERSION)_$$platform; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
 			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/tokenbroker ./cmd/tokenbroker; \
-		cp -R README.md docs deploy dist/$$name/; \
+		cp -R README.md CHANGELOG.md docs deploy dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done
