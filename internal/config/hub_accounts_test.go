@@ -164,7 +164,8 @@ func largeHub(targets, grants int, granted string) string {
 	file.WriteString("hub:\n  url: https://hub.example.com\n  state: {dir: a}\n  keeper: {}\n")
 	file.WriteString("  callers: {cluster: {kind: kubernetes}}\n  grants:\n")
 	for i := range grants {
-		fmt.Fprintf(&file, "  - account: a%d\n    caller: cluster\n    match:\n      namespace: tofu-r%[1]d\n", i)
+		fmt.Fprintf(&file, "  - account: a%d\n    caller: cluster\n    match:\n", i%config.MaxPairs)
+		fmt.Fprintf(&file, "      namespace: tofu-r%d\n", i)
 		fmt.Fprintf(&file, "      pod: r%d-tf-runner\n      service_account: tf-runner\n    name: r%[1]d\n", i)
 		fmt.Fprintf(&file, "    targets:\n    - t%d%s\n", i%targets, granted)
 	}
@@ -187,7 +188,7 @@ func measure(t *testing.T, content string) (c *config.Config, allocated, kept fl
 func TestLargeSettingsKeepLittleMemory(t *testing.T) {
 	c, allocated, kept, err := measure(t, largeHub(config.MaxTargets, 4000, ""))
 	testkit.Check(t, err)
-	if t.Logf("%.1f MiB allocated, %.1f kept", allocated, kept); kept > 6 || len(c.HubSpecs()) != 4000 {
+	if t.Logf("%.1f MiB allocated, %.1f kept", allocated, kept); kept > 6 || len(c.HubSpecs()) != config.MaxPairs {
 		t.Errorf("%d specs keep %.1f MiB", len(c.HubSpecs()), kept)
 	}
 	_, err = loadHub(t, t.TempDir(), largeHub(3, config.MaxPairs/3+1, " t0 t1 t2"))

@@ -31,7 +31,7 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 	defer q.finish()
 	static := h.snapshot().credentials[name]
 	if static == nil || static.proxy == nil {
-		q.callersToken = providers.Get("generic").Key(r)
+		q.callersToken = providers.Get("").Key(r)
 		q.refuse(cmp.Or(q.authorize(h.snapshot(), name), notStatic))
 		return
 	}

@@ -12,7 +12,7 @@ import (
 func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
 	q, s := h.newRequest(w, r, routeTargets), h.snapshot()
 	defer q.finish()
-	q.callersToken = providers.Get("generic").Key(r)
+	q.callersToken = providers.Get("").Key(r)
 	refused := q.authorize(s, "")
 	if q.decision.Target, q.decision.Account = "", ""; refused == nil {
 		refused = q.recordGrant("")
