@@ -14,7 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
-// A Provider describes one kind of target.
+// A Provider describes one kind of target. Variables, Key and Authorize are required.
 type Provider struct {
 	Name string
 	// Variables returns the environment that points the service's tools at a target.
@@ -47,8 +47,7 @@ type Provider struct {
 	// APIPath is the end of a URL that people paste, and that the tools add themselves.
 	APIPath string
 
-	// Key finds the proxy's key in a client's request. It is nil if the credential
-	// does not travel in a header, so that the target cannot be proxied.
+	// Key finds the proxy's key in a client's request.
 	Key func(*http.Request) string
 	// Authorize replaces the key with the credential.
 	Authorize func(r *http.Request, credential string)

@@ -15,6 +15,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/process"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
 )
@@ -88,7 +89,11 @@ func checkOtherBroker(ctx context.Context, c connect.Connection) []client.Check 
 // checkTools finds all that `run` would stop at or warn of, in this environment and folder.
 func checkTools(ctx context.Context, c connect.Connection, names []string) []client.Check {
 	const name = "tools"
-	checks, err := tools.Check(ctx, c.Request(names, 0))
+	var inProcess []target.Spec
+	if !c.Running {
+		inProcess = c.Config.Targets
+	}
+	checks, err := tools.Check(ctx, c.Request(names, 0), inProcess)
 	if err != nil {
 		failure := fault.From(err)
 		return []client.Check{{Name: name, Result: client.Fail, Message: failure.Message, Hint: failure.Hint, Code: failure.Code}}

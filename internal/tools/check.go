@@ -7,13 +7,15 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // Check returns everything that `run -- tofu plan` would stop at or warn of, with the request's
-// targets and environment, in the current folder. It asks for no token.
-func Check(ctx context.Context, r Request) (checks []client.Check, err error) {
-	if !r.Running {
-		r.Broker = asUnderRun{r.Broker}
+// targets and environment, in the current folder. It asks for no token. inProcess has the
+// settings of the broker's targets, in its order, if no running broker serves them.
+func Check(ctx context.Context, r Request, inProcess []target.Spec) (checks []client.Check, err error) {
+	if inProcess != nil {
+		r.Broker = asUnderRun{r.Broker, inProcess}
 	}
 	r.dryRun = true
 	setUp, err := r.build(ctx)
@@ -37,16 +39,22 @@ func Check(ctx context.Context, r Request) (checks []client.Check, err error) {
 }
 
 // asUnderRun describes the targets of a broker that is not running as `run` would serve them.
-type asUnderRun struct{ Broker }
+type asUnderRun struct {
+	Broker
+	specs []target.Spec
+}
 
 func (b asUnderRun) Targets(ctx context.Context) ([]client.Target, error) {
 	targets, err := b.Broker.Targets(ctx)
 	for i := range targets {
-		t := &targets[i]
-		t.TokenFile = cmp.Or(t.TokenFile, "token")
-		if t.Proxy == "" && (t.Upstream != "" || target.Spec{Service: t.Service}.HasProxy()) {
+		t, spec := &targets[i], b.specs[i]
+		t.TokenFile = "token"
+		if spec.HasProxy() {
 			t.Proxy = cmp.Or(t.ProxyAddr, "127.0.0.1:0")
-			t.URL = cmp.Or(t.URL, "http://"+t.Proxy)
+		}
+		if spec.OnlyKey() {
+			t.Upstream, t.URL = "", spec.URL
+			*t = variables.ThroughProxy(*t)
 		}
 	}
 	return targets, err

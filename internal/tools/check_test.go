@@ -20,6 +20,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
@@ -117,7 +118,7 @@ func (c checkCase) try(t *testing.T, others ...client.Target) {
 	var said []string
 	r.Command = strings.Fields(cmp.Or(c.command, "tofu plan"))
 	r.Warn = func(message string) { said = append(said, "warn: "+message) }
-	checks, err := Check(t.Context(), r)
+	checks, err := Check(t.Context(), r, nil)
 	testkit.Check(t, err)
 	environment, err := ChildEnvironment(t.Context(), r, nil)
 	if err != nil {
@@ -372,7 +373,7 @@ func TestStateMayNameOurKubeconfig(t *testing.T) {
 	for _, argument := range []string{`config_path = "%"`, `config_paths = ["%"]`} {
 		content := "terraform {\nbackend \"kubernetes\" {\n" + strings.ReplaceAll(argument, "%", r.Dir.Kubeconfig()) + "\n}\n}"
 		testkit.Write(t, filepath.Join(r.Inherited["HOME"], "main.tf"), content)
-		if checks, err := Check(t.Context(), r); err != nil || len(checks) > 0 {
+		if checks, err := Check(t.Context(), r, nil); err != nil || len(checks) > 0 {
 			t.Errorf("%s: got %v, %v", argument, checks, err)
 		}
 	}
@@ -381,9 +382,14 @@ func TestStateMayNameOurKubeconfig(t *testing.T) {
 // With no broker a target has no proxy and no file yet, but run would give it both.
 func TestCheckWithoutARunningBroker(t *testing.T) {
 	r := request(t, mainTF(`provider "argocd" { plain_text = true }`), "", own(argocd, "A={token_file}"))
-	r.Running = false
-	if checks, err := Check(t.Context(), r); err != nil || len(checks) > 0 {
+	if checks, err := Check(t.Context(), r, []target.Spec{{Service: argocd.Service}}); err != nil || len(checks) > 0 {
 		t.Errorf("got %v, %v", checks, err)
+	}
+	r = request(t, mainTF(`provider "forgejo" { host = "https://git.example.com" }`), "", forge)
+	static := target.Spec{Service: forge.Service, Credential: target.Credential{Kind: target.Static}}
+	checks, err := Check(t.Context(), r, []target.Spec{static})
+	if err != nil || len(checks) != 1 || !strings.Contains(checks[0].Message, "never handed out") {
+		t.Errorf("for a static target: got %v, %v", checks, err)
 	}
 }
 
