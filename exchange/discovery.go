@@ -107,7 +107,7 @@ func (c *Client) checkEndpoints(d *discovery, r *transport.Reply) *Error {
 	case !isHTTPS(d.TokenEndpoint), d.KeysURL != "" && !isHTTPS(d.KeysURL):
 		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint that is not https://",
 			"correct the issuer's public address in its own settings")
-	case c.config.Kind == Kanidm && !(transport.Within(d.TokenEndpoint, origin) && transport.Within(d.KeysURL, origin)):
+	case c.config.Kind == Kanidm && (!transport.Within(d.TokenEndpoint, origin) || !transport.Within(d.KeysURL, origin)):
 		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint on another host", hint)
 	}
 	return nil

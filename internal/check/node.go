@@ -19,9 +19,10 @@ var absent = node{new(yaml.Node)}
 func (n node) key(name string) node {
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(n.of(yaml.MappingNode), 2) {
-		if pair[0].Value == name {
+		switch pair[0].Value {
+		case name:
 			return node{pair[1]}
-		} else if pair[0].Value == "<<" {
+		case "<<":
 			merged = slices.Concat(pair[1:], node{pair[1]}.of(yaml.SequenceNode))
 		}
 	}

@@ -146,7 +146,7 @@ func TestPathsAndCAFiles(t *testing.T) {
 	if config.Targets[0].Credential.Secret.File != filepath.Join(filepath.Dir(config.File), "token") || config.Targets[1].Credential.Secret.File != "/home/x/token" {
 		t.Errorf("got %+v", config.Targets)
 	}
-	if string(config.Shared.Issuer.Roots()) != string(certificate) {
+	if config.Shared.Issuer.Roots() != string(certificate) {
 		t.Errorf("kept more or less than the certificate: %s", config.Shared.Issuer.Roots())
 	}
 }

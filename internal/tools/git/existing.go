@@ -137,5 +137,5 @@ func (b *builder) findRivals(t client.Target) {
 func (s existingSetting) leadsAway(service string) bool {
 	rewritten := s.url + service[min(len(s.value), len(service)):]
 	return (strings.HasPrefix(service, s.value) || strings.HasPrefix(s.value, service)) &&
-		!(strings.Contains(rewritten, "://") && transport.Within(rewritten, service))
+		(!strings.Contains(rewritten, "://") || !transport.Within(rewritten, service))
 }
