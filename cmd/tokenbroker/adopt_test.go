@@ -85,8 +85,11 @@ func TestCanaryAtTheKeeper(t *testing.T) {
 	ready := regexp.MustCompile(`"address":"([^"]+)","metrics_address":"([^"]+)`)
 	addresses := ready.FindStringSubmatch(hub.stderr.String())
 	web := site.Client()
-	read := func(reply *http.Response, err error) string {
+	send := func(method, url, form string) string {
 		t.Helper()
+		request := testkit.Must(http.NewRequest(method, url, strings.NewReader(form)))
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		reply, err := web.Do(request)
 		testkit.Check(t, err)
 		defer reply.Body.Close()
 		whole, _ := httputil.DumpResponse(reply, true)
@@ -94,7 +97,7 @@ func TestCanaryAtTheKeeper(t *testing.T) {
 		return string(whole)
 	}
 	exchange := func(target string) string {
-		return read(web.PostForm("https://"+addresses[1]+"/token", hubtest.Form(site.PodToken("a"), target)))
+		return send(http.MethodPost, "https://"+addresses[1]+"/token", hubtest.Form(site.PodToken("a"), target).Encode())
 	}
 	run := func(p program) string {
 		_ = p.Run()
@@ -125,8 +128,8 @@ func TestCanaryAtTheKeeper(t *testing.T) {
 	testkit.WantIn(t, run(adopt(t, site, given)), "HTTP 400")
 	hub.awaitOutput(t, `keeps trying","error":"Kanidm answered with HTTP 400`)
 	inspect()
-	testkit.WantIn(t, read(web.Get("https://"+addresses[1]+"/jwks.json")), "P-256")
-	testkit.WantIn(t, read(web.Get("http://"+addresses[2]+"/metrics")), "tokenbroker_hub_state_readable 1",
+	testkit.WantIn(t, send(http.MethodGet, "https://"+addresses[1]+"/jwks.json", ""), "P-256")
+	testkit.WantIn(t, send(http.MethodGet, "http://"+addresses[2]+"/metrics", ""), "tokenbroker_hub_state_readable 1",
 		`tokenbroker_keeper_results_total{account="tofu",result="minted"} 1`,
 		`tokenbroker_keeper_results_total{account="tokenbroker",result="failed"}`,
 		"tokenbroker_keeper_token_expiry_timestamp_seconds 1.")

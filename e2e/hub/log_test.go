@@ -31,7 +31,8 @@ func TestAHubWhoseLogIsNotReadGivesNoMoreTokensThanLines(t *testing.T) {
 
 	client, form, tokens := site.Client(), hubtest.Form(site.JobToken(), "argocd"), 0
 	for ; tokens < 5000; tokens++ {
-		reply := testkit.Must(client.PostForm(site.URL+"/token", form))
+		reply, err := client.PostForm(site.URL+"/token", form)
+		testkit.Check(t, err)
 		body, _ := io.ReadAll(reply.Body)
 		if _ = reply.Body.Close(); reply.StatusCode != http.StatusOK {
 			harness.WantIn(t, reply.Status+string(body), "503", "log is not being written")

@@ -89,7 +89,10 @@ func TestTheLargestSettingsFitTheChartsMemory(t *testing.T) {
 	client := site.Client()
 	jobs := []string{site.JobToken(), site.Jobs.Token(devissuer.PushJob().With("event_name", "pull_request"), site.URL)}
 	client.Transport.(*http.Transport).MaxIdleConnsPerHost = 8
-	want := func(response *http.Response, err error) {
+	wantOK := func(method, url, form string) {
+		request := testkit.Must(http.NewRequest(method, url, strings.NewReader(form)))
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		response, err := client.Do(request)
 		if err != nil {
 			t.Error(err)
 			return
@@ -104,11 +107,11 @@ func TestTheLargestSettingsFitTheChartsMemory(t *testing.T) {
 		for first := range 8 {
 			callers.Go(func() {
 				for i := first; i < 2*len(names) && !t.Failed(); i += 8 {
-					want(client.PostForm(site.URL+"/token", hubtest.Form(jobs[i%2], names[i/2])))
+					wantOK(http.MethodPost, site.URL+"/token", hubtest.Form(jobs[i%2], names[i/2]).Encode())
 				}
 			})
 		}
-		want(client.Get("http://" + metricsAddr + "/metrics"))
+		wantOK(http.MethodGet, "http://"+metricsAddr+"/metrics", "")
 		callers.Wait()
 	}
 	useEveryTarget()

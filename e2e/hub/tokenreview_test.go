@@ -91,7 +91,8 @@ func TestTokenReviewOnARealAPIServer(t *testing.T) {
 	want(good, 200, "granted") // Both the hub and the API server now remember the token.
 	watch := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, site.URL+"/proxy/forgejo/watch", nil))
 	watch.Header.Set("Authorization", "Bearer "+good)
-	stream := testkit.Must(site.Client().Do(watch))
+	stream, err := site.Client().Do(watch)
+	testkit.Check(t, err)
 	defer stream.Body.Close()
 	cluster.Admin(t, "delete", "pod", "runner", "--namespace=iac").Output(t)
 	deleted := time.Now()

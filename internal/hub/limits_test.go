@@ -49,7 +49,8 @@ func TestEachGrantAndEachSubjectHasAShare(t *testing.T) {
 		for open := 0; ; open++ {
 			request := testkit.Must(http.NewRequestWithContext(ctx, http.MethodGet, f.URL+"/proxy/forgejo/watch", nil))
 			request.Header.Set("Authorization", "Bearer "+token)
-			response := testkit.Must(f.client.Do(request))
+			response, err := f.client.Do(request)
+			testkit.Check(t, err)
 			t.Cleanup(func() { _ = response.Body.Close() })
 			if response.StatusCode != http.StatusOK {
 				body, _ := io.ReadAll(response.Body)

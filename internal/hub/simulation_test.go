@@ -40,7 +40,7 @@ var edits = [][2]string{
 	{"  grants:\n", "    - {name: mistyped, caller: cluster, match: {namespase: iac}, targets: [argocd]}\n"},
 	{"targets:\n", "  added: {audience: forgejo}\n"},
 	{"  callers:\n", "    other: {kind: oidc, issuer_url: https://other.example.com}\n"},
-	{"log_format: json\n", "log_levle: debug\n"},
+	{"log_format: json\n", "log_volume: debug\n"},
 }
 
 func TestASimulatedHubFailsNoRequestAndLogsEach(t *testing.T) {

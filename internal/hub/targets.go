@@ -37,7 +37,7 @@ func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
 // describe is the target as a caller's broker sees it, with no path of the hub's in it.
 func (q *request) describe(c *credential) hubwire.Target {
 	t := hubwire.Target{Name: c.spec.Name, Service: c.spec.Service, Static: c.proxy != nil}
-	t.CA, t.CAFile, t.ClientCertFile, t.ClientKeyFile = string(c.spec.Route().Roots()), "", "", ""
+	t.CA, t.CAFile, t.ClientCertFile, t.ClientKeyFile = c.spec.Route().Roots(), "", "", ""
 	if t.Static {
 		_, t.Failure = q.token(c)
 	}
