@@ -176,14 +176,14 @@ func (t *target) withdrawIfDying() {
 	}
 }
 
-// State implements renewal.Keeper.
+// State implements renewal.Holder.
 func (t *target) State() renewal.State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.state
 }
 
-// Attempt implements renewal.Keeper. It leaves optional attempts to the background, if there is one.
+// Attempt implements renewal.Holder. It leaves optional attempts to the background, if there is one.
 func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
 	if optional && !t.broker.onDemand {
 		return nil

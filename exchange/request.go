@@ -108,7 +108,7 @@ func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
 // newRequest asks for a public document. Whoever keeps a token fresh paces the retries, to spare the issuer.
 func (c *Client) newRequest(url string) transport.Request {
 	return transport.Request{
-		Server: c.name() + " at " + c.config.IssuerURL, CASetting: "issuer_ca_file", URL: url, Public: true, Paced: true,
+		Server: c.name() + " at " + c.config.IssuerURL, CASetting: "issuer_ca_file", URL: url, Public: true, CallerRetries: true,
 	}
 }
 

@@ -86,7 +86,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 			return nil, err
 		}
 		own.Dir = dir
-		return connect.Adopt(ctx, own)
+		return connect.FetchHubTargets(ctx, own)
 	}
 	_, refusal := settingsOf(devissuer.PushJob().With("ref", "refs/heads/feature"))
 	own, err := settingsOf(devissuer.PushJob())

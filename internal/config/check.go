@@ -100,7 +100,7 @@ func (s *Settings) check(c *checker) *Config {
 	for _, name := range s.names {
 		t := c.target(name, s.targets[name], config.Shared, nil)
 		t.Unlisted = s.takesAll
-		t.Written.Whole = t.Fingerprint()
+		t.LocalFingerprints.WithSecrets = t.Fingerprint()
 		config.Targets = append(config.Targets, t)
 	}
 	c.distinctListeners(config)
@@ -112,7 +112,7 @@ func (s *Settings) check(c *checker) *Config {
 		for i, bare := range s.check(&checker{withoutSecrets: true}).Targets {
 			// A caller with a token file of its own means that account, and not the variable's.
 			if t, file := &config.Targets[i], bare.Credential.Secret.File; file == "" || file == t.Credential.Secret.File {
-				t.Written.WithoutSecrets = bare.Written.Whole
+				t.LocalFingerprints.WithoutSecrets = bare.LocalFingerprints.WithSecrets
 			}
 		}
 	}

@@ -35,7 +35,7 @@ type Config struct {
 	Hub *Hub
 	// Shared has the issuer and the secrets that a target uses unless it has its own.
 	Shared target.Credential
-	// FromHub means that the targets are incomplete, or not even listed, until Adopt.
+	// FromHub means that the targets are incomplete, or not even listed, until WithHubTargets.
 	FromHub bool
 	// HubCaller is who the hub took the caller for.
 	HubCaller string

@@ -15,7 +15,7 @@ import (
 )
 
 // Granted is the settings of a hub's caller with the targets that have these names,
-// if it lists none itself. They have the fingerprints that Adopt would give them.
+// if it lists none itself. They have the fingerprints that WithHubTargets would give them.
 func (c *Config) Granted(names []string) *Config {
 	if !c.FromHub || len(c.Targets) > 0 {
 		return c
@@ -28,9 +28,9 @@ func (c *Config) Granted(names []string) *Config {
 	return s.check(&checker{withoutSecrets: c.withoutSecrets})
 }
 
-// Adopt completes the targets with what the hub says of them. A key that is set
+// WithHubTargets completes the targets with what the hub says of them. A key that is set
 // here wins, and the hub's are checked as strictly as any other.
-func (c *Config) Adopt(reply hubwire.Targets) (*Config, error) {
+func (c *Config) WithHubTargets(reply hubwire.Targets) (*Config, error) {
 	granted, names := map[string]*hubwire.Target{}, []string{}
 	for _, t := range reply.Targets {
 		granted[t.Name], names = &t, append(names, t.Name)
@@ -51,7 +51,7 @@ func (c *Config) Adopt(reply hubwire.Targets) (*Config, error) {
 				fmt.Sprintf("add it to that caller's grant at the hub, or use one of those that it has: %.500s", strings.Join(names, ", ")))
 		}
 		t := check.target(own.Name, local.settings.targets[own.Name], c.Shared, granted[nameAtHub])
-		t.Written, t.Unlisted = own.Written, own.Unlisted
+		t.LocalFingerprints, t.Unlisted = own.LocalFingerprints, own.Unlisted
 		adopted.Targets[i] = t
 	}
 	check.distinctListeners(&adopted)

@@ -27,7 +27,7 @@ func TestAllThatAHubSaysOfAServiceArrives(t *testing.T) {
 	isCovered := map[string]bool{"CAFile": true, "ClientCertFile": true, "ClientKeyFile": true} // A hub's files stay there.
 	for _, service := range services {
 		service.Variables = map[string]string{"A": "{url}"}
-		adopted, err := mustLoad(t, hubCaller).Adopt(grantedOnly(hubwire.Target{Name: "a", Service: service}))
+		adopted, err := mustLoad(t, hubCaller).WithHubTargets(grantedOnly(hubwire.Target{Name: "a", Service: service}))
 		if err != nil || !reflect.DeepEqual(adopted.Targets[0].Service, service) || !adopted.Targets[0].Unlisted {
 			t.Fatalf("got %+v, %v", adopted, err)
 		}
@@ -47,17 +47,17 @@ func TestOwnKeysWinAndTheHubsAreChecked(t *testing.T) {
 	granted := hubwire.Target{Name: "theirs", Static: true, Service: target.Service{
 		Provider: "forgejo", URL: "https://hub", CAFile: "/etc/passwd", Variables: map[string]string{"A": "hub", "B": "hub"},
 	}}
-	adopted, err := own.Adopt(grantedOnly(granted))
+	adopted, err := own.WithHubTargets(grantedOnly(granted))
 	if err != nil {
 		t.Fatal(err)
 	}
 	mine := adopted.Targets[0]
-	got := fmt.Sprintln(mine.URL, mine.Variables, mine.CAFile, mine.Reached().URL, own.Matches(mine.Describe(true), own.Targets[0]))
+	got := fmt.Sprintln(mine.URL, mine.Variables, mine.CAFile, mine.NextHop().URL, own.Matches(mine.Describe(true), own.Targets[0]))
 	if got != "https://own map[A:own B:hub]  https://hub.example.com/proxy/theirs true\n" {
 		t.Errorf("got %s", got)
 	}
 	granted.ProxyAddr = "0.0.0.0:80"
-	if _, err := own.Adopt(grantedOnly(granted)); !strings.Contains(fmt.Sprint(err), "proxy_addr of target theirs at the hub is not a loopback") {
+	if _, err := own.WithHubTargets(grantedOnly(granted)); !strings.Contains(fmt.Sprint(err), "proxy_addr of target theirs at the hub is not a loopback") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -105,7 +105,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 		return Connection{Broker: broker, Dir: dir, Config: own, Running: true}, nil
 	}
 	if err == nil && own.FromHub {
-		own, err = Adopt(ctx, own)
+		own, err = FetchHubTargets(ctx, own)
 	}
 	if err != nil {
 		return Connection{}, err

@@ -72,9 +72,9 @@ type listing struct {
 	hubwire.Targets
 }
 
-// Adopt completes the settings with what the hub grants. While the hub is away its
+// FetchHubTargets completes the settings with what the hub grants. While the hub is away its
 // last answer stands, so that cached tokens still serve.
-func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
+func FetchHubTargets(ctx context.Context, own *config.Config) (*config.Config, error) {
 	var sources source.Factory
 	defer sources.Close()
 	hub := sources.Hub(own.Shared)
@@ -82,8 +82,8 @@ func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
 	fresh, stored, patience := listing{For: source.Digest(hub.Secrets()), FetchedAt: time.Now()}, listing{}, budget.Attempt
 	usable := json.Unmarshal(files.ReadPrivate(path), &stored) == nil && stored.For == fresh.For
 	if usable {
-		if adopted, err := own.Adopt(stored.Targets); err == nil && time.Since(stored.FetchedAt).Abs() < listingAge {
-			return adopted, nil
+		if completed, err := own.WithHubTargets(stored.Targets); err == nil && time.Since(stored.FetchedAt).Abs() < listingAge {
+			return completed, nil
 		}
 		patience = budget.EarlyRenewal
 	}
@@ -91,12 +91,12 @@ func Adopt(ctx context.Context, own *config.Config) (*config.Config, error) {
 	defer cancel()
 	var err error
 	if fresh.Targets, err = hub.Targets(ctx); usable && fault.IsOutage(err) {
-		return own.Adopt(stored.Targets)
+		return own.WithHubTargets(stored.Targets)
 	} else if err != nil {
 		return nil, err
 	}
 	if content, _ := json.Marshal(fresh); files.MakePrivateDir(filepath.Dir(path)) == nil {
 		_ = files.Write(path, content) // Without it, the next command only asks again.
 	}
-	return own.Adopt(fresh.Targets)
+	return own.WithHubTargets(fresh.Targets)
 }

@@ -31,7 +31,7 @@ func (d *examination) checkService(ctx context.Context) {
 	connections := transport.NewPool(t.Route(), d.trustAsToolsDo)
 	defer connections.CloseIdleConnections()
 	// This sends no credential, and takes any answer.
-	greeting, err := transport.Send(ctx, connections, transport.Request{Server: t.URL, Method: http.MethodHead, URL: t.URL + "/", Paced: true})
+	greeting, err := transport.Send(ctx, connections, transport.Request{Server: t.URL, Method: http.MethodHead, URL: t.URL + "/", CallerRetries: true})
 	switch {
 	case err != nil:
 		d.Fail("service-connection", d.unreachable(err))

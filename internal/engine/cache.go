@@ -82,7 +82,7 @@ func (t *entry) openCache() error {
 	return err
 }
 
-// State implements renewal.Keeper.
+// State implements renewal.Holder.
 func (c *cache) State() renewal.State {
 	if stored := c.decode(files.ReadPrivate(c.path)); stored.Attempts > c.state.Attempts {
 		c.state = stored
@@ -90,7 +90,7 @@ func (c *cache) State() renewal.State {
 	return c.state
 }
 
-// Attempt implements renewal.Keeper. A lock keeps it to one process at a time.
+// Attempt implements renewal.Holder. A lock keeps it to one process at a time.
 func (c *cache) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
 	if err := sleepUntil(ctx, seen.Earliest); err != nil {
 		return err

@@ -27,7 +27,7 @@ func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, erro
 	}
 	var targets []doctor.Target
 	for _, t := range chosen {
-		targets = append(targets, doctor.Target{Spec: t.Reached(), Source: t.source, Renew: t.renew})
+		targets = append(targets, doctor.Target{Spec: t.NextHop(), Source: t.source, Renew: t.renew})
 	}
 	report := doctor.Examine(ctx, e.Config, targets)
 	// Someone may just have mended a cause, and should not have to sit out the back-off.

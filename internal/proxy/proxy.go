@@ -58,7 +58,7 @@ type Proxy struct {
 
 // New does no I/O. The caller must Close the Proxy.
 func New(spec target.Spec, log *slog.Logger) (*Proxy, error) {
-	upstream, err := url.Parse(spec.Reached().URL)
+	upstream, err := url.Parse(spec.NextHop().URL)
 	return &Proxy{
 		spec: spec, provider: providers.Get(spec.Provider), log: log, upstream: upstream,
 		http1: transport.NewPool(spec.Route(), forHTTP1), http2: transport.NewPool(spec.Route(), forGRPC),

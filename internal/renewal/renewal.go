@@ -69,20 +69,20 @@ func (s *State) decide(minTTL, waited time.Duration, attempts int) (token exchan
 	return token, (attempts == 0 || s.Failures == 1) && waited+Until(s.Earliest) <= budget.Retry, s.Err
 }
 
-// A Keeper holds one target's State and makes its attempts.
-type Keeper interface {
+// A Holder holds one target's State and makes its attempts.
+type Holder interface {
 	State() State
 	// Attempt returns once an attempt has ended since seen. Unless someone else makes
 	// one, it does, no sooner than seen.Earliest. A caller who has a token already
-	// sets optional, and the Keeper may then decline with any error.
+	// sets optional, and the Holder may then decline with any error.
 	Attempt(ctx context.Context, seen State, optional bool) error
 }
 
 // Token returns a token with at least minTTL left, or the cause, within budget.Wait.
-func Token(ctx context.Context, keeper Keeper, minTTL time.Duration) (exchange.Token, error) {
+func Token(ctx context.Context, holder Holder, minTTL time.Duration) (exchange.Token, error) {
 	arrived := time.Now()
 	for attempts := 0; ; attempts++ {
-		state := keeper.State()
+		state := holder.State()
 		token, worthAnAttempt, err := state.decide(minTTL, time.Since(arrived), attempts)
 		if !worthAnAttempt {
 			return token, err
@@ -93,7 +93,7 @@ func Token(ctx context.Context, keeper Keeper, minTTL time.Duration) (exchange.T
 		}
 		limited, cancel := context.WithDeadline(ctx, arrived.Add(patience))
 		state.Need.MinTTL = minTTL
-		interruption := keeper.Attempt(limited, state, err == nil)
+		interruption := holder.Attempt(limited, state, err == nil)
 		cancel()
 		switch {
 		case interruption == nil, err == nil: // A token may have died meanwhile, so it is judged again.

@@ -72,7 +72,7 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 	_, port, _ = net.SplitHostPort(p.address)
 	s.publishSecret(keyPath, p.key)
 	s.publishSecret(portPath, port)
-	s.Log.Info("proxying", "target", spec.Name, "address", p.url(), "upstream", spec.Reached().URL)
+	s.Log.Info("proxying", "target", spec.Name, "address", p.url(), "upstream", spec.NextHop().URL)
 	return p, nil
 }
 

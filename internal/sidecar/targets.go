@@ -102,7 +102,7 @@ func (s *Sidecar) adopt() error {
 	if err != nil {
 		return err
 	}
-	adopted, err := s.Config.Adopt(granted)
+	adopted, err := s.Config.WithHubTargets(granted)
 	if err != nil {
 		return err
 	}

@@ -138,7 +138,7 @@ func askHub[T hubwire.Token | hubwire.Targets](
 ) (answer T, err error) {
 	request := h.newRequest(path)
 	// Attempts for a token back off by themselves. A command that asks for its targets does so only once.
-	if request.Form, request.Paced = form, form != nil; form == nil {
+	if request.Form, request.CallerRetries = form, form != nil; form == nil {
 		request.Bearer = own.Reveal()
 	}
 	r, err := transport.Send(ctx, h.subject.web, request)

@@ -107,7 +107,7 @@ func (v *vaultAPI) logInOnce(ctx context.Context, jwt exchange.Secret) (*vaultLe
 // renew asks for a lease of this length from now, which may be shorter than the one that the token has.
 func (v *vaultAPI) renew(ctx context.Context, token exchange.Secret, length time.Duration) (*vaultLease, error) {
 	request := transport.Request{
-		Paced: true, Header: http.Header{"X-Vault-Token": {token.Reveal()}},
+		CallerRetries: true, Header: http.Header{"X-Vault-Token": {token.Reveal()}},
 		JSON: map[string]int64{"increment": int64(length / time.Second)},
 	}
 	switch reply, err := v.post(ctx, "auth/token/renew-self", request, token); {

@@ -27,13 +27,13 @@ type Spec struct {
 	Credential Credential
 	// Unlisted means that the target is here only because a hub grants it.
 	Unlisted bool
-	// Written are the fingerprints of the settings as they were written, before a hub completed them.
+	// LocalFingerprints are those of the settings as they were written, before a hub completed them.
 	// By those a command recognises a running broker without asking the hub.
-	Written Fingerprints `json:"-"`
+	LocalFingerprints Fingerprints `json:"-"`
 }
 
 // Fingerprints has one for the whole settings, and one for a caller who lacks the secrets in their variables.
-type Fingerprints struct{ Whole, WithoutSecrets string }
+type Fingerprints struct{ WithSecrets, WithoutSecrets string }
 
 // ID tells apart the accounts as which a hub serves one target. Without an account it is the name.
 func (s Spec) ID() string {
@@ -59,9 +59,9 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-// ofThisJob tells apart the brokers of CI jobs that have the same settings. It is no
+// saltWithCIJob tells apart the brokers of CI jobs that have the same settings. It is no
 // part of Fingerprint, which names cache files, so that jobs do not each leave one behind.
-func (s Spec) ofThisJob(fingerprint string) string {
+func (s Spec) saltWithCIJob(fingerprint string) string {
 	if !s.Credential.Secret.FromActions || fingerprint == "" {
 		return fingerprint
 	}
@@ -90,7 +90,8 @@ func (s Spec) OnlyKey() bool {
 func (s Spec) Describe(onlyKey bool) client.Target {
 	described := client.Target{
 		Name: s.Name, Service: s.Service, Unlisted: s.Unlisted,
-		Fingerprint: s.ofThisJob(s.Written.Whole), FingerprintWithoutSecrets: s.ofThisJob(s.Written.WithoutSecrets),
+		Fingerprint:               s.saltWithCIJob(s.LocalFingerprints.WithSecrets),
+		FingerprintWithoutSecrets: s.saltWithCIJob(s.LocalFingerprints.WithoutSecrets),
 	}
 	d := &described.Service
 	if d.CAFile, d.CA = "", ""; onlyKey {
@@ -111,8 +112,8 @@ func (s Spec) Route() transport.Route {
 	}
 }
 
-// Reached is the target with the URL at which Route ends.
-func (s Spec) Reached() Spec {
+// NextHop is the target with the URL that the broker itself calls. For a relayed target, that is the hub's proxy.
+func (s Spec) NextHop() Spec {
 	if c := s.Credential; c.Kind == Relayed {
 		s.URL = c.Exchange.IssuerURL + hubwire.ProxyPath + c.Exchange.Audience
 	}

@@ -80,15 +80,15 @@ func (rec *record) remember(inherited, set variables.Environment) {
 	}
 }
 
-// kept returns the variables that someone else has changed since we set them.
-func (rec *record) kept(environment variables.Environment) variables.Environment {
-	kept := variables.Environment{}
+// changedByScript returns the variables that someone else has changed since we set them.
+func (rec *record) changedByScript(environment variables.Environment) variables.Environment {
+	changed := variables.Environment{}
 	for name, ours := range rec.Digests {
 		if digest(environment[name]) != ours {
-			kept[name] = environment[name]
+			changed[name] = environment[name]
 		}
 	}
-	return kept
+	return changed
 }
 
 // addWrapper puts the wrapper first on PATH, under each name of OpenTofu that is installed, and leaves it the record.

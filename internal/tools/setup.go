@@ -88,7 +88,7 @@ func (r Request) build(ctx context.Context) (s SetUp, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.record = record{Dir: r.Dir, targets: shareOut(chosen)}
+	s.record = record{Dir: r.Dir, targets: demoteDuplicates(chosen)}
 	if s.record.Kubeconfig, err = r.kubeconfig(all, chosen); err != nil {
 		return s, err
 	}
@@ -164,7 +164,7 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 		maps.DeleteFunc(s.Variables, func(name, _ string) bool { return t.Variables[name] == variables.None })
 	}
 	targets := s.record.targets
-	for _, t := range deadEnds(chosen) {
+	for _, t := range placeholderTargets(chosen) {
 		own := variables.Of(s.record.access(t, "", r.Inherited), providers.Access{}, nil)
 		targets, owned = append(slices.Clip(targets), t), append(owned, own)
 		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
@@ -183,9 +183,10 @@ func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []cred
 	s.record.remember(r.Inherited, s.Variables)
 }
 
-// shareOut gives generic variables to targets that share their provider, but for one that the user has listed
-// under its name. A tool then never lands on an instance that nobody chose. Clusters share a kubeconfig instead.
-func shareOut(chosen []client.Target) []client.Target {
+// demoteDuplicates handles several targets of one provider. Only one that the user has listed under the provider's
+// name keeps that provider's variables, and the others get generic ones. A tool then never lands on an instance
+// that nobody chose. Clusters share a kubeconfig instead.
+func demoteDuplicates(chosen []client.Target) []client.Target {
 	count := map[string]int{}
 	for _, t := range chosen {
 		count[t.Provider]++
@@ -199,10 +200,10 @@ func shareOut(chosen []client.Target) []client.Target {
 	return targets
 }
 
-// deadEnds stand in for each provider whose variables none of its targets got.
+// placeholderTargets stand in for each provider whose variables none of its targets got.
 // Its tools would otherwise fall back on the person's own server and login.
-func deadEnds(chosen []client.Target) (ends []client.Target) {
-	owners := shareOut(chosen)
+func placeholderTargets(chosen []client.Target) (ends []client.Target) {
+	owners := demoteDuplicates(chosen)
 	for _, t := range chosen {
 		end := client.Target{Name: t.Provider}
 		end.Provider, end.URL = t.Provider, "https://choose-one-"+t.Provider+"-target.invalid"

@@ -122,7 +122,7 @@ func (r Request) fit(ctx context.Context, rec record, words []string, environmen
 		return nil, nil
 	}
 	r.Dir, r.Broker = rec.Dir, client.Client{Dir: string(rec.Dir), Via: client.ViaEnv}
-	kept, isRecorded := rec.kept(environment), environment[recordVariable] != ""
+	kept, isRecorded := rec.changedByScript(environment), environment[recordVariable] != ""
 	call := tofu.Read(command, environment, kept)
 	call.CheckClusters(tofu.Clusters{
 		File: rec.Kubeconfig, Targets: kubeconfig.Clusters(rec.targets), ReplacesOwn: rec.ReplacedOwn,

@@ -37,9 +37,9 @@ type Request struct {
 	MaxReply int64
 	// Public marks a request without a credential, which may follow redirects within its origin.
 	Public bool
-	// Paced is for a caller that backs off by itself to spare the server. It gets the
+	// CallerRetries is for a caller that backs off by itself to spare the server. It gets the
 	// first reply, even a 503, and only a request that got none is sent a second time.
-	Paced bool
+	CallerRetries bool
 	// Once is for a request that must never be sent twice.
 	Once bool
 }
@@ -64,7 +64,7 @@ func Send(ctx context.Context, web http.RoundTripper, r Request) (*Reply, error)
 	patience, left := time.Until(deadline)/3, 3
 	if r.Once {
 		left = 1
-	} else if r.Paced {
+	} else if r.CallerRetries {
 		left = 2
 	}
 	outcomes, next := make(chan outcome, left), time.After(0)
@@ -99,7 +99,7 @@ func Send(ctx context.Context, web http.RoundTripper, r Request) (*Reply, error)
 // pause is how long to wait before the next try, unless no try could end otherwise.
 func (o outcome) pause(r Request) (pause time.Duration, isFinal bool) {
 	if o.err == nil {
-		return max(o.reply.RetryAfter(), 100*time.Millisecond), r.Paced || !o.reply.IsOutage()
+		return max(o.reply.RetryAfter(), 100*time.Millisecond), r.CallerRetries || !o.reply.IsOutage()
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](o.err)
 	return 0, untrusted || errors.Is(o.err, errTooLarge)

@@ -54,7 +54,7 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestSendRidesOutOnePassingFault(t *testing.T) {
 	ok, hang := answer(200), after(time.Hour, reset)
-	plain, paced, once := transport.Request{}, transport.Request{Paced: true}, transport.Request{Once: true}
+	plain, paced, once := transport.Request{}, transport.Request{CallerRetries: true}, transport.Request{Once: true}
 	for name, c := range map[string]struct {
 		request transport.Request
 		steps   []step

@@ -15,8 +15,8 @@ import (
 type Call struct {
 	// Environment is what it would get with an empty root.
 	Environment variables.Environment
-	// Kept are those of our variables that a script has changed since we set them. They count as part of the root.
-	Kept variables.Environment
+	// ChangedByScript are those of our variables that a script has changed since we set them. They count as part of the root.
+	ChangedByScript variables.Environment
 	// Problems grows as the targets are checked.
 	Problems variables.Problems
 
@@ -34,7 +34,7 @@ func Read(command root.Command, environment, kept variables.Environment) *Call {
 			types = append(types, block.Type)
 		}
 	}
-	c := &Call{Environment: environment, Kept: kept, command: command}
+	c := &Call{Environment: environment, ChangedByScript: kept, command: command}
 	c.blocks, c.unread = root.Read(command, types)
 	c.blocks = slices.DeleteFunc(c.blocks, func(b root.Block) bool {
 		return !command.ConfiguresProviders() && b.Kind != root.Backend && b.Kind != root.KeyProvider

@@ -86,8 +86,8 @@ func (c *Call) needs(t client.Target, route *Route) (n needs) {
 		if rule == nil {
 			continue
 		}
-		address, login := cmp.Or(b.First(rule.Address), c.Kept[rule.AddressVariable]), b.First(rule.Logins...)
-		if _, kept := c.Kept[rule.TokenVariable]; kept {
+		address, login := cmp.Or(b.First(rule.Address), c.ChangedByScript[rule.AddressVariable]), b.First(rule.Logins...)
+		if _, changed := c.ChangedByScript[rule.TokenVariable]; changed {
 			login = cmp.Or(login, root.Computed)
 		}
 		if b.Has(rule.JWTLogin) {
