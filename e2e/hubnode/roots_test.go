@@ -102,6 +102,7 @@ func (c *cluster) moveRoot(t *testing.T) {
 	c.addEntries(t, movedEntry)
 	c.failedRelease(t, move)
 	c.edit(t, movedEntry, "")
+	c.release(t).WantExit(t, 0)
 	c.Shell(move).Output(t)
 	c.entry("moved").WantStates(t, states)
 	c.Admin(t, "get", "configmap", "moved").Output(t)
