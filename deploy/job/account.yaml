@@ -9,12 +9,6 @@ kind: ServiceAccount
 metadata: {name: tofu, namespace: tofu}
 ---
 # The backend needs the right to list Secrets, so the state must not share a namespace with the API token.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: tofu-state
-  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: tofu-state, namespace: tofu-state}

@@ -1,4 +1,5 @@
 # One apply without tofu-controller. It needs the Secret tofu-token in the namespace tofu.
+# Create the namespace tofu-state yourself, so that deleting the Job's objects keeps the state.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [account.yaml, job.yaml]

@@ -125,6 +125,7 @@ func TestManifestsAreValidAndRestricted(t *testing.T) {
 		admit(t, cluster, runnerPod(t, cluster, "tofu-my-root/unlabelled")).
 			WantExit(t, 1, "initContainers[0].image: Required value")
 	})
+	cluster.Admin(t, "create", "namespace", "tofu-state").Output(t)
 	cluster.Apply(t, platform.Render(t, "job"))
 	admit(t, cluster, jobPod(t, cluster)).WantExit(t, 0, "created")
 	// The policy is really in force.

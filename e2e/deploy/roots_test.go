@@ -152,6 +152,7 @@ func forgejoRoot(t *testing.T, p *platform.Platform) {
 
 func job(t *testing.T, p *platform.Platform) {
 	p.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: tofu}}")
+	p.Admin(t, "create", "namespace", "tofu-state").Output(t)
 	p.Secret(t, "tofu", "tofu-token", "token", p.Tokens["k8s-config"])
 	p.Apply(t, platform.Render(t, "job"))
 	var pods []node.Pod

@@ -28,6 +28,10 @@ const hubURL = "https://tokenbroker.tokenbroker.svc"
 // If HELM_CONTROLLER is set too, Flux installs the chart and fetches the roots' code from a private repository.
 func TestHub(t *testing.T) {
 	isReal := os.Getenv("TOFU_CONTROLLER") != ""
+	if os.Getenv("KANIDMD") != "" && os.Getenv("ARGOCD") == "" {
+		t.Log("Kanidm's stand-in is used, because ARGOCD is unset and Argo CD's stand-in trusts no other.")
+		t.Setenv("KANIDMD", "")
+	}
 	c := newCluster(t, platform.Options{
 		Real: isReal, Flux: isReal && os.Getenv("HELM_CONTROLLER") != "", Providers: []string{"vault"},
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/e2e/internal/harness"
+	"github.com/tokenbroker/tokenbroker/e2e/internal/node"
 	"github.com/tokenbroker/tokenbroker/e2e/internal/platform"
 )
 
@@ -162,6 +163,14 @@ func (c *cluster) removeRoot(t *testing.T) {
 	if c.Real {
 		c.Admin(t, "wait", "configmap/moved", "--for=delete", "--timeout=3m").Output(t)
 	}
+	t.Run("the grant goes", func(t *testing.T) {
+		root.Pod().AwaitGone(t)
+		token := c.podToken(t, root.Namespace, root.Pod().Name)
+		c.hurry(t)
+		for _, replica := range c.replicas(t) {
+			node.Await(t, "the refusal", c.answers(t, replica, token, "invalid_target"))
+		}
+	})
 
 	c.addEntries(t, entry)
 	c.release(t).WantExit(t, 0)
