@@ -2,13 +2,13 @@ package listen
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -16,13 +16,13 @@ import (
 // A gatedListener passes each connection through a Gate.
 type gatedListener struct {
 	net.Listener
-	gate    *Gate
-	tls     *tls.Config
-	closing sync.Once
-	closed  chan struct{}
+	// ctx ends when the server is to stop.
+	ctx  context.Context
+	gate *Gate
+	tls  *tls.Config
 }
 
-func (l *gatedListener) Accept() (net.Conn, error) {
+func (l gatedListener) Accept() (net.Conn, error) {
 	for {
 		socket, err := l.Listener.Accept()
 		if err != nil {
@@ -33,27 +33,21 @@ func (l *gatedListener) Accept() (net.Conn, error) {
 			c.Conn = tls.Server(socket, l.tls)
 		}
 		if l.gate.limits.Unproven > 0 {
-			err = l.gate.admit(c, l.closed)
-		} else if err = l.gate.hold(c); err != nil && l.tls == nil {
-			refuse(c, err)
+			l.gate.admit(l.ctx, c)
+		} else if err := l.gate.hold(c); err != nil {
+			refuse(socket, err)
+			continue
 		}
-		if err == nil {
-			return c, nil
-		}
-		c.drop()
+		return c, nil
 	}
 }
 
-func (l *gatedListener) Close() error {
-	l.closing.Do(func() { close(l.closed) })
-	return l.Listener.Close()
-}
-
 // refuse cannot block: the reply fits any new connection's buffer.
-func refuse(w io.Writer, cause error) {
+func refuse(socket net.Conn, cause error) {
 	body := fmt.Sprintf(`{"error":"internal","message":%q,"hint":%q}`, cause, FullHint)
 	const head = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nConnection: close\r\n"
-	_, _ = fmt.Fprintf(w, head+"Content-Length: %d\r\n\r\n%s", len(body), body)
+	_, _ = fmt.Fprintf(socket, head+"Content-Length: %d\r\n\r\n%s", len(body), body)
+	_ = socket.Close()
 }
 
 // A conn holds its place in a Gate until it is closed, even if a handler has
@@ -64,9 +58,7 @@ type conn struct {
 	gate         *Gate
 	proven, gone atomic.Bool
 
-	// The gate's lock guards the rest. waiting means that c has a place among the
-	// unproven connections, and load is what it has cost since it was last idle.
-	waiting  bool
+	// The gate's lock guards the rest. load is what c has cost since it was last idle.
 	admitted time.Time
 	load     int
 	// holds counts the reasons why c may not make way for another.
@@ -89,28 +81,16 @@ func (c *conn) Read(p []byte) (int, error) {
 		const reply = "HTTP/1.0 400 Bad Request\r\n\r\ntokenbroker: this address takes HTTPS, not HTTP\n"
 		_, _ = io.WriteString(c.socket, reply)
 	}
-	c.charge(n + lineCost*bytes.Count(p[:n], []byte{'\n'}))
+	c.gate.charge(c, n+lineCost*bytes.Count(p[:n], []byte{'\n'}))
 	return n, err
 }
 
-func (c *conn) charge(cost int) {
-	if c.proven.Load() {
-		return
-	}
-	for _, heavy := range c.gate.charge(c, cost) {
-		heavy.drop()
-	}
-}
-
-// drop closes without TLS's farewell, which a peer that does not read could hold up.
-func (c *conn) drop() {
-	c.gate.leave(c)
-	_ = c.socket.Close()
-}
-
 func (c *conn) Close() error {
-	defer c.gate.leave(c)
-	return c.Conn.Close()
+	err := c.Conn.Close()
+	c.gate.mu.Lock()
+	defer c.gate.mu.Unlock()
+	c.gate.drop(c)
+	return err
 }
 
 // CloseWrite is how net/http ends an early reply without a reset, and how it

@@ -1,9 +1,8 @@
 package listen
 
 import (
-	"cmp"
+	"context"
 	"fmt"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -47,52 +46,42 @@ type Gate struct {
 	vacancy chan struct{}
 
 	mu sync.Mutex
-	// proven is in order of last use.
-	proven []*conn
-	// unproven is in order of arrival, and load is the sum of their loads.
-	unproven []*conn
-	load     int
+	// proven is in order of last use, and unproven in order of arrival.
+	proven, unproven []*conn
 }
 
 // NewGate returns a Gate with no connections.
 func NewGate(limits Limits) *Gate { return &Gate{limits: limits, vacancy: make(chan struct{}, 1)} }
 
-// admit waits until c has a place among the unproven connections. Meanwhile the
-// later ones queue in the kernel, in order, so a flood delays a caller but cannot
-// overtake it.
-func (g *Gate) admit(c *conn, closed <-chan struct{}) error {
-	for {
-		oldest, wait := g.enter(c)
-		if oldest == nil {
-			return nil
-		}
-		if wait <= 0 {
-			oldest.drop()
-			continue
-		}
+// admit waits until c has a place among the unproven connections, or the server stops.
+// Meanwhile the later ones queue in the kernel, in order, so a flood delays a caller
+// but cannot overtake it.
+func (g *Gate) admit(ctx context.Context, c *conn) {
+	for wait := g.enter(c); wait > 0 && ctx.Err() == nil; wait = g.enter(c) {
 		select {
 		case <-time.After(wait):
 		case <-g.vacancy:
-		case <-closed:
-			return net.ErrClosed
+		case <-ctx.Done():
 		}
 	}
 }
 
-// enter gives c a free place, or else returns the connection to replace and how
-// long that is still safe.
-func (g *Gate) enter(c *conn) (*conn, time.Duration) {
+// enter gives c a place, or else returns how long the connection that it would replace is still safe.
+func (g *Gate) enter(c *conn) time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.unproven) < g.limits.Unproven {
-		c.admitted, c.waiting = time.Now(), true
-		g.unproven = append(g.unproven, c)
-		return nil, 0
+	if len(g.unproven) >= g.limits.Unproven {
+		// The oldest quarter stays. Argo CD's client dials once for each of its services
+		// as it starts, and may not use a connection until much later.
+		old := g.unproven[len(g.unproven)/4]
+		if wait := g.limits.Patience - time.Since(old.admitted); wait > 0 {
+			return wait
+		}
+		g.drop(old)
 	}
-	// The oldest quarter stays. Argo CD's client dials once for each of its services
-	// as it starts, and may not use a connection until much later.
-	oldest := g.unproven[len(g.unproven)/4]
-	return oldest, g.limits.Patience - time.Since(oldest.admitted)
+	c.admitted = time.Now()
+	g.unproven = append(g.unproven, c)
+	return 0
 }
 
 // hold gives c a place among the proven connections, and keeps it there until release.
@@ -105,12 +94,11 @@ func (g *Gate) hold(c *conn) error {
 			if idle < 0 {
 				return fmt.Errorf("the broker is at its limit of %d connections", g.limits.Proven)
 			}
-			_ = g.proven[idle].socket.Close()
-			g.proven = without(g.proven, g.proven[idle])
+			g.drop(g.proven[idle])
 		}
+		g.vacate(c)
 		g.proven = append(g.proven, c)
 		c.proven.Store(true)
-		g.vacate(c)
 	}
 	c.holds++
 	return nil
@@ -121,58 +109,44 @@ func (g *Gate) release(c *conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c.holds--
-	if slices.Contains(g.proven, c) {
+	if !c.gone.Load() {
 		g.proven = append(without(g.proven, c), c)
 	}
 }
 
-func (g *Gate) leave(c *conn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// drop closes c without TLS's farewell, which a peer that does not read could hold up. It needs g.mu.
+func (g *Gate) drop(c *conn) {
 	c.gone.Store(true)
-	g.proven = without(g.proven, c)
 	g.vacate(c)
+	_ = c.socket.Close()
 }
 
-func without(all []*conn, c *conn) []*conn {
-	return slices.DeleteFunc(all, func(other *conn) bool { return other == c })
-}
-
-// vacate frees c's place among the unproven connections. It needs g.mu.
+// vacate frees whichever place c has. It needs g.mu.
 func (g *Gate) vacate(c *conn) {
-	if !c.waiting {
-		return
-	}
-	g.unproven = without(g.unproven, c)
-	g.load -= c.load
-	c.waiting, c.load = false, 0
+	g.proven, g.unproven = without(g.proven, c), without(g.unproven, c)
 	select {
 	case g.vacancy <- struct{}{}:
 	default:
 	}
 }
 
-// charge adds to c's load, and returns the connections to close so that the sum
-// is within the budget again. The heaviest go first, so one that keeps to its
-// fair share is never among them.
-func (g *Gate) charge(c *conn, cost int) (heaviest []*conn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if c.waiting {
-		c.load += cost
-		g.load += cost
-	}
-	for g.load > g.limits.Unproven*fairShare {
-		victim := slices.MaxFunc(g.unproven, func(a, b *conn) int { return cmp.Compare(a.load, b.load) })
-		g.vacate(victim)
-		heaviest = append(heaviest, victim)
-	}
-	return heaviest
+func without(all []*conn, c *conn) []*conn {
+	return slices.DeleteFunc(all, func(other *conn) bool { return other == c })
 }
 
-func (g *Gate) discharge(c *conn) {
+// charge adds to the load of an unproven connection, and closes some until their sum is within
+// the budget again. The heaviest go first, so one that keeps to its fair share is never among them.
+func (g *Gate) charge(c *conn, cost int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.load -= c.load
-	c.load = 0
+	c.load += cost
+	sum := 0
+	for _, other := range g.unproven {
+		sum += other.load
+	}
+	for sum > g.limits.Unproven*fairShare {
+		heaviest := slices.MaxFunc(g.unproven, func(a, b *conn) int { return a.load - b.load })
+		sum -= heaviest.load
+		g.drop(heaviest)
+	}
 }

@@ -5,7 +5,6 @@ package listen
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log"
 	"log/slog"
@@ -20,7 +19,13 @@ import (
 // listener. The server's read, write and idle timeouts are left to the caller.
 // A request's TLS field is always nil.
 func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.Listener, logger *slog.Logger) error {
-	gated := &gatedListener{Listener: listener, gate: g, tls: takeOverTLS(server), closed: make(chan struct{})}
+	if server.TLSConfig != nil {
+		// Each conn does the TLS, so the server gets both protocols in the clear.
+		server.TLSConfig.NextProtos = []string{"h2", "http/1.1"}
+		server.Protocols = new(http.Protocols)
+		server.Protocols.SetHTTP1(true)
+		server.Protocols.SetUnencryptedHTTP2(true)
+	}
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
 	server.BaseContext = func(net.Listener) context.Context { return requests }
@@ -28,20 +33,18 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 	server.MaxHeaderBytes = g.limits.HeaderBytes
 	server.DisableGeneralOptionsHandler = true
 	server.ErrorLog = DebugLog(logger)
-	if server.HTTP2 == nil {
-		server.HTTP2 = &http.HTTP2Config{
-			// At this limit a client waits in silence, so a handler's own limit should come first.
-			MaxConcurrentStreams: 1000,
-			// By default each connection may hold a frame of 1 MiB, and each stream 1 MiB of unread body.
-			MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 64 << 10,
-		}
+	server.HTTP2 = &http.HTTP2Config{
+		// At this limit a client waits in silence, so a handler's own limit should come first.
+		MaxConcurrentStreams: 1000,
+		// By default each connection may hold a frame of 1 MiB, and each stream 1 MiB of unread body.
+		MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 64 << 10,
 	}
 	if g.limits.Unproven > 0 {
 		g.watchUnproven(server)
 	}
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(gated) }()
+	go func() { failed <- server.Serve(gatedListener{listener, ctx, g, server.TLSConfig}) }()
 	select {
 	case err := <-failed:
 		_ = server.Close()
@@ -57,22 +60,6 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 	return nil
 }
 
-// takeOverTLS returns the server's TLS settings, and has it serve the same protocols in the clear.
-func takeOverTLS(server *http.Server) *tls.Config {
-	if server.TLSConfig == nil {
-		return nil
-	}
-	config, http2 := server.TLSConfig.Clone(), server.Protocols == nil || server.Protocols.HTTP2()
-	config.NextProtos = []string{"http/1.1"}
-	if http2 {
-		config.NextProtos = []string{"h2", "http/1.1"}
-	}
-	server.TLSConfig, server.Protocols = nil, new(http.Protocols)
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(http2)
-	return config
-}
-
 type connKey struct{}
 
 // watchUnproven lets Prove find a request's connection, and keeps account of
@@ -86,14 +73,16 @@ func (g *Gate) watchUnproven(server *http.Server) {
 		return context.WithValue(ctx, connKey{}, c)
 	}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ProtoMajor > 1 {
-			r.Context().Value(connKey{}).(*conn).charge(streamCost)
+		if c := r.Context().Value(connKey{}).(*conn); r.ProtoMajor > 1 && !c.proven.Load() {
+			g.charge(c, streamCost)
 		}
 		handler.ServeHTTP(w, r)
 	})
 	server.ConnState = func(c net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
-			g.discharge(c.(*conn))
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			c.(*conn).load = 0
 		}
 	}
 }
@@ -121,8 +110,6 @@ func DebugLog(logger *slog.Logger) *log.Logger { return log.New(debugWriter{logg
 type debugWriter struct{ logger *slog.Logger }
 
 func (w debugWriter) Write(line []byte) (int, error) {
-	if w.logger.Enabled(context.Background(), slog.LevelDebug) {
-		w.logger.Debug("http", "detail", text.Quoted(string(line)))
-	}
+	w.logger.Debug("http", "detail", text.Quoted(string(line)))
 	return len(line), nil
 }
