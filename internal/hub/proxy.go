@@ -77,7 +77,7 @@ func (h *Hub) serveProxy(w http.ResponseWriter, r *http.Request, name string) {
 
 // recordReply writes a proxied call's audit line. The service may have acted, so
 // the caller gets its reply even if that line has to wait.
-func (q *request) recordReply(status int, cause *fault.Error) error {
+func (q *request) recordReply(status int, cause *fault.Error) {
 	switch q.noteStatus(status); {
 	case cause == nil:
 		q.recordGrant("")
@@ -86,7 +86,6 @@ func (q *request) recordReply(status int, cause *fault.Error) error {
 	default:
 		q.recordGrant(cause.Message)
 	}
-	return nil
 }
 
 // refuseAsService words a refusal as the tools of the target's service expect.

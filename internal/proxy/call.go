@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -34,8 +35,8 @@ type call struct {
 	kept []byte
 	// uploading is true until the end of an HTTP/1.1 request's body.
 	uploading atomic.Bool
-	// reported means that OnReply has been called.
-	reported bool
+	// reported keeps OnReply to one call, since an upgrade can still fail after its reply.
+	reported sync.Once
 }
 
 // prepare does all that comes before anything is sent.
@@ -82,7 +83,11 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 		r.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.kept)), nil }
 	} else if r.Out.Body != nil && r.In.ProtoMajor == 1 {
 		c.uploading.Store(true)
-		r.Out.Body = &endWatcher{r.Out.Body, func() { c.uploading.Store(false) }}
+		r.Out.Body = &watcher{r.Out.Body, func(_ []byte, isLast bool) {
+			if isLast {
+				c.uploading.Store(false)
+			}
+		}}
 	}
 	header := r.Out.Header
 	// A session cookie would be a second credential, and one that works elsewhere.
@@ -144,19 +149,12 @@ func (c *call) fail(w http.ResponseWriter, r *http.Request, err error) {
 	c.refuse(refusal)
 }
 
-// report tells the host of the reply, unless it has been told.
-func (c *call) report(status int, cause *fault.Error) error {
-	if c.reported {
-		return nil
-	}
-	c.reported = true
-	return c.caller.OnReply(status, cause)
+func (c *call) report(status int, cause *fault.Error) {
+	c.reported.Do(func() { c.caller.OnReply(status, cause) })
 }
 
 func (c *call) refuse(refusal *fault.Error) {
-	if err := c.report(answerFor(refusal).status, refusal); err != nil {
-		refusal = fault.From(err)
-	}
+	c.report(answerFor(refusal).status, refusal)
 	c.writeRefusal(c, c.request, refusal)
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,21 +49,14 @@ func escapesPrefix(path string) bool {
 	return true
 }
 
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+
 // unescape decodes what it can, so that one stray % hides nothing after it.
 func unescape(path string) string {
-	if !strings.Contains(path, "%") {
-		return path
-	}
-	var decoded strings.Builder
-	for i := 0; i < len(path); i++ {
-		if char, err := url.PathUnescape(path[i:min(i+3, len(path))]); path[i] == '%' && err == nil {
-			decoded.WriteString(char)
-			i += 2
-		} else {
-			decoded.WriteByte(path[i])
-		}
-	}
-	return decoded.String()
+	return percentEscape.ReplaceAllStringFunc(path, func(escape string) string {
+		char, _ := url.PathUnescape(escape) // The pattern admits nothing malformed.
+		return char
+	})
 }
 
 func impersonates(header http.Header) bool {

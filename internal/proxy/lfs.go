@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -16,16 +17,33 @@ const (
 	maxLFSBatch = 4 << 20
 )
 
-// A jsonObject keeps the members that the proxy does not know.
-type jsonObject map[string]json.RawMessage
+// An lfsBatch is a reply of Git LFS's batch API, with every member that the protocol defines.
+type lfsBatch struct {
+	Transfer      string `json:"transfer,omitempty"`
+	HashAlgorithm string `json:"hash_algo,omitempty"`
+	Objects       []struct {
+		ID            string               `json:"oid"`
+		Size          json.RawMessage      `json:"size,omitempty"`
+		Authenticated bool                 `json:"authenticated,omitempty"`
+		Error         json.RawMessage      `json:"error,omitempty"`
+		Actions       map[string]lfsAction `json:"actions,omitempty"`
+	} `json:"objects"`
+}
+
+// An lfsAction tells the client where an object is, and which headers to send there.
+type lfsAction struct {
+	Href      string            `json:"href"`
+	Header    map[string]string `json:"header,omitempty"`
+	ExpiresIn json.RawMessage   `json:"expires_in,omitempty"`
+	ExpiresAt json.RawMessage   `json:"expires_at,omitempty"`
+}
 
 func isLFSBatch(reply *http.Response) bool {
 	return reply.StatusCode == http.StatusOK && reply.Request.Method == http.MethodPost &&
 		strings.HasSuffix(reply.Request.URL.Path, "/objects/batch") && hasType(reply.Header, "git-lfs")
 }
 
-// localizeLFS rewrites a reply of Git LFS's batch API, which tells the client
-// where each object is and which headers to send there.
+// localizeLFS rewrites an lfsBatch, and leaves any other body as it is.
 func (c *call) localizeLFS(reply *http.Response) error {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxLFSBatch+1))
 	if err != nil {
@@ -35,20 +53,13 @@ func (c *call) localizeLFS(reply *http.Response) error {
 		return fault.New(badGateway, "the LFS batch reply is larger than the limit of 4 MiB",
 			"lower lfs.transfer.batchSize")
 	}
-	var batch jsonObject
-	var objects []jsonObject
-	if json.Unmarshal(body, &batch) == nil && json.Unmarshal(batch["objects"], &objects) == nil {
-		for _, object := range objects {
-			var actions map[string]jsonObject
-			if json.Unmarshal(object["actions"], &actions) != nil {
-				continue
+	var batch lfsBatch
+	if json.Unmarshal(body, &batch) == nil {
+		for _, object := range batch.Objects {
+			for name, action := range object.Actions {
+				object.Actions[name] = c.localizeAction(action, reply.Request)
 			}
-			for _, action := range actions {
-				c.localizeAction(action, reply.Request)
-			}
-			object["actions"], _ = json.Marshal(actions)
 		}
-		batch["objects"], _ = json.Marshal(objects)
 		body, _ = json.Marshal(batch)
 	}
 	replaceBody(reply, bytes.NewReader(body))
@@ -57,14 +68,9 @@ func (c *call) localizeLFS(reply *http.Response) error {
 
 // localizeAction sends a transfer through the proxy if it needs the credential.
 // One with a ticket of its own, such as a signed URL of a bucket, stays as it is.
-func (c *call) localizeAction(action jsonObject, sent *http.Request) {
-	var href string
-	var header map[string]string
-	if json.Unmarshal(action["href"], &href) != nil {
-		return
-	}
-	_ = json.Unmarshal(action["header"], &header)
-	switch header["Authorization"] {
+func (c *call) localizeAction(action lfsAction, sent *http.Request) lfsAction {
+	href := action.Href
+	switch action.Header["Authorization"] {
 	case sent.Header.Get("Authorization"):
 		// The service may know itself by another name than the target's url.
 		repository, _, named := strings.Cut(sent.URL.EscapedPath(), lfsMarker)
@@ -73,15 +79,13 @@ func (c *call) localizeAction(action jsonObject, sent *http.Request) {
 		}
 	case "":
 	default:
-		return
+		return action
 	}
-	if href = c.localize(href, sent.URL); !strings.HasPrefix(href, c.caller.URL+"/") {
-		return
+	if href = c.localize(href, sent.URL); strings.HasPrefix(href, c.caller.URL+"/") {
+		header := map[string]string{}
+		maps.Copy(header, action.Header)
+		header["Authorization"] = c.request.Header.Get("Authorization")
+		action.Href, action.Header = href, header
 	}
-	if header == nil {
-		header = map[string]string{}
-	}
-	header["Authorization"] = c.request.Header.Get("Authorization")
-	action["href"], _ = json.Marshal(href)
-	action["header"], _ = json.Marshal(header)
+	return action
 }

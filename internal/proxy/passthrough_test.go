@@ -78,11 +78,12 @@ func TestLFSThroughTwoProxies(t *testing.T) {
 	defer reply.Body.Close()
 	body, _ := io.ReadAll(reply.Body)
 	var want bytes.Buffer
-	testkit.Check(t, json.Compact(&want, fmt.Appendf(nil, `{"objects":[{"actions":{
+	testkit.Check(t, json.Compact(&want, fmt.Appendf(nil, `{"transfer":"basic","objects":[
+		{"oid":"1","size":12345678901234567890,"actions":{
 		"download":{"href":"https://bucket.example.com/1?a=1&b=2"},
-		"upload":{"header":{"Accept":"any","Authorization":%[1]q},"href":"%[2]s/a/b.git/info/lfs/objects/1"},
-		"verify":{"header":{"Authorization":%[1]q},"href":"%[2]s/a/b.git/info/lfs/verify"}},"oid":"1","size":12345678901234567890},
-		{"error":{"code":404},"oid":"2"}],"transfer":"basic"}`, basic("git", key), r.URL())))
+		"upload":{"href":"%[2]s/a/b.git/info/lfs/objects/1","header":{"Accept":"any","Authorization":%[1]q}},
+		"verify":{"href":"%[2]s/a/b.git/info/lfs/verify","header":{"Authorization":%[1]q}}}},
+		{"oid":"2","error":{"code":404}}]}`, basic("git", key), r.URL())))
 	if got := strings.ReplaceAll(string(body), `\u0026`, "&"); got != want.String() {
 		t.Errorf("got  %s\nwant %s", got, &want)
 	}

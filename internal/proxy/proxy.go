@@ -41,8 +41,8 @@ type Caller struct {
 	Tokens Tokens
 	ID     string
 	// OnReply is called once, before the final reply begins. cause is set if that reply is
-	// the proxy's own. If OnReply returns an error, the caller gets that in place of the reply.
-	OnReply func(status int, cause *fault.Error) error
+	// the proxy's own.
+	OnReply func(status int, cause *fault.Error)
 }
 
 // A Proxy leads to one fixed service.

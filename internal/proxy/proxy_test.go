@@ -42,7 +42,7 @@ type rig struct {
 	// current, if set, takes the place of secret, and next follows a refused credential.
 	current, next atomic.Pointer[string]
 	// onReply, if set, is the caller's OnReply.
-	onReply func(int, *fault.Error) error
+	onReply func(int, *fault.Error)
 }
 
 func (r *rig) Token(context.Context, string, time.Duration) (exchange.Token, error) {
@@ -63,7 +63,7 @@ func (r *rig) caller(base string) Caller {
 	if r.onReply != nil {
 		return Caller{URL: base, Tokens: r, OnReply: r.onReply}
 	}
-	return Caller{URL: base, Tokens: r, OnReply: func(int, *fault.Error) error { return nil }}
+	return Caller{URL: base, Tokens: r, OnReply: func(int, *fault.Error) {}}
 }
 
 func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -204,21 +204,10 @@ func TestAForgeIsNeverAskedToActAsAnotherUser(t *testing.T) {
 func TestTheHostHearsOfEachReplyFirst(t *testing.T) {
 	r := newRig(t, "generic", testkit.Reply(http.StatusCreated, "made"))
 	heard := make(chan string, 10)
-	var isFull atomic.Bool
-	r.onReply = func(status int, cause *fault.Error) error {
-		if heard <- fmt.Sprint(status, cause != nil); isFull.Load() {
-			return fault.New(Busy, "the log is full", "")
-		}
-		return nil
-	}
-	for _, c := range []struct {
-		isFull                bool
-		request, heard, reply string
-	}{
-		{false, "GET /", "201 false", "made"}, {false, "TRACE /", "405 true", "405"},
-		{true, "GET /", "201 false", "the log is full"}, {true, "TRACE /", "405 true", "503"},
+	r.onReply = func(status int, cause *fault.Error) { heard <- fmt.Sprint(status, cause != nil) }
+	for _, c := range []struct{ request, heard, reply string }{
+		{"GET /", "201 false", "made"}, {"TRACE /", "405 true", "405"},
 	} {
-		isFull.Store(c.isFull)
 		reply := r.send(c.request)
 		if !strings.Contains(reply, c.reply) || len(heard) != 1 || <-heard != c.heard || strings.Contains(reply, notSentHeader) {
 			t.Errorf("%+v: got %s", c, reply)

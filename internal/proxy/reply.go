@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"bytes"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -26,9 +26,7 @@ func (c *call) inspect(reply *http.Response) error {
 	} else if err := c.inspectBody(reply); err != nil {
 		return err
 	}
-	if err := c.report(reply.StatusCode, nil); err != nil {
-		return fault.From(err)
-	}
+	c.report(reply.StatusCode, nil)
 	return nil
 }
 
@@ -43,11 +41,15 @@ func (c *call) inspectBody(reply *http.Response) error {
 			return err
 		}
 	}
-	if isGRPCWeb(reply.Header) {
-		reply.Body = &frameWatcher{reply.Body, c.rejected}
-	}
 	masked := &maskingReader{ReadCloser: reply.Body, secrets: c.secrets}
-	reply.Body = &endWatcher{masked, func() { c.inspectMetadata(reply.Trailer) }}
+	reply.Body = &watcher{masked, func(part []byte, isLast bool) {
+		if isGRPCWeb(reply.Header) && unauthenticatedTrailer.Match(part) {
+			c.rejected()
+		}
+		if isLast {
+			c.inspectMetadata(reply.Trailer)
+		}
+	}}
 	c.closeIfUploading(reply.Header)
 	if !isDownload(reply) {
 		return nil
@@ -58,9 +60,7 @@ func (c *call) inspectBody(reply *http.Response) error {
 	}
 	// A small file is read before its reply begins, so that the caller gets the cause and not a broken connection.
 	var whole strings.Builder
-	buffer := buffers.Get()
-	defer buffers.Put(buffer)
-	_, err := io.CopyBuffer(&whole, reply.Body, buffer)
+	_, err := io.Copy(&whole, reply.Body)
 	reply.Body = readCloser{strings.NewReader(whole.String()), reply.Body}
 	return err
 }
@@ -86,32 +86,18 @@ func (c *call) inspectMetadata(header http.Header) {
 	}
 }
 
-// A frameWatcher looks for Unauthenticated in gRPC-web's trailers, which end the
-// body. It need not parse frames: a false match costs one rate-limited renewal.
-type frameWatcher struct {
+// unauthenticatedTrailer is found in gRPC-web's trailers, which end the body. Its frames
+// need no parsing, since a false match costs only one rate-limited renewal.
+var unauthenticatedTrailer = regexp.MustCompile("grpc-status: *" + grpcUnauthenticated)
+
+// A watcher sees each part of a body as it is read.
+type watcher struct {
 	io.ReadCloser
-	unauthenticated func()
+	see func(part []byte, isLast bool)
 }
 
-func (f *frameWatcher) Read(p []byte) (int, error) {
-	n, err := f.ReadCloser.Read(p)
-	_, status, _ := bytes.Cut(p[:n], []byte("grpc-status:"))
-	if bytes.HasPrefix(bytes.TrimLeft(status, " "), []byte(grpcUnauthenticated)) {
-		f.unauthenticated()
-	}
-	return n, err
-}
-
-// An endWatcher calls ended once all of a body has been read.
-type endWatcher struct {
-	io.ReadCloser
-	ended func()
-}
-
-func (t *endWatcher) Read(p []byte) (int, error) {
-	n, err := t.ReadCloser.Read(p)
-	if err == io.EOF {
-		t.ended()
-	}
+func (w *watcher) Read(p []byte) (int, error) {
+	n, err := w.ReadCloser.Read(p)
+	w.see(p[:n], err == io.EOF)
 	return n, err
 }

@@ -104,10 +104,7 @@ func (p *loopbackProxy) forward(w http.ResponseWriter, r *http.Request, base str
 	}
 	p.forwarder.Forward(w, r, proxy.Caller{
 		URL: base, Tokens: auditedTokens{s.engine}, ID: p.spec.Name,
-		OnReply: func(status int, _ *fault.Error) error {
-			s.engine.Metrics.CountProxied(p.spec.Name, status)
-			return nil
-		},
+		OnReply: func(status int, _ *fault.Error) { s.engine.Metrics.CountProxied(p.spec.Name, status) },
 	})
 }
 
