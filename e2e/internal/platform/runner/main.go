@@ -17,6 +17,9 @@ import (
 	"github.com/hashicorp/terraform-exec/tfexec"
 )
 
+// hasChanges is false after a plan that would change nothing.
+var hasChanges = true
+
 func main() {
 	if err := run(context.Background(), os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -51,6 +54,9 @@ func run(ctx context.Context, steps []string) error {
 	// Standard error stays with terraform-exec, so only what it returns is printed.
 	tofu.SetStdout(os.Stdout)
 	for _, step := range steps {
+		if step == "apply" && !hasChanges {
+			continue // The controller applies no empty plan, which could still rewrite the state.
+		}
 		if err := take(ctx, tofu, step); err != nil {
 			return fmt.Errorf("step %s: %w", step, err)
 		}
@@ -75,7 +81,7 @@ func take(ctx context.Context, tofu *tfexec.Terraform, step string) (err error) 
 			err = errors.New(stderr.String())
 		}
 	case "plan":
-		_, err = tofu.Plan(ctx, tfexec.Out("tfplan"))
+		hasChanges, err = tofu.Plan(ctx, tfexec.Out("tfplan"))
 	case "show":
 		_, err = tofu.ShowPlanFile(ctx, "tfplan")
 	case "apply":
