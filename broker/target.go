@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -14,250 +13,175 @@ import (
 // Timers stop while a laptop sleeps, so a target looks at the clock this often.
 const clockCheck = 5 * time.Second
 
-// A target is one token and the goroutine that renews it. Only that goroutine
-// starts attempts, so there is never more than one at a time.
-type target struct {
-	broker *Broker
+// A State is all that is known about one target's token.
+type State = renewal.State
+
+// A Target is one token. It has a timer for whatever is due next, and a goroutine only during an attempt.
+type Target struct {
+	// Remove ends the target. Those who still wait for it get ErrStopped.
+	Remove context.CancelFunc
 	// ctx ends when the target is removed, or the Broker stops.
-	ctx      context.Context
-	name     string
-	source   Source
-	onChange func(Status)
-	rand     *rand.Rand
-	// wake tells the goroutine to look again, and awaited that a caller is waiting.
-	wake, awaited chan struct{}
+	ctx    context.Context
+	broker *Broker
+	source Source
+	// hurry tells an attempt that waits for its turn that a caller is waiting too.
+	hurry chan struct{}
+
+	// reporting keeps the calls of report in order. Callers who have a token never wait for it.
+	reporting sync.Mutex
+	report    func(State)
 
 	mu    sync.Mutex
-	state renewal.State
-	// begun counts the attempts that have begun, and announced those that onChange has heard of.
-	begun, announced int
-	// ended is closed and replaced whenever announced grows.
+	state State
+	timer *time.Timer
+	// ended is closed once the latest attempt has ended and been reported.
 	ended chan struct{}
-	// requested asks for an attempt at once, and wanted for one when it is due.
-	requested, wanted bool
-	lastRejected      time.Time
-	// isRunning means that the goroutine exists. While it does not, alarm brings it back to withdraw a dying token.
-	isRunning bool
-	alarm     *time.Timer
+	// isStale asks for a new attempt as soon as none is under way.
+	isStale      bool
+	lastRejected time.Time
 }
 
-type result struct {
-	token exchange.Token
-	err   error
-}
-
-// poke has the goroutine look again. On demand, a target has one only while there is work. It needs t.mu.
-func (t *target) poke() {
-	if !t.isRunning {
-		t.isRunning = true
-		t.broker.launch(t)
-	}
-	signal(t.wake)
-}
-
-// rest reports whether the goroutine may end, which spares a hub the stacks of a thousand idle targets.
-func (t *target) rest() bool {
+// Add takes on one more target, before or during Run. report is called after each attempt, before the
+// callers who waited for it return. It is also called when the token is withdrawn, and at times in between.
+func (b *Broker) Add(source Source, report func(State)) *Target {
+	t := &Target{broker: b, source: source, report: report, hurry: make(chan struct{})}
+	t.ctx, t.Remove = context.WithCancel(b.ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.broker.onDemand || t.wanted || t.requested || t.begun > t.state.Attempts {
-		return false
-	}
-	if t.isRunning = false; t.alarm != nil {
-		t.alarm.Stop()
-	}
-	if !t.state.Token.ExpiresAt.IsZero() {
-		t.alarm = time.AfterFunc(t.state.ServableFor(), t.lockAndPoke)
-	}
-	return true
+	t.state.InBackground = !b.onDemand
+	t.timer = time.AfterFunc(clockCheck, func() { t.update(func() {}) })
+	t.plan()
+	return t
 }
 
-func (t *target) lockAndPoke() {
+// State returns the target's state without waiting. It has the zero Token when none may be served.
+func (t *Target) State() State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.poke()
+	state := t.state
+	if state.ServableFor() <= 0 {
+		state.Token = exchange.Token{}
+	}
+	return state
 }
 
-func (t *target) run() {
-	ctx := t.ctx
-	select {
-	case <-t.broker.started:
-	case <-ctx.Done():
+// update changes the state, acts on it and reports it, unless the target has ended.
+func (t *Target) update(change func()) {
+	t.reporting.Lock()
+	defer t.reporting.Unlock()
+	if t.ctx.Err() != nil {
+		return
 	}
-	// An attempt has a goroutine of its own, so that a token which dies while the
-	// issuer hangs is still withdrawn on time.
-	var attempt sync.WaitGroup
-	defer attempt.Wait()
-	results, timer := make(chan result, 1), time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		if t.withdrawIfDying(); t.rest() {
+	t.mu.Lock()
+	change()
+	t.plan()
+	t.mu.Unlock()
+	t.report(t.State())
+}
+
+// plan begins an attempt if one is due, and sets the timer for the next one or for the token's end. It needs t.mu.
+func (t *Target) plan() {
+	pause, untilDue := clockCheck, renewal.Until(t.state.NextAttempt)
+	if t.isStale || t.state.InBackground && untilDue <= 0 {
+		t.begin()
+	}
+	for _, wait := range []time.Duration{untilDue, t.state.ServableFor()} {
+		if wait > 0 {
+			pause = min(pause, wait)
+		}
+	}
+	t.timer.Reset(pause)
+}
+
+// begin starts an attempt, unless one is under way. It needs t.mu.
+func (t *Target) begin() {
+	if !t.state.UnderWay {
+		t.state.UnderWay, t.isStale, t.ended = true, false, make(chan struct{})
+		go t.attemptInTurn(t.ended)
+	}
+}
+
+func (t *Target) attemptInTurn(ended chan struct{}) {
+	var reserved, lender chan struct{}
+	for lender == nil {
+		select {
+		case <-t.broker.turns:
+			lender = t.broker.turns
+		case <-reserved:
+			lender = reserved
+		case <-t.hurry:
+			reserved = t.broker.reservedTurns
+		case <-t.ctx.Done():
 			return
 		}
-		begin, pause := t.plan()
-		if begin {
-			attempt.Go(func() { results <- t.fetch(ctx) })
-		}
-		timer.Reset(pause)
-		select {
-		case r := <-results:
-			if ctx.Err() == nil {
-				t.finish(r)
-			}
-		case <-ctx.Done():
-		case <-t.wake:
-		case <-timer.C:
-		}
 	}
-}
-
-// plan reports whether an attempt begins now, and for how long nothing else needs doing.
-func (t *target) plan() (begin bool, pause time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	pause = clockCheck
-	if t.state.Token.Value != (exchange.Secret{}) {
-		pause = min(pause, t.state.ServableFor())
-	}
-	switch due := renewal.Until(t.state.NextAttempt); {
-	case t.begun > t.state.Attempts:
-	case t.requested || due <= 0:
-		t.begun++
-		t.requested, t.wanted, t.state.UnderWay, begin = false, false, true, true
-	default:
-		pause = min(pause, due)
-	}
-	return begin, pause
-}
-
-func (t *target) fetch(ctx context.Context) (r result) {
-	turn := t.broker.turns
-	select {
-	case turn <- struct{}{}:
-	case <-t.awaited:
-		turn = t.broker.reservedTurns
-		turn <- struct{}{}
-	}
-	defer func() { <-turn }()
-	ctx, cancel := context.WithTimeout(ctx, budget.Attempt)
+	ctx, cancel := context.WithTimeout(t.ctx, budget.Attempt)
 	defer cancel()
-	if r.err = ctx.Err(); r.err == nil {
-		r.token, r.err = t.source(renewal.WithNeed(ctx, t.State().Need))
+	token, err := t.source(renewal.WithNeed(ctx, t.State().Need))
+	t.update(func() { t.state.Record(token, err) })
+	if t.ctx.Err() == nil { // Otherwise there is no result, and callers get ErrStopped.
+		close(ended)
 	}
-	return r
+	lender <- struct{}{}
 }
 
-func (t *target) finish(r result) {
+// Attempt returns once an attempt has ended since seen. Unless one comes sooner, it makes one at seen.Earliest.
+func (t *Target) Attempt(ctx context.Context, seen State) error {
+	// Whichever caller begins the attempt, it must meet the needs of all.
 	t.mu.Lock()
-	t.state.Record(r.token, r.err, t.rand)
-	t.state.UnderWay = t.requested
+	t.state.Need.MinTTL = max(t.state.Need.MinTTL, seen.Need.MinTTL)
 	t.mu.Unlock()
-	t.announce()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	close(t.ended)
-	t.announced, t.ended = t.state.Attempts, make(chan struct{})
-}
-
-func (t *target) announce() {
-	if t.onChange != nil {
-		t.onChange(t.status())
+	if !seen.UnderWay && !budget.Sleep(ctx, renewal.Until(seen.Earliest)) {
+		return context.Cause(ctx)
 	}
-}
-
-func (t *target) withdrawIfDying() {
 	t.mu.Lock()
-	dying := t.state.Token.Value != exchange.Secret{} && t.state.ServableFor() <= 0
-	if dying {
-		t.state.Token = exchange.Token{}
+	if t.state.Attempts == seen.Attempts {
+		t.begin()
 	}
 	t.mu.Unlock()
-	if dying {
-		t.announce()
-	}
+	return t.Await(ctx)
 }
 
-// State implements renewal.Holder.
-func (t *target) State() renewal.State {
+// Await returns once the latest attempt has ended, well or not. The attempt goes on if ctx ends first.
+// On demand, it waits in vain for a target that has never been tried.
+func (t *Target) Await(ctx context.Context) error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.state
-}
-
-// Attempt implements renewal.Holder. It leaves optional attempts to the background, if there is one.
-func (t *target) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
-	if optional && !t.broker.onDemand {
-		return nil
-	}
-	t.mu.Lock()
-	if t.begun == seen.Attempts {
-		t.state.NextAttempt, t.wanted = seen.Earliest, true
-		t.state.Need.MinTTL = max(t.state.Need.MinTTL, seen.Need.MinTTL)
-		t.poke()
-	}
+	ended := t.ended
 	t.mu.Unlock()
-	return t.await(ctx, seen.Attempts+1, t.awaited)
-}
-
-// requestNow asks for an attempt that begins after now, and returns its number.
-func (t *target) requestNow() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.requested, t.state.UnderWay = true, true
-	t.poke()
-	return t.begun + 1
-}
-
-// await returns once the attempt with this number has ended. A caller passes t.awaited as hurry.
-func (t *target) await(ctx context.Context, attempt int, hurry chan<- struct{}) error {
 	for {
-		t.mu.Lock()
-		done, ended := t.announced >= attempt, t.ended
-		t.mu.Unlock()
-		if done {
-			return nil
-		}
-		signal(hurry)
 		select {
+		case t.hurry <- struct{}{}:
 		case <-ended:
+			return nil
 		case <-t.ctx.Done():
 			return ErrStopped
 		case <-ctx.Done():
-			return ctx.Err()
+			return context.Cause(ctx)
 		}
 	}
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+// Renew has a new attempt made whatever the back-off, as when the source's credential has changed.
+func (t *Target) Renew() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.isStale = true
+	t.begin()
 }
 
-// rejected returns the number of the attempt that will replace token, or 0 if none will.
-func (t *target) rejected(token exchange.Token) int {
+// Rejected takes note that a service has refused a token, and reports whether that is
+// still the current one. If so, a renewal begins, at most once in 10 s.
+func (t *Target) Rejected(token exchange.Token) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if token.Value != t.state.Token.Value {
-		return 0
+		return false
 	}
 	t.state.Need.Refused = token.Value
 	// While attempts fail or one is under way, the next is already arranged.
 	if t.state.Err == nil && !t.state.UnderWay && time.Since(t.lastRejected) >= renewal.CallerGap {
-		t.lastRejected, t.requested, t.state.UnderWay = time.Now(), true, true
-		t.poke()
+		t.lastRejected = time.Now()
+		t.begin()
 	}
-	if !t.state.UnderWay {
-		return 0
-	}
-	return t.state.Attempts + 1
-}
-
-func (t *target) status() Status {
-	state := t.State()
-	status := Status{Target: t.name, Err: state.Err, LastAttempt: state.LastAttempt, NextAttempt: state.NextAttempt}
-	if state.ServableFor() > 0 {
-		status.Token = state.Token
-	}
-	return status
+	return true
 }

@@ -3,6 +3,7 @@ package client
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,12 +13,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 )
 
 const maxReplySize = 64 << 20
@@ -47,9 +48,10 @@ func (c Client) Token(ctx context.Context, target string, minTTL time.Duration) 
 	return getJSON[Token](ctx, c, budget.Call, "/v1/tokens/"+url.PathEscape(target)+"?"+query.Encode())
 }
 
-// Key returns the key of a target's proxy. Like Token, it fails while the broker has no credential for the target.
+// Key returns the key of a target's proxy. Like Token, it fails while the target has no credential.
 func (c Client) Key(ctx context.Context, target string) (string, error) {
-	key, err := getJSON[Token](ctx, c, budget.Call, "/v1/keys/"+url.PathEscape(target)+"?via="+url.QueryEscape(c.Via))
+	path := "/v1/keys/" + url.PathEscape(target) + "?via=" + url.QueryEscape(c.Via)
+	key, err := getJSON[Token](ctx, c, budget.Call, path)
 	return key.Token, err
 }
 
@@ -61,13 +63,9 @@ func (c Client) Targets(ctx context.Context) ([]Target, error) {
 
 // Target describes one target, however many the broker has.
 func (c Client) Target(ctx context.Context, name string) (Target, error) {
-	reply, err := getJSON[struct{ Targets [1]Target }](ctx, c, budget.Call, "/v1/targets?target="+url.QueryEscape(name))
+	path := "/v1/targets?target=" + url.QueryEscape(name)
+	reply, err := getJSON[struct{ Targets [1]Target }](ctx, c, budget.Call, path)
 	return reply.Targets[0], err
-}
-
-// Kubeconfig returns a kubeconfig with a context for each Kubernetes target.
-func (c Client) Kubeconfig(ctx context.Context) ([]byte, error) {
-	return c.get(ctx, budget.Call, "/v1/kubeconfig")
 }
 
 // Status returns what the broker holds.
@@ -77,7 +75,8 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 
 // Doctor has the broker check the named targets, or all. It can take two minutes.
 func (c Client) Doctor(ctx context.Context, targets ...string) (Report, error) {
-	return getJSON[Report](ctx, c, budget.Doctor+budget.Call, "/v1/doctor?"+url.Values{"target": targets}.Encode())
+	query := url.Values{"target": targets}
+	return getJSON[Report](ctx, c, budget.Doctor+budget.Call, "/v1/doctor?"+query.Encode())
 }
 
 // Ready waits until the broker has written its files and tried each target once.
@@ -96,34 +95,35 @@ func getJSON[T any](ctx context.Context, c Client, limit time.Duration, path str
 }
 
 func (c Client) get(ctx context.Context, limit time.Duration, path string) ([]byte, error) {
-	status, body, err := c.roundTrip(ctx, time.Now().Add(limit), path)
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	status, body, err := c.roundTrip(limited, path)
+	var failure Error
 	switch {
-	case err != nil && ctx.Err() != nil:
-		return nil, ctx.Err()
 	case err != nil:
-		return nil, c.noAnswer(err)
+		return nil, cmp.Or(ctx.Err(), c.noAnswer(cmp.Or(limited.Err(), err)))
 	case status == http.StatusOK:
 		return body, nil
-	}
-	failure := new(Error)
-	if json.Unmarshal(body, failure) != nil || failure.Code == "" {
+	case json.Unmarshal(body, &failure) != nil || failure.Code == "":
 		return nil, c.notABroker()
 	}
-	return nil, failure
+	return nil, &failure
 }
 
-// roundTrip uses one connection for one request. Most callers are one-shot
-// processes, for which a pool and its goroutines are only start-up time.
-func (c Client) roundTrip(ctx context.Context, deadline time.Time, path string) (int, []byte, error) {
-	conn, err := c.dial(ctx, deadline)
+// roundTrip uses one connection for one request. It does without an http.Client, which would lose the reply
+// of a broker at its connection limit: that answers and closes without reading, so the write may fail.
+func (c Client) roundTrip(ctx context.Context, path string) (int, []byte, error) {
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", c.socket())
+	// EAGAIN means that the broker is alive and its backlog is full.
+	for errors.Is(err, syscall.EAGAIN) {
+		time.Sleep(5 * time.Millisecond)
+		conn, err = dialer.DialContext(ctx, "unix", c.socket())
+	}
 	if err != nil {
 		return 0, nil, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(deadline)
-	// A broker at its connection limit answers and closes without reading, so a
-	// failed write may still have a reply.
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // The caller always ends ctx.
 	_, _ = io.WriteString(conn, "GET "+path+" HTTP/1.1\r\nHost: tokenbroker\r\nConnection: close\r\n\r\n")
 	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
@@ -134,22 +134,10 @@ func (c Client) roundTrip(ctx context.Context, deadline time.Time, path string) 
 	return reply.StatusCode, body, err
 }
 
-func (c Client) dial(ctx context.Context, deadline time.Time) (net.Conn, error) {
-	dialer := net.Dialer{Deadline: deadline}
-	for {
-		conn, err := dialer.DialContext(ctx, "unix", c.socket())
-		// EAGAIN means that the broker is alive and its backlog is full.
-		if !errors.Is(err, syscall.EAGAIN) {
-			return conn, err
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-}
+func (c Client) socket() string { return files.Dir(c.Dir).Socket() }
 
-func (c Client) socket() string { return filepath.Join(c.Dir, "broker.sock") }
-
-func (c Client) noAnswer(err error) *Error {
-	cause, hint := "the connection broke", "look at the broker's log, and try again"
+func (c Client) noAnswer(err error) error {
+	cause, hint := "the connection broke: "+err.Error(), files.Cure(err, "look at the broker's log, and try again")
 	switch {
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
 		cause = "none is running"
@@ -159,11 +147,9 @@ func (c Client) noAnswer(err error) *Error {
 		cause = fmt.Sprintf("permission denied for uid %d", os.Geteuid())
 		hint = "run as the broker's user, or as a member of its socket_group; " +
 			"in a pod, give the runner and the sidecar the same runAsUser"
-	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
-		cause, hint = "this process has too many open files", "raise the limit on open files (ulimit -n)"
 	case errors.Is(err, syscall.EINVAL):
 		cause, hint = "the path is too long for a socket", "choose a shorter dir"
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded):
 		cause = "it did not reply in time"
 	}
 	return fault.New(NoBroker, "no broker answers at "+c.socket()+": "+cause, hint)

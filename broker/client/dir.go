@@ -5,7 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
+
+	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 )
 
 const podDir = "/run/tokenbroker"
@@ -26,16 +28,12 @@ func DefaultDir() (string, error) {
 		if err != nil && !os.IsExist(err) {
 			message = fmt.Sprintf("cannot create the broker's folder: %v", err)
 		}
-		return "", &Error{Code: BadRequest, Message: message, Hint: "remove it, or name another folder in TOKENBROKER_DIR"}
+		return "", fault.Usage(message, "remove it, or name another folder in TOKENBROKER_DIR")
 	}
 	return dir, nil
 }
 
 func ownDir(path string) bool {
 	info, err := os.Lstat(path)
-	if err != nil {
-		return false
-	}
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && info.IsDir() && int(stat.Uid) == os.Geteuid() && info.Mode().Perm()&0o022 == 0
+	return err == nil && info.IsDir() && files.IsOwn(info) && info.Mode().Perm()&0o022 == 0
 }

@@ -3,7 +3,10 @@
 // hears the innermost, most exact cause.
 package budget
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // The limits of one call, from the outside in.
 const (
@@ -27,3 +30,12 @@ const (
 	// Doctor bounds a whole run of doctor.
 	Doctor = 110 * time.Second
 )
+
+// Sleep waits for pause or for the end of ctx, and reports whether ctx is still good.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -125,7 +125,9 @@ func running(ctx context.Context, socket client.Client, own *config.Config) Brok
 	own = own.Granted(target.IDs(served))
 	names := own.Names()
 	// The caller's order decides its current context.
-	ordered := slices.SortedFunc(slices.Values(served), func(a, b client.Target) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
+	ordered := slices.SortedFunc(slices.Values(served), func(a, b client.Target) int {
+		return slices.Index(names, a.Name) - slices.Index(names, b.Name)
+	})
 	switch {
 	case !slices.EqualFunc(ordered, own.Targets, own.Matches):
 		return nil

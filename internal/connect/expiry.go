@@ -2,8 +2,6 @@ package connect
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
@@ -18,17 +16,11 @@ import (
 func (a inProcess) warnOfExpiry(t target.Spec) {
 	secret, _ := source.Read(t.Credential.Secret) // The call that needed it has reported any error.
 	info, _ := jwt.ParseAPIToken(secret.Reveal())
-	if !info.ExpiresSoon() || a.warn == nil {
-		return
-	}
-	cache := files.Dir(a.Config.Dir).Cache()
-	stamp := filepath.Join(cache, fmt.Sprintf("warned-%d", info.Expiry.Unix()))
-	if last, err := os.Stat(stamp); err == nil && time.Since(last.ModTime()).Abs() < 24*time.Hour {
-		return
-	}
+	warned := files.Memo[bool]{Path: files.Dir(a.Config.Dir).Cached(fmt.Sprint("warned-", info.Expiry.Unix()))}
 	// Without a cache the warning comes with every call, which is better than never.
-	if files.MakePrivateDir(cache) == nil {
-		_ = files.Write(stamp, []byte(time.Now().Format(time.RFC3339Nano)))
+	if info.ExpiresSoon() && a.warn != nil && !warned.SavedWithin(24*time.Hour) {
+		warned.Save(true)
+		a.warn(text.Safe(fmt.Sprintf("the API token %q expires within 14 days, at %s; %s",
+			info.Label, info.Expiry.Format(time.RFC3339), jwt.ReplaceHint)))
 	}
-	a.warn(text.Safe(fmt.Sprintf("the API token %q expires within 14 days, at %s; %s", info.Label, info.Expiry.Format(time.RFC3339), jwt.ReplaceHint)))
 }

@@ -2,10 +2,8 @@ package connect
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"path/filepath"
+	"fmt"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -65,38 +63,34 @@ func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration)
 // listingAge is for how long a command with no daemon believes the hub's last list of targets.
 const listingAge = time.Minute
 
-// A listing is that list as it is kept on disk, with a digest of the token that it was given to.
-type listing struct {
-	For       [sha256.Size]byte
-	FetchedAt time.Time
-	hubwire.Targets
-}
-
 // FetchHubTargets completes the settings with what the hub grants. While the hub is away its
 // last answer stands, so that cached tokens still serve.
 func FetchHubTargets(ctx context.Context, own *config.Config) (*config.Config, error) {
 	var sources source.Factory
 	defer sources.Close()
 	hub := sources.Hub(own.Shared)
-	path := filepath.Join(files.Dir(own.Dir).Cache(), "hub-"+target.Spec{Credential: own.Shared}.Fingerprint())
-	fresh, stored, patience := listing{For: source.Digest(hub.Secrets()), FetchedAt: time.Now()}, listing{}, budget.Attempt
-	usable := json.Unmarshal(files.ReadPrivate(path), &stored) == nil && stored.For == fresh.For
-	if usable {
-		if completed, err := own.WithHubTargets(stored.Targets); err == nil && time.Since(stored.FetchedAt).Abs() < listingAge {
-			return completed, nil
+	listing := files.Memo[hubwire.Targets]{
+		Path: files.Dir(own.Dir).Cached("hub-" + target.Spec{Credential: own.Shared}.Fingerprint()),
+		Key:  fmt.Sprint(source.Digest(hub.Secrets())),
+	}
+	stored, isStored := listing.Load()
+	asStored, err := own.WithHubTargets(stored)
+	patience, isUsable := budget.Attempt, isStored && err == nil
+	if isUsable {
+		if listing.SavedWithin(listingAge) {
+			return asStored, nil
 		}
 		patience = budget.EarlyRenewal
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var err error
-	if fresh.Targets, err = hub.Targets(ctx); usable && fault.IsOutage(err) {
-		return own.WithHubTargets(stored.Targets)
-	} else if err != nil {
+	granted, err := hub.Targets(ctx)
+	if isUsable && fault.IsOutage(err) {
+		return asStored, nil
+	}
+	if err != nil {
 		return nil, err
 	}
-	if content, _ := json.Marshal(fresh); files.MakePrivateDir(filepath.Dir(path)) == nil {
-		_ = files.Write(path, content) // Without it, the next command only asks again.
-	}
-	return own.WithHubTargets(fresh.Targets)
+	listing.Save(granted)
+	return own.WithHubTargets(granted)
 }

@@ -54,7 +54,8 @@ func Private(ctx context.Context, options sidecar.Options, use func(context.Cont
 func PrivateDir() (dir string, err error) {
 	const pattern = "tokenbroker-run-"
 	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), os.TempDir(), "/tmp", "/dev/shm"} {
-		if longest := files.Dir(parent + "/" + pattern + "4294967295"); !filepath.IsAbs(parent) || len(longest.Socket()) > listen.MaxSocketPath {
+		longest := files.Dir(parent + "/" + pattern + "4294967295")
+		if !filepath.IsAbs(parent) || len(longest.Socket()) > listen.MaxSocketPath {
 			continue
 		}
 		files.RemoveAbandoned(filepath.Join(parent, pattern+"*"))

@@ -1,42 +1,34 @@
 package engine
 
-import (
-	"context"
-	"log/slog"
+import "github.com/tokenbroker/tokenbroker/exchange"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
-)
-
-// A Caller is who got a token, and for what use.
-type Caller struct {
-	// UID is -1 when it is unknown.
-	UID int
-	Via string
+// A caller is who got a token, and for what use.
+type caller struct {
+	via string
+	uid int
 }
 
-// Audit logs the first time that each caller gets each token of a target.
-func (e *Engine) Audit(name string, token exchange.Token, caller Caller) {
+// Audit logs the first time that each caller gets each token of a target. A uid that is unknown is -1.
+func (e *Engine) Audit(name string, token exchange.Token, via string, uid int) {
 	t, err := e.find(name)
-	if err != nil {
+	if err != nil || !t.isFirstTime(caller{via, uid}, token.Value.Reveal()) {
 		return
 	}
+	log := t.log.With("audit", true, "via", via)
+	if uid >= 0 {
+		log = log.With("uid", uid)
+	}
+	log.Info("token served", "jti", token.Claims.ID)
+}
+
+// isFirstTime also remembers the token before the latest, for callers that a renewal overtook.
+func (t *entry) isFirstTime(who caller, token string) bool {
 	t.mu.Lock()
-	if t.served == nil {
-		t.served = map[Caller][2]exchange.Secret{}
+	defer t.mu.Unlock()
+	last := t.served[who]
+	if token == last[0] || token == last[1] {
+		return false
 	}
-	// The token before the latest is remembered too, for callers that a renewal overtook.
-	last := t.served[caller]
-	first := token.Value.Reveal() != last[0].Reveal() && token.Value.Reveal() != last[1].Reveal()
-	if first {
-		t.served[caller] = [2]exchange.Secret{token.Value, last[0]}
-	}
-	t.mu.Unlock()
-	if !first {
-		return
-	}
-	fields := []slog.Attr{slog.Bool("audit", true), slog.String("via", caller.Via)}
-	if caller.UID >= 0 {
-		fields = append(fields, slog.Int("uid", caller.UID))
-	}
-	t.log.LogAttrs(context.Background(), slog.LevelInfo, "token served", append(fields, slog.String("jti", token.Claims.ID))...)
+	t.served[who] = [2]string{token, last[0]}
+	return true
 }

@@ -1,23 +1,12 @@
 package engine
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"math/rand/v2"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -29,25 +18,14 @@ import (
 // With no daemon a person is at the keyboard, mending the cause and trying again.
 const longestPause = 5 * time.Second
 
-// renewOnDisk makes an attempt whatever the back-off, and returns its error.
-func (t *entry) renewOnDisk(ctx context.Context) error {
-	if err := t.openCache(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, budget.Wait)
-	defer cancel()
-	seen := t.cache.State()
-	seen.Earliest = time.Time{}
-	return cmp.Or(t.cache.Attempt(ctx, seen, false), t.cache.state.Err)
-}
+// format changes whenever record does. An older file then reads as empty, at the cost of one exchange.
+const format = "4"
 
-// A cache keeps a target's state in one file: a MAC, a line break and a record in
-// JSON. The MAC's key comes from the settings and the secrets, so damage, other
-// settings and another account all read as an empty cache.
+// A cache shares a target's state with other processes. Its memo's key comes from the
+// settings and the secrets, so other settings and another account find it empty.
 type cache struct {
-	// path is empty for a credential that is a file already.
-	path  string
-	key   []byte
+	// memo has no path for a credential that is a file already.
+	memo  files.Memo[record]
 	fetch broker.Source
 	// state also serves when the file cannot be written, as on a read-only disk.
 	state renewal.State
@@ -55,104 +33,74 @@ type cache struct {
 
 // A record is a renewal.State in a form that survives JSON.
 type record struct {
-	Token               string
-	IssuedAt, ExpiresAt time.Time
-	Claims              exchange.Claims
-	Failure             *exchange.Error
+	exchange.Token
+	// Value stands in for the Token's, which JSON would redact.
+	Value   string
+	Failure *fault.Error
 	renewal.Schedule
 }
-
-// format changes whenever record does. An older file then reads as empty, at the cost of one exchange.
-const format = "3"
 
 // openCache reads the secrets, which decide what the cache is good for. It serves one call at a time.
 func (t *entry) openCache() error {
 	secrets, err := t.source.Secrets()
-	c := cmp.Or(t.cache, &cache{})
-	t.cache, c.key = c, fmt.Append(nil, format, t.fingerprint, source.Digest(secrets, nil), t.Credential.Issuer.Roots())
+	c := &t.cache
+	c.memo.Key = fmt.Sprint(format, t.fingerprint, source.Digest(secrets, nil), t.Credential.Issuer.Roots())
+	if t.source.IsIssued() {
+		c.memo.Path = files.Dir(t.engine.Config.Dir).Cached(t.Name + "-" + t.fingerprint)
+	}
 	c.fetch = func(ctx context.Context) (exchange.Token, error) {
 		if resumable, ok := t.source.(source.Resumable); ok {
 			resumable.Resume(c.state.Token, secrets)
 		}
 		return t.source.Fetch(ctx, secrets)
 	}
-	if t.source.IsIssued() {
-		c.path = filepath.Join(files.Dir(t.engine.Config.Dir).Cache(), t.Name+"-"+t.fingerprint)
-	}
 	return err
 }
 
 // State implements renewal.Holder.
 func (c *cache) State() renewal.State {
-	if stored := c.decode(files.ReadPrivate(c.path)); stored.Attempts > c.state.Attempts {
-		c.state = stored
+	stored, ok := c.memo.Load()
+	// A record from the future means that the clock was set back, so its age is unknown.
+	if ok && stored.Attempts > c.state.Attempts && !time.Now().Before(stored.LastAttempt) {
+		c.state = renewal.State{Token: stored.Token, Schedule: stored.Schedule}
+		if stored.Value != "" {
+			c.state.Token.Value = exchange.NewSecret(stored.Value)
+		}
+		if stored.Failure != nil {
+			c.state.Err = stored.Failure
+		}
 	}
 	return c.state
 }
 
 // Attempt implements renewal.Holder. A lock keeps it to one process at a time.
-func (c *cache) Attempt(ctx context.Context, seen renewal.State, optional bool) error {
-	if err := sleepUntil(ctx, seen.Earliest); err != nil {
-		return err
+func (c *cache) Attempt(ctx context.Context, seen renewal.State) error {
+	if !budget.Sleep(ctx, time.Until(seen.Earliest)) {
+		return ctx.Err()
 	}
-	unlock, lockErr := c.lock(ctx, optional)
+	unlock, lockErr := c.memo.Lock(ctx)
 	if lockErr == nil {
 		defer unlock()
 	}
 	if c.State().Attempts != seen.Attempts {
 		return nil
-	} else if errors.Is(lockErr, files.ErrLocked) {
-		return fault.New(client.IssuerUnavailable, "another tokenbroker process holds "+c.path+".lock: it is waiting for the issuer, or has been stopped",
+	}
+	if errors.Is(lockErr, files.ErrLocked) {
+		return fault.New(fault.IssuerUnavailable,
+			"another tokenbroker process holds "+c.memo.Path+".lock: it is waiting for the issuer, or has been stopped",
 			"try again; if that fails too, resume or end that process")
 	}
-	token, err := c.fetch(renewal.WithNeed(ctx, seen.Need))
-	c.state.Record(token, err, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	if soon := time.Now().Add(longestPause); c.state.Earliest.After(soon) && (err == nil || fault.From(err).RetryAfter == 0) {
-		c.state.Earliest = soon
+	c.state.Record(c.fetch(renewal.WithNeed(ctx, seen.Need)))
+	var failure *fault.Error
+	if c.state.Err != nil {
+		failure = fault.From(c.state.Err)
+		if failure.RetryAfter == 0 && time.Until(c.state.Earliest) > longestPause {
+			c.state.Earliest = time.Now().Add(longestPause)
+		}
 	}
 	// Any other error of the lock means that there is no place for a cache, which costs only exchanges.
 	if lockErr == nil && !errors.Is(ctx.Err(), context.Canceled) {
-		_ = files.Write(c.path, c.encode(c.state))
+		c.memo.Save(record{c.state.Token, c.state.Token.Value.Reveal(), failure, c.state.Schedule})
 	}
 	return nil
-}
-
-func (c *cache) lock(ctx context.Context, optional bool) (unlock func(), err error) {
-	if c.path == "" || files.MakePrivateDir(filepath.Dir(c.path)) != nil {
-		return nil, fs.ErrNotExist
-	} else if optional {
-		return files.TryLock(c.path + ".lock")
-	}
-	return files.Lock(ctx, c.path+".lock")
-}
-
-func (c *cache) mac(content []byte) []byte {
-	mac := hmac.New(sha256.New, c.key)
-	mac.Write(content)
-	return hex.AppendEncode(nil, mac.Sum(nil))
-}
-
-func (c *cache) encode(s renewal.State) []byte {
-	e := record{Token: s.Token.Value.Reveal(), IssuedAt: s.Token.IssuedAt, ExpiresAt: s.Token.ExpiresAt, Claims: s.Token.Claims, Schedule: s.Schedule}
-	if s.Err != nil {
-		e.Failure = fault.From(s.Err)
-	}
-	content, _ := json.Marshal(e)
-	return slices.Concat(c.mac(content), []byte("\n"), content)
-}
-
-func (c *cache) decode(file []byte) (s renewal.State) {
-	mac, content, _ := bytes.Cut(file, []byte("\n"))
-	var e record
-	// A record from the future means that the clock was set back, so its age is unknown.
-	if !hmac.Equal(mac, c.mac(content)) || json.Unmarshal(content, &e) != nil || time.Now().Before(e.LastAttempt) {
-		return s
-	}
-	if s.Schedule = e.Schedule; e.Token != "" {
-		s.Token = exchange.Token{Value: exchange.NewSecret(e.Token), IssuedAt: e.IssuedAt, ExpiresAt: e.ExpiresAt, Claims: e.Claims}
-	}
-	if e.Failure != nil {
-		s.Err = e.Failure
-	}
-	return s
 }

@@ -1,28 +1,26 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-// Doctor checks the named targets, or all. Runs take turns, and a caller in a loop gets one a second at most.
+// Doctor checks the named targets, or all. It makes one run a second at most.
 func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, error) {
 	chosen, err := target.Choose(e.all(), ids...)
 	if err != nil {
 		return client.Report{}, err
 	}
-	select {
-	case last := <-e.doctoring:
-		_ = sleepUntil(ctx, last.Add(time.Second))
-		defer func(begun time.Time) { e.doctoring <- begun }(time.Now())
-	case <-ctx.Done():
+	if e.doctorRuns.Wait(ctx) != nil {
 		return client.Report{}, fault.New(fault.Internal, "other doctor runs kept the broker busy", "try again")
 	}
 	var targets []doctor.Target
@@ -32,23 +30,24 @@ func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, erro
 	report := doctor.Examine(ctx, e.Config, targets)
 	// Someone may just have mended a cause, and should not have to sit out the back-off.
 	for _, t := range chosen {
-		hasFailed := func(c client.Check) bool { return c.Target == t.ID() && c.Result == client.Fail }
-		if t.state().Err != nil && !slices.ContainsFunc(report.Checks, hasFailed) {
-			_, _ = t.renew(ctx) // The outcome is logged by changed.
+		if report.OK && t.renewer.State().Err != nil {
+			_, _ = t.renew(ctx) // The outcome is logged by observe.
 		}
 	}
 	return report, nil
 }
 
 // renew makes a real attempt, whatever the cache holds.
-func (t *entry) renew(ctx context.Context) (token exchange.Token, err error) {
-	if t.engine.onDisk {
-		err = t.renewOnDisk(ctx)
-	} else {
-		err = t.engine.daemon.Renew(ctx, t.fingerprint)
-	}
+func (t *entry) renew(ctx context.Context) (exchange.Token, error) {
+	holder, err := t.holder(ctx)
 	if err != nil {
-		return token, err
+		return exchange.Token{}, err
 	}
-	return t.token(ctx, 0)
+	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
+	defer cancel()
+	seen := holder.State()
+	seen.Earliest = time.Time{}
+	err = holder.Attempt(ctx, seen)
+	state := holder.State()
+	return state.Token, cmp.Or(err, state.Err)
 }

@@ -10,16 +10,17 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
-
-// maxConcurrent spares the issuer when hundreds of targets start together.
-const maxConcurrent = 16
 
 // Options set up an Engine.
 type Options struct {
@@ -44,8 +45,8 @@ type Engine struct {
 	daemon  *broker.Broker
 	// onDisk means that the daemon does not run, and that callers make the attempts.
 	onDisk bool
-	// doctoring holds the time of doctor's last run, and is empty during one.
-	doctoring chan time.Time
+	// doctorRuns paces doctor, since each run costs exchanges.
+	doctorRuns *rate.Limiter
 
 	mu      sync.RWMutex
 	entries []*entry
@@ -56,10 +57,9 @@ type Engine struct {
 func New(options Options) (*Engine, error) {
 	options.Sources = cmp.Or(options.Sources, new(source.Factory))
 	e := &Engine{
-		Options: options, Metrics: newMetrics(options.Version), doctoring: make(chan time.Time, 1),
-		daemon: broker.New(broker.Config{MaxConcurrent: maxConcurrent, OnDemand: options.OnDemand}),
+		Options: options, Metrics: newMetrics(options.Version), doctorRuns: rate.NewLimiter(1, 1),
+		daemon: broker.New(broker.Config{OnDemand: options.OnDemand}),
 	}
-	e.doctoring <- time.Time{}
 	return e, e.Apply(options.Config.Targets)
 }
 
@@ -83,21 +83,24 @@ func (e *Engine) Apply(specs []target.Spec) error {
 			if err != nil {
 				return err
 			}
-			t = &entry{Spec: spec, fingerprint: fingerprint, engine: e, source: from, log: e.Log.With("target", spec.ID())}
+			t = &entry{
+				Spec: spec, fingerprint: fingerprint, engine: e, source: from, log: e.Log.With("target", spec.ID()),
+				served: map[caller][2]string{},
+			}
 		}
 		entries[i], byID[spec.ID()] = t, t
 	}
 	for id, old := range e.byID {
 		if byID[id] != old {
-			old.remove()
+			old.renewer.Remove()
 			e.Metrics.TokenExpiry.DeleteLabelValues(id)
 			e.Metrics.APITokenExpiry.DeleteLabelValues(id)
 		}
 	}
 	for id, t := range byID {
-		if t.remove == nil {
+		if t.renewer == nil {
 			e.Metrics.TokenExpiry.WithLabelValues(id).Set(0)
-			t.remove = e.daemon.Add(t.fingerprint, t.fetch, t.changed)
+			t.renewer = e.daemon.Add(t.fetch, t.observe)
 		}
 	}
 	e.entries, e.byID = entries, byID
@@ -120,8 +123,15 @@ func (e *Engine) find(id string) (*entry, error) {
 	return nil, fault.NoSuchTarget(id, target.IDs(e.entries))
 }
 
-// Attempted is closed once every target has been tried, well or not.
-func (e *Engine) Attempted() <-chan struct{} { return e.daemon.Ready() }
+// AwaitFirstAttempts returns once every target has been tried, well or not. Hundreds of targets
+// take turns, which could outlast the wait of a probe, so it gives up after the time of one attempt.
+func (e *Engine) AwaitFirstAttempts(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, budget.Attempt)
+	defer cancel()
+	for _, t := range e.all() {
+		_ = t.renewer.Await(ctx)
+	}
+}
 
 // Token returns a target's credential with at least minTTL left, or the cause, within 10 s.
 func (e *Engine) Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error) {
@@ -142,23 +152,21 @@ func (e *Engine) Token(ctx context.Context, id string, minTTL time.Duration) (ex
 // Rejected reports that a service refused a token, which may bring its renewal forward.
 func (e *Engine) Rejected(id string, token exchange.Token) {
 	if t, err := e.find(id); err == nil {
-		e.daemon.Rejected(t.fingerprint, token)
+		t.renewer.Rejected(token)
 	}
 }
 
-// Replacement is Rejected for a caller who waits for the next token, to try again with it.
+// Replacement is Rejected for a caller who can try again. It waits for the renewal, if one
+// is under way, and returns the current token. That may still be the refused one.
 func (e *Engine) Replacement(ctx context.Context, id string, refused exchange.Token) (exchange.Token, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
+	defer cancel()
 	t, err := e.find(id)
+	if err == nil && t.renewer.Rejected(refused) {
+		err = t.renewer.Await(ctx)
+	}
 	if err != nil {
 		return exchange.Token{}, err
 	}
-	return e.daemon.Replacement(ctx, t.fingerprint, refused)
-}
-
-func sleepUntil(ctx context.Context, moment time.Time) error {
-	select {
-	case <-time.After(time.Until(moment)):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+	return t.token(ctx, 0)
 }

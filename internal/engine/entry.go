@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
@@ -24,60 +22,64 @@ import (
 // on to the host, the metrics and the log.
 type entry struct {
 	target.Spec
-	// fingerprint is its name at the daemon, and remove takes it away from there.
 	fingerprint string
-	remove      func()
 	engine      *Engine
 	log         *slog.Logger
 	source      source.Source
-	// cache is nil unless the engine is on disk.
-	cache *cache
+	// renewer holds the token in a daemon, and cache does on disk.
+	renewer *broker.Target
+	cache   cache
+	// previous is used only by observe, which the broker calls in order, so it needs no lock.
+	previous broker.State
 
-	// These are used only by changed, which the broker calls in order, so they need no lock.
-	previous broker.Status
-	hadToken bool
-
-	// nextInspection is used only by inspectWhileIdle, so it needs no lock.
-	nextInspection time.Time
-
-	// reading guards secrets, which is a digest of what the files held when they were read at readAt.
-	reading sync.Mutex
-	secrets [sha256.Size]byte
-	readAt  time.Time
-
-	mu             sync.Mutex
-	served         map[Caller][2]exchange.Secret
-	apiToken       jwt.APIToken
-	warnedOfExpiry time.Time
-	lastError      *client.Error
-	lastErrorAt    time.Time
+	mu     sync.Mutex
+	served map[caller][2]string
+	// secrets is a digest of what the files held when they were last read.
+	secrets                       [sha256.Size]byte
+	readAt, inspectedAt, warnedAt time.Time
+	apiTokenExpiry                time.Time
+	lastError                     *client.Error
+	lastErrorAt                   time.Time
 }
 
 func (t *entry) token(ctx context.Context, minTTL time.Duration) (exchange.Token, error) {
-	if t.engine.onDisk {
-		if err := t.openCache(); err != nil {
-			return exchange.Token{}, err
-		}
-		return renewal.Token(ctx, t.cache, minTTL)
+	holder, err := t.holder(ctx)
+	if err != nil {
+		return exchange.Token{}, err
 	}
-	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange.
-	if t.engine.OnDemand && t.isDueForReading() {
-		t.followFiles(ctx)
-	}
-	return t.engine.daemon.Token(ctx, t.fingerprint, minTTL)
+	return renewal.Token(ctx, holder, minTTL)
 }
 
-func (t *entry) state() broker.Status {
-	state, _ := t.engine.daemon.Status(t.fingerprint) // A target that has been removed has none.
-	return state
+// holder returns what holds the token, once that knows of the target's current secrets.
+func (t *entry) holder(ctx context.Context) (renewal.Holder, error) {
+	if t.engine.onDisk {
+		return &t.cache, t.openCache()
+	}
+	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange.
+	if t.engine.OnDemand && t.isDue(&t.readAt, pollInterval) {
+		t.followFiles(ctx)
+	}
+	return t.renewer, nil
+}
+
+// isDue reports whether an interval has passed since last, which it then sets to now.
+func (t *entry) isDue(last *time.Time, interval time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(*last) < interval {
+		return false
+	}
+	*last = time.Now()
+	return true
 }
 
 // fetch is the target's broker.Source.
 func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 	start := time.Now()
-	secrets, _, err := t.readSecrets()
+	secrets, err := t.source.Secrets()
+	t.noteSecrets(secrets, err)
+	t.inspectAPIToken(secrets, err)
 	if err == nil {
-		t.inspectAPIToken(secrets.SubjectToken)
 		token, err = t.source.Fetch(ctx, secrets)
 	}
 	if !t.source.IsIssued() || errors.Is(ctx.Err(), context.Canceled) {
@@ -92,51 +94,51 @@ func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 	return token, err
 }
 
-func (t *entry) changed(status broker.Status) {
-	previous := t.previous
-	t.previous = status
-	if status.Err != nil && status.LastAttempt != previous.LastAttempt {
-		t.failed(status)
+// observe passes on what is new in a state.
+func (t *entry) observe(state broker.State) {
+	token, previous := state.Token, t.previous.Token
+	if state.Failures > t.previous.Failures {
+		t.failed(state)
 	}
-	token := status.Token
-	t.hadToken = t.hadToken || status.Err == nil
-	expiry := t.engine.Metrics.TokenExpiry.WithLabelValues(t.ID())
-	switch {
-	case token.Value.Reveal() == previous.Token.Value.Reveal() && token.ExpiresAt.Equal(previous.Token.ExpiresAt):
+	t.previous = state
+	value := token.Value.Reveal()
+	isSame := value == previous.Value.Reveal()
+	if isSame && token.ExpiresAt.Equal(previous.ExpiresAt) {
 		return
-	case token.Value.Reveal() == "":
-		expiry.Set(0)
-		t.log.Warn("withdrew the token: it could not be renewed in time")
-	case token.ExpiresAt.IsZero():
-		expiry.Set(math.Inf(1))
-		t.log.Info("read the static token")
-	case token.Value == previous.Token.Value:
-		expiry.Set(float64(token.ExpiresAt.Unix()))
-		t.log.Info("renewed the token", "lifetime", token.Lifetime().Round(time.Second).String(), "renew_at", status.NextAttempt.UTC().Format(time.RFC3339))
-	default:
-		expiry.Set(float64(token.ExpiresAt.Unix()))
-		t.log.Info("got a token", "identity", identity(token), "jti", token.Claims.ID,
-			"lifetime", token.Lifetime().Round(time.Second).String(), "renew_at", status.NextAttempt.UTC().Format(time.RFC3339))
-		if token.ClockSkew.Abs() >= source.NotableSkew && previous.Token.ClockSkew.Abs() < source.NotableSkew {
-			t.log.Warn("the issuer's clock and this one differ", "issuer_ahead_by", token.ClockSkew.String(),
-				"hint", "tokenbroker copes, but a service whose clock is as far off refuses the tokens")
-		}
 	}
+	expiry := timestamp(token.ExpiresAt)
+	if value == "" {
+		expiry = 0
+		t.log.Warn("withdrew the token: it could not be renewed in time")
+	} else {
+		message := "got a token"
+		if isSame {
+			message = "renewed the token"
+		}
+		t.log.Info(message, "identity", identity(token), "jti", token.Claims.ID,
+			"expires_in", source.Deliver(token).ExpiresIn, "renew_at", state.NextAttempt.UTC().Format(time.RFC3339))
+	}
+	if token.ClockSkew.Abs() >= source.NotableSkew && previous.ClockSkew.Abs() < source.NotableSkew {
+		t.log.Warn("the issuer's clock and this one differ", "issuer_ahead_by", token.ClockSkew.String(),
+			"hint", "tokenbroker copes, but a service whose clock is as far off refuses the tokens")
+	}
+	t.engine.Metrics.TokenExpiry.WithLabelValues(t.ID()).Set(expiry)
 	if t.engine.OnToken != nil {
 		t.engine.OnToken(t.Name, token)
 	}
 }
 
-func (t *entry) failed(status broker.Status) {
-	failure := fault.From(status.Err)
+func (t *entry) failed(state broker.State) {
+	failure := fault.From(state.Err)
 	t.mu.Lock()
-	t.lastError, t.lastErrorAt = failure, status.LastAttempt
+	t.lastError, t.lastErrorAt = failure, state.LastAttempt
 	t.mu.Unlock()
-	if t.engine.QuietStart && !t.hadToken {
+	if t.engine.QuietStart && state.Failures == state.Attempts {
 		return
 	}
 	t.log.Warn("cannot get a token", "error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint,
-		"operation_id", failure.OperationID, "retry_in", time.Until(status.NextAttempt).Round(100*time.Millisecond).String())
+		"operation_id", failure.OperationID,
+		"retry_in", time.Until(state.NextAttempt).Round(100*time.Millisecond).String())
 }
 
 // Status describes every target.
@@ -149,7 +151,7 @@ func (e *Engine) Status() []client.TargetStatus {
 }
 
 func (t *entry) status() client.TargetStatus {
-	state := t.state()
+	state := t.renewer.State()
 	status := client.TargetStatus{
 		Name: t.ID(), Provider: t.Provider, Identity: identity(state.Token), State: "starting",
 		Groups: state.Token.Claims.Groups, ClockSkew: int64(state.Token.ClockSkew.Seconds()),
@@ -169,7 +171,7 @@ func (t *entry) status() client.TargetStatus {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	status.APITokenExpiresAt = t.apiToken.Expiry
+	status.APITokenExpiresAt = t.apiTokenExpiry
 	status.LastError, status.LastErrorAt = t.lastError, t.lastErrorAt.UTC().Truncate(time.Second)
 	return status
 }

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"math"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -60,4 +62,12 @@ func (m *Metrics) CountProxied(target string, status int) {
 // Handler serves the metrics. They are too few to be worth a compressor's memory.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.Registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// timestamp is an expiry as a gauge shows it.
+func timestamp(expiry time.Time) float64 {
+	if expiry.IsZero() {
+		return math.Inf(1)
+	}
+	return float64(expiry.Unix())
 }

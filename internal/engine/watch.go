@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
-	"math"
 	"sync"
 	"time"
 
@@ -21,19 +20,24 @@ const pollInterval = time.Second
 // Run renews the tokens and follows the token files, and blocks until ctx ends. It then closes the sources.
 func (e *Engine) Run(ctx context.Context) {
 	defer e.closeSources(ctx)
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
-	tasks.Go(func() { e.daemon.Run(ctx) })
-	if e.OnDemand {
-		e.inspectWhileIdle(ctx)
-	}
-	for sleepUntil(ctx, time.Now().Add(pollInterval)) == nil {
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	polling.Go(func() { e.poll(ctx) })
+	e.daemon.Run(ctx)
+}
+
+// poll renews each token whose files have changed. On demand it only inspects the API tokens, less
+// often, since one that expires soon would otherwise go unnoticed until a caller needs it.
+func (e *Engine) poll(ctx context.Context) {
+	for ctx.Err() == nil {
 		for _, t := range e.all() {
-			if _, changed, _ := t.readSecrets(); changed {
-				t.log.Debug("the token file changed")
-				tasks.Go(func() { _ = e.daemon.Renew(ctx, t.fingerprint) }) // The outcome is logged by changed.
+			if !e.OnDemand {
+				t.renewIfChanged()
+			} else if t.isDue(&t.inspectedAt, time.Minute) {
+				t.inspectAPIToken(t.source.Secrets())
 			}
 		}
+		budget.Sleep(ctx, pollInterval)
 	}
 }
 
@@ -54,77 +58,57 @@ func (e *Engine) closeSources(ctx context.Context) {
 	}
 }
 
-// inspectWhileIdle reports an API token that is missing or expires soon, which an
-// engine on demand would otherwise notice only when a caller needs it.
-func (e *Engine) inspectWhileIdle(ctx context.Context) {
-	for ; ctx.Err() == nil; _ = sleepUntil(ctx, time.Now().Add(pollInterval)) {
-		for _, t := range e.all() {
-			if time.Now().Before(t.nextInspection) {
-				continue
-			}
-			if secrets, err := t.source.Secrets(); err == nil {
-				t.inspectAPIToken(secrets.SubjectToken)
-				t.nextInspection = time.Now().Add(time.Minute)
-			} else {
-				t.log.Warn("the next caller will get no token", "cause", err.Error())
-				t.nextInspection = time.Now().Add(time.Hour)
-			}
-		}
-	}
-}
-
 // Refresh spares a caller who has just changed a token file the wait for the next
-// poll. It reads the file only if that is the credential, or if there is no token.
+// poll. It reads the file only if that is the credential, or if attempts fail.
 func (e *Engine) Refresh(ctx context.Context, id string) {
-	if t, err := e.find(id); err == nil {
-		if state := t.state(); !t.source.IsIssued() || state.Err != nil && state.Token.Value == (exchange.Secret{}) {
-			t.followFiles(ctx)
-		}
+	t, err := e.find(id)
+	if err == nil && (!t.source.IsIssued() || t.renewer.State().Err != nil) {
+		t.followFiles(ctx)
 	}
 }
 
-// followFiles renews the token if the target's files have changed.
+// followFiles renews the token if the target's files have changed, and waits briefly for the result.
 func (t *entry) followFiles(ctx context.Context) {
-	if _, changed, _ := t.readSecrets(); changed {
+	if t.renewIfChanged() {
 		ctx, cancel := context.WithTimeout(ctx, budget.Glance)
 		defer cancel()
-		_ = t.engine.daemon.Renew(ctx, t.fingerprint) // If it takes longer, the caller's next step waits for it.
+		_ = t.renewer.Await(ctx) // If it takes longer, the caller's next step waits for it.
 	}
 }
 
-func (t *entry) isDueForReading() bool {
-	t.reading.Lock()
-	defer t.reading.Unlock()
-	return time.Since(t.readAt) >= pollInterval
+func (t *entry) renewIfChanged() bool {
+	hasChanged := t.noteSecrets(t.source.Secrets())
+	if hasChanged {
+		t.renewer.Renew()
+	}
+	return hasChanged
 }
 
-// readSecrets reports each change of the target's files once, a change in what is wrong with them too.
-func (t *entry) readSecrets() (secrets exchange.Credentials, changed bool, err error) {
-	t.reading.Lock()
-	defer t.reading.Unlock()
-	secrets, err = t.source.Secrets()
-	digest := source.Digest(secrets, err)
-	t.readAt = time.Now()
-	changed, t.secrets = digest != t.secrets && t.secrets != [sha256.Size]byte{}, digest
-	return secrets, changed, err
-}
-
-// inspectAPIToken warns of what the operator should change.
-func (t *entry) inspectAPIToken(secret exchange.Secret) {
-	info, isAPIToken := jwt.ParseAPIToken(secret.Reveal())
+// noteSecrets reports each change of the target's files once, a change in what is wrong with them too.
+func (t *entry) noteSecrets(secrets exchange.Credentials, err error) (hasChanged bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.apiToken = info
-	// An alert looks back over pods that are gone, so a series that vanished would keep its old value there.
-	if expiry := t.engine.Metrics.APITokenExpiry; !info.Expiry.IsZero() {
-		expiry.WithLabelValues(t.ID()).Set(float64(info.Expiry.Unix()))
-	} else if isAPIToken {
-		expiry.WithLabelValues(t.ID()).Set(math.Inf(1))
-	} else {
-		expiry.DeleteLabelValues(t.ID())
+	previous := t.secrets
+	t.secrets = source.Digest(secrets, err)
+	return previous != t.secrets && previous != [sha256.Size]byte{}
+}
+
+// inspectAPIToken shows when the API token expires, if it could be read, and warns daily once that is near.
+func (t *entry) inspectAPIToken(secrets exchange.Credentials, err error) {
+	if err != nil {
+		return
 	}
-	if info.ExpiresSoon() && time.Since(t.warnedOfExpiry) >= 24*time.Hour {
-		t.warnedOfExpiry = time.Now()
+	info, isAPIToken := jwt.ParseAPIToken(secrets.SubjectToken.Reveal())
+	t.mu.Lock()
+	t.apiTokenExpiry = info.Expiry
+	t.mu.Unlock()
+	// An alert looks back over pods that are gone, so a series that vanished would keep its old value there.
+	if isAPIToken {
+		t.engine.Metrics.APITokenExpiry.WithLabelValues(t.ID()).Set(timestamp(info.Expiry))
+	} else {
+		t.engine.Metrics.APITokenExpiry.DeleteLabelValues(t.ID())
+	}
+	if info.ExpiresSoon() && t.isDue(&t.warnedAt, 24*time.Hour) {
 		t.log.Warn("the API token expires within 14 days", "label", info.Label,
 			"expires_at", info.Expiry.Format(time.RFC3339), "hint", jwt.ReplaceHint)
 	}

@@ -6,14 +6,23 @@ import (
 	"path/filepath"
 )
 
-// Install copies the program at source to Binary, and links the wrapper's names to it.
-// Anyone may run it: PATH would pass over it for a runner of another uid, which
-// would then never hear that it may not use the broker.
-func (o *Owner) Install(source string) error {
-	folder := filepath.Dir(o.Binary())
-	if !o.Holds() {
-		return errLost
-	}
+// Install copies the program at source to Binary, links the wrapper's names to it, and sets or
+// removes the StayUpMark. Anyone may run it: PATH would pass over it for a runner of another
+// uid, which would then never hear that it may not use the broker.
+func (o *Owner) Install(source string, stayUp bool) {
+	o.keep(o.Binary(), func() error {
+		if err := o.install(source); err != nil {
+			return err
+		}
+		if stayUp {
+			return os.WriteFile(o.StayUpMark(), nil, 0o600)
+		}
+		return os.RemoveAll(o.StayUpMark())
+	})
+}
+
+func (o *Owner) install(source string) error {
+	binary, folder := o.Binary(), o.Join("bin")
 	if err := cmp.Or(makeDir(folder, -1), os.Chmod(folder, 0o755)); err != nil {
 		return err
 	}
@@ -27,25 +36,22 @@ func (o *Owner) Install(source string) error {
 		return err
 	}
 	// A restart finds its own copy, and need not hold two in an in-memory volume.
-	installed, err := os.Lstat(o.Binary())
-	if err != nil || !isOwn(installed) || installed.Size() != original.Size() ||
-		!installed.ModTime().Equal(original.ModTime()) {
-		if err := write(o.Binary(), program, 0o755, -1); err != nil {
+	installed, err := os.Lstat(binary)
+	builtAt := original.ModTime()
+	if err != nil || !IsOwn(installed) || installed.Size() != original.Size() || !installed.ModTime().Equal(builtAt) {
+		if err := replace(binary, ownersTemp, program, 0o755, -1); err != nil {
 			return err
 		}
-		if err := os.Chtimes(o.Binary(), original.ModTime(), original.ModTime()); err != nil {
-			return err
-		}
+		_ = os.Chtimes(binary, builtAt, builtAt) // If it fails, the next start only copies again.
 	}
-	// Each link appears in one step: a runner that found none would start the real tofu bare.
 	for _, name := range WrapperNames {
-		temp := filepath.Join(folder, tempPrefix+"0"+name)
-		_ = os.Remove(temp) // An attempt that failed may have left it.
-		if err := os.Symlink(filepath.Base(o.Binary()), temp); err != nil {
-			return err
-		}
-		if err := os.Rename(temp, filepath.Join(folder, name)); err != nil {
-			return err
+		// A good link is left in place: a runner that found none would start the real tofu bare.
+		if link := filepath.Join(folder, name); !Same(link, binary) {
+			_ = os.Remove(link)
+			err = os.Symlink(filepath.Base(binary), link)
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil

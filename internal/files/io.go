@@ -4,6 +4,8 @@ package files
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +14,6 @@ import (
 	"path/filepath"
 	"syscall"
 )
-
-const tempPrefix = ".tmp-"
 
 // ReadLimited reads a file of at most limit bytes.
 func ReadLimited(path string, limit int64) ([]byte, error) {
@@ -33,45 +33,39 @@ func ReadLimited(path string, limit int64) ([]byte, error) {
 // ReadPrivate returns a small file that this user owns, or nil. In a folder that
 // others may write to, any other file could have been planted.
 func ReadPrivate(path string) []byte {
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || !isOwn(info) {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || !IsOwn(info) {
 		return nil
 	}
 	content, _ := ReadLimited(path, 1<<20)
 	return content
 }
 
-func isOwn(info fs.FileInfo) bool {
+// IsOwn reports whether a file belongs to this user.
+func IsOwn(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
 }
 
 // Write replaces a file in one step, with mode 0600.
 func Write(path string, content []byte) error {
-	return write(path, bytes.NewReader(content), 0o600, -1)
+	return replace(path, ".tmp-"+rand.Text(), bytes.NewReader(content), 0o600, -1)
 }
 
-// write does not sync: everything here is made again after a crash.
-func write(path string, content io.Reader, mode fs.FileMode, gid int) (err error) {
-	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
+// replace writes a file named tempName beside path, and renames it. It does
+// not sync, since everything here is made again after a crash.
+func replace(path, tempName string, content io.Reader, mode fs.FileMode, gid int) error {
+	temp := filepath.Join(filepath.Dir(path), tempName)
+	_ = os.Remove(temp) // A writer that was killed may have left it.
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			_ = temp.Close()
-			_ = os.Remove(temp.Name())
-		}
-	}()
-	if _, err := io.Copy(temp, content); err != nil {
+	defer os.Remove(temp)
+	_, err = io.Copy(file, content)
+	if err = cmp.Or(err, file.Close(), setAccess(temp, mode, gid)); err != nil {
 		return err
 	}
-	if err := setAccess(temp.Name(), mode, gid); err != nil {
-		return err
-	}
-	if err := temp.Close(); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
+	return os.Rename(temp, path)
 }
 
 // setAccess sets the owner's permissions and, unless gid is -1, lets that group
@@ -97,7 +91,7 @@ func makeDir(path string, gid int) error {
 	if err != nil {
 		return err
 	}
-	if !info.IsDir() || !isOwn(info) {
+	if !info.IsDir() || !IsOwn(info) {
 		return fmt.Errorf("%s is not a folder of this user", path)
 	}
 	return setAccess(path, 0o700, gid)

@@ -20,17 +20,16 @@ var ErrTTLTooLong error = fault.Usage("tokens do not last as long as was asked",
 	"ask for less with --min-ttl; for work that outlasts a token, go through the proxy")
 
 // ErrLate is the cause for a caller who has waited in vain, when no other is known.
-var ErrLate error = &exchange.Error{
-	Code: exchange.IssuerUnavailable, Message: "no token came in time", Hint: "check that the issuer is up; tokenbroker keeps retrying",
-}
+var ErrLate error = fault.New(fault.IssuerUnavailable, "no token came in time",
+	"check that the issuer is up; tokenbroker keeps retrying")
 
 // A State is all that is known about one target's token.
 type State struct {
 	Token exchange.Token
 	// Err is why the last attempt failed. A good Token may outlast it.
 	Err error
-	// UnderWay means that an attempt has begun, or is about to.
-	UnderWay bool
+	// UnderWay means that an attempt has begun, and InBackground that those which are due need no caller.
+	UnderWay, InBackground bool
 	// Need is for the next attempt.
 	Need Need
 	Schedule
@@ -50,15 +49,17 @@ func (s *State) ServableFor() time.Duration {
 
 // decide gives the answer as things stand, to a caller who has waited so long and
 // sat through so many attempts. It also says whether another is worth waiting for.
-func (s *State) decide(minTTL, waited time.Duration, attempts int) (token exchange.Token, worthAnAttempt bool, err error) {
+func (s *State) decide(
+	minTTL, waited time.Duration, attempts int,
+) (token exchange.Token, worthAnAttempt bool, err error) {
 	// A minTTL near the whole lifetime would cost an exchange on every call.
 	longest := s.Token.Lifetime() - min(CallerGap, s.Token.Lifetime()/10)
 	switch servable := s.ServableFor() > 0; {
 	case servable && s.Token.Remaining() >= minTTL:
-		return s.Token, attempts == 0 && Until(s.NextAttempt) <= 0, nil
+		return s.Token, attempts == 0 && !s.InBackground && Until(s.NextAttempt) <= 0, nil
 	case minTTL > longest, servable && attempts > 1 && s.Err == nil:
-		return token, false, fmt.Errorf("%w: they last %s, and less the time to renew one, that leaves %s at most", ErrTTLTooLong,
-			s.Token.Lifetime().Round(time.Second), min(longest, minTTL-1).Truncate(time.Second))
+		return token, false, fmt.Errorf("%w: they last %s, and less the time to renew one, that leaves %s at most",
+			ErrTTLTooLong, s.Token.Lifetime().Round(time.Second), min(longest, minTTL-1).Truncate(time.Second))
 	case s.Err == nil, s.UnderWay && attempts == 0:
 		// An attempt that was under way already did not know of this caller's Need.
 		return token, attempts == 0 || servable, cmp.Or(s.Err, ErrLate)
@@ -73,9 +74,8 @@ func (s *State) decide(minTTL, waited time.Duration, attempts int) (token exchan
 type Holder interface {
 	State() State
 	// Attempt returns once an attempt has ended since seen. Unless someone else makes
-	// one, it does, no sooner than seen.Earliest. A caller who has a token already
-	// sets optional, and the Holder may then decline with any error.
-	Attempt(ctx context.Context, seen State, optional bool) error
+	// one, it does, no sooner than seen.Earliest.
+	Attempt(ctx context.Context, seen State) error
 }
 
 // Token returns a token with at least minTTL left, or the cause, within budget.Wait.
@@ -93,7 +93,7 @@ func Token(ctx context.Context, holder Holder, minTTL time.Duration) (exchange.T
 		}
 		limited, cancel := context.WithDeadline(ctx, arrived.Add(patience))
 		state.Need.MinTTL = minTTL
-		interruption := holder.Attempt(limited, state, err == nil)
+		interruption := holder.Attempt(limited, state)
 		cancel()
 		switch {
 		case interruption == nil, err == nil: // A token may have died meanwhile, so it is judged again.

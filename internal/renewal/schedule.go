@@ -29,27 +29,29 @@ type Schedule struct {
 	FailingSince, LastAttempt time.Time
 	// NextAttempt is when one is due. A waiting caller may bring it forward to Earliest.
 	NextAttempt, Earliest time.Time
-	// LastChance is shortly before the last token ends. A source that renews a lease can still save it then.
-	LastChance time.Time
 }
 
-// Record takes in what a source returned, and schedules the next attempt. Its
-// jitter breaks up a fleet that started together.
-func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
+// jitter scales d by a random factor, which breaks up a fleet that started together.
+func jitter(d time.Duration, low, high float64) time.Duration {
+	return time.Duration(float64(d) * (low + (high-low)*rand.Float64()))
+}
+
+// Record takes in what a source returned, and schedules the next attempt.
+func (s *State) Record(token exchange.Token, err error) {
 	now := time.Now()
-	jitter := func(d time.Duration, low, high float64) time.Duration {
-		return time.Duration(float64(d) * (low + (high-low)*random.Float64()))
-	}
 	token.IssuedAt = cmp.Or(token.IssuedAt, now)
-	if err == nil {
-		err = checkArrival(token)
+	arrived := State{Token: token}
+	if err == nil && arrived.ServableFor() <= 0 {
+		err = fault.New(fault.IssuerUnavailable, "the token had too little life left when it arrived",
+			"try again; if that fails too, check the issuer's token lifetime")
 	}
-	s.Attempts, s.Err, s.LastAttempt, s.Need.MinTTL = s.Attempts+1, err, now, 0
+	s.Attempts++
+	s.Err, s.UnderWay, s.LastAttempt, s.Need.MinTTL = err, false, now, 0
 	if err == nil {
 		s.Token, s.Failures, s.Earliest, s.NextAttempt = token, 0, now.Add(leastGap), now.Add(endlessRecheck)
 		if !token.ExpiresAt.IsZero() {
-			s.LastChance = token.ExpiresAt.Add(-min(3*time.Second, token.Lifetime()/10))
-			s.NextAttempt = token.IssuedAt.Add(min(jitter(token.Lifetime(), 0.40, 0.55), cmp.Or(jitter(token.RenewWithin, 0.85, 0.95), math.MaxInt64)))
+			asked := cmp.Or(jitter(token.RenewWithin, 0.85, 0.95), math.MaxInt64)
+			s.NextAttempt = token.IssuedAt.Add(min(jitter(token.Lifetime(), 0.40, 0.55), asked))
 		}
 		// A source may hand out a token that is due already, and would hand it out again.
 		if s.NextAttempt.Before(s.Earliest) {
@@ -64,24 +66,16 @@ func (s *State) Record(token exchange.Token, err error, random *rand.Rand) {
 	doubled := time.Second << min(s.Failures-1, 10)
 	pause := jitter(min(doubled, 30*time.Second), 0.5, 1.5)
 	hurried := min(pause, jitter(min(time.Duration(s.Failures)*time.Second, CallerGap), 1, 1.25))
+	// The last chance is shortly before the token ends. A source that renews a lease can still save it then.
+	lastChance := s.Token.Remaining() - min(3*time.Second, s.Token.Lifetime()/10)
 	if !fault.IsOutage(err) { // A refusal takes a person to mend.
 		pause = jitter(min(20*doubled, 2*time.Minute), 0.5, 1.5)
 		hurried = pause
-	} else if left := s.LastChance.Sub(now); left > leastGap {
-		pause, hurried = min(pause, left), min(hurried, left)
+	} else if lastChance > leastGap {
+		pause, hurried = min(pause, lastChance), min(hurried, lastChance)
 	}
 	asked := min(jitter(fault.From(err).RetryAfter, 1, 1.25), longestRetryAfter)
 	s.NextAttempt, s.Earliest = now.Add(max(pause, asked)), now.Add(max(hurried, asked))
-}
-
-func checkArrival(token exchange.Token) error {
-	switch {
-	case (&State{Token: token}).ServableFor() > 0:
-		return nil
-	case token.Value != exchange.Secret{} && token.Lifetime() > 0:
-		return &exchange.Error{Code: exchange.IssuerUnavailable, Message: "the token took most of its life to arrive", Hint: "try again"}
-	}
-	return &exchange.Error{Code: exchange.TokenInvalid, Message: "the token was empty or had expired when it arrived", Hint: "check the issuer's token lifetime"}
 }
 
 // Until believes the wall clock when that is further on, as it is after a sleep.

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"crypto/subtle"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -23,11 +24,15 @@ import (
 
 // A loopbackProxy serves one target's proxy to local tools that show its key.
 type loopbackProxy struct {
-	proxyIdentity
 	sidecar   *Sidecar
 	spec      target.Spec
 	provider  providers.Provider
 	forwarder *proxy.Proxy
+	// Running tools hold on to the key, the address and the certificates, so a restart keeps them.
+	key, address string
+	listener     net.Listener
+	// localTLS is for loopback. forgeTLS is for the forge's own name, and only git is told to trust it.
+	localTLS, forgeTLS *tls.Config
 	// token and earlierToken are what `tokenbroker token` gives and last gave, if that is not the key.
 	token, earlierToken atomic.Pointer[exchange.Secret]
 }
@@ -49,7 +54,7 @@ func (p *loopbackProxy) newServer() *http.Server {
 }
 
 func (p *loopbackProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if p.provider.ServesGit(p.spec.URL) && (r.Method == http.MethodConnect || r.URL.IsAbs()) {
+	if p.forgeTLS != nil && (r.Method == http.MethodConnect || r.URL.IsAbs()) {
 		p.serveGit(w, r)
 	} else if err := p.authenticate(r); err != nil {
 		p.refuse(w, r, err)
@@ -127,7 +132,7 @@ type auditedTokens struct{ *engine.Engine }
 func (a auditedTokens) Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error) {
 	token, err := a.Engine.Token(ctx, id, minTTL)
 	if err == nil {
-		a.Audit(id, token, engine.Caller{UID: -1, Via: "proxy"})
+		a.Audit(id, token, "proxy", -1)
 	}
 	return token, err
 }

@@ -25,14 +25,6 @@ const (
 	minKeyLength = len(keyPrefix) + 26
 )
 
-// A proxyIdentity is what running tools hold on to, and so what a restart must keep.
-type proxyIdentity struct {
-	key, address string
-	listener     net.Listener
-	// localTLS is for loopback. forgeTLS is for the forge's own name, and only git is told to trust it.
-	localTLS, forgeTLS *tls.Config
-}
-
 // openProxy listens for a target. It takes what an earlier broker left in the
 // folder, and makes anew whatever is missing or damaged.
 func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
@@ -41,20 +33,20 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 		return nil, err
 	}
 	wanted := cmp.Or(spec.ProxyAddr, "127.0.0.1:0")
+	stem := s.owner.Join("proxy/" + spec.Name)
 	host, port, _ := net.SplitHostPort(wanted)
-	p.localTLS, err = s.certify(s.owner.Proxy(spec.Name, ".pem"), host, selfsigned.Loopback...)
-	if forge, _ := url.Parse(spec.URL); err == nil && p.provider.ServesGit(p.spec.URL) {
-		p.forgeTLS, err = s.certify(s.owner.Proxy(spec.Name, ".git"), forge.Hostname())
+	p.localTLS, err = s.certify(stem+".pem", host, selfsigned.Loopback...)
+	if forge, _ := url.Parse(spec.URL); err == nil && p.provider.ServesGit(spec.URL) {
+		p.forgeTLS, err = s.certify(stem+".git", forge.Hostname())
 	}
 	if err != nil {
 		return nil, err
 	}
 	p.localTLS.NextProtos = []string{"h2", "http/1.1"}
 
-	keyPath, portPath := s.owner.Proxy(spec.Name, ".key"), s.owner.Proxy(spec.Name, ".port")
-	p.key = string(files.ReadPrivate(keyPath))
+	p.key = string(files.ReadPrivate(stem + ".key"))
 	var listener net.Listener
-	if stored := files.ReadPrivate(portPath); port == "0" && stored != nil {
+	if stored := files.ReadPrivate(stem + ".port"); port == "0" && stored != nil {
 		if listener, err = net.Listen("tcp", net.JoinHostPort(host, string(stored))); err != nil {
 			s.Log.Warn("the proxy's port is taken, so it has a new port and a new key", "target", spec.Name)
 			p.key = "" // Tools that still run may have sent it to whoever has the port now.
@@ -70,8 +62,8 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 	}
 	p.listener, p.address = dualListener{listener, p.localTLS}, listener.Addr().String()
 	_, port, _ = net.SplitHostPort(p.address)
-	s.publishSecret(keyPath, p.key)
-	s.publishSecret(portPath, port)
+	s.owner.WriteSecret(stem+".key", p.key)
+	s.owner.WriteSecret(stem+".port", port)
 	s.Log.Info("proxying", "target", spec.Name, "address", p.url(), "upstream", spec.NextHop().URL)
 	return p, nil
 }
@@ -91,7 +83,7 @@ func (s *Sidecar) certify(path, host string, aliases ...string) (*tls.Config, er
 			return nil, cmp.Or(issueErr, err)
 		}
 	}
-	s.publishSecret(path, string(bundle))
+	s.owner.WriteSecret(path, string(bundle))
 	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
 }
 

@@ -14,51 +14,52 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
 // A handler serves a route, or returns the failure to send.
-type handler func(*Sidecar, http.ResponseWriter, *http.Request) error
+type handler func(http.ResponseWriter, *http.Request) error
 
 // routes are all served on the socket. Those outside /v1/ hold no secret, and are served on metrics_addr too.
-func routes() map[string]handler {
+func (s *Sidecar) routes() map[string]handler {
 	return map[string]handler{
-		"GET /v1/tokens/{target}":          (*Sidecar).serveToken,
-		"GET /v1/keys/{target}":            (*Sidecar).serveToken,
-		"GET /v1/exec-credential/{target}": (*Sidecar).serveExecCredential,
-		"GET /v1/kubeconfig":               (*Sidecar).serveKubeconfig,
-		"GET /v1/targets":                  (*Sidecar).serveTargets,
-		"GET /v1/status":                   (*Sidecar).serveStatus,
-		"GET /v1/doctor":                   (*Sidecar).serveDoctor,
-		"GET /healthz":                     (*Sidecar).serveHealth,
-		"GET /readyz":                      (*Sidecar).serveReady,
-		"GET /metrics":                     (*Sidecar).serveMetrics,
+		"GET /v1/tokens/{target}":          s.serveToken,
+		"GET /v1/keys/{target}":            s.serveToken,
+		"GET /v1/exec-credential/{target}": s.serveExecCredential,
+		"GET /v1/kubeconfig":               s.serveKubeconfig,
+		"GET /v1/targets":                  s.serveTargets,
+		"GET /v1/status":                   s.serveStatus,
+		"GET /v1/doctor":                   s.serveDoctor,
+		"GET /healthz":                     serveHealth,
+		"GET /readyz":                      s.serveReady,
+		"GET /metrics":                     s.serveMetrics,
 	}
 }
 
 // Routes lists the patterns of the socket.
-func Routes() []string { return slices.Sorted(maps.Keys(routes())) }
+func Routes() []string { return slices.Sorted(maps.Keys(new(Sidecar).routes())) }
 
 type uidKey struct{}
 
 func (s *Sidecar) newServer(onSocket bool) *http.Server {
 	mux := http.NewServeMux()
-	for pattern, handle := range routes() {
-		isProbe := strings.HasSuffix(pattern, "/healthz") || strings.HasSuffix(pattern, "/readyz")
-		if onSocket || !strings.Contains(pattern, " /v1/") {
-			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-				var err error
-				if !isProbe {
-					err = s.awaitTargets()
-				}
-				if err == nil {
-					err = handle(s, w, r)
-				}
-				if err != nil {
-					failure := fault.From(err)
-					listen.WriteJSON(w, fault.HTTPStatus(failure.Code), failure)
-				}
-			})
+	for pattern, handle := range s.routes() {
+		if !onSocket && strings.Contains(pattern, " /v1/") {
+			continue
 		}
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			var err error
+			if pattern != "GET /healthz" && pattern != "GET /readyz" {
+				err = s.awaitTargets()
+			}
+			if err == nil {
+				err = handle(w, r)
+			}
+			if err != nil {
+				failure := fault.From(err)
+				listen.WriteJSON(w, fault.HTTPStatus(failure.Code), failure)
+			}
+		})
 	}
 	mux.HandleFunc("/", serveUnknown)
 	return &http.Server{
@@ -71,21 +72,16 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 }
 
 func (s *Sidecar) serveKubeconfig(w http.ResponseWriter, _ *http.Request) error {
-	writeText(w, "application/yaml", string(s.publishSetUp(s.engine.Config.Targets).kubeconfig))
+	writeText(w, "application/yaml", s.setUp.Load().kubeconfig)
 	return nil
 }
 
 func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) error {
-	targets := s.publishSetUp(s.engine.Config.Targets).targets
-	if name := r.URL.Query().Get("target"); name != "" {
-		i := slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == name })
-		if i < 0 {
-			return fault.NoSuchTarget(name, s.engine.Config.Names())
-		}
-		targets = targets[i : i+1]
+	targets, err := target.Choose(s.setUp.Load().targets, r.URL.Query()["target"]...)
+	if err == nil {
+		listen.WriteJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
 	}
-	listen.WriteJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
-	return nil
+	return err
 }
 
 func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
@@ -93,8 +89,8 @@ func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 	if c := s.engine.Config; c.HubCaller != "" {
 		status.Hub, status.Caller = c.Shared.Exchange.IssuerURL, c.HubCaller
 	}
-	for i, target := range status.Targets {
-		if p := s.proxies[target.Name]; p != nil {
+	for i, t := range status.Targets {
+		if p := s.proxies[t.Name]; p != nil {
 			status.Targets[i].Proxy = p.url()
 		}
 	}
@@ -103,29 +99,28 @@ func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
-	query, err := parameters(r, "target")
-	if err != nil {
+	if err := parseQuery(r, "target"); err != nil {
 		return err
 	}
 	controller, deadline := http.NewResponseController(w), time.Now().Add(budget.Doctor+budget.Wait)
 	_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline)
 	ctx, cancel := context.WithTimeout(r.Context(), budget.Doctor)
 	defer cancel()
-	report, err := s.engine.Doctor(ctx, query["target"]...)
+	report, err := s.engine.Doctor(ctx, r.Form["target"]...)
 	if err == nil {
 		listen.WriteJSON(w, http.StatusOK, report)
 	}
 	return err
 }
 
-func (s *Sidecar) serveHealth(w http.ResponseWriter, _ *http.Request) error {
+func serveHealth(w http.ResponseWriter, _ *http.Request) error {
 	writeText(w, "text/plain; charset=utf-8", "ok\n")
 	return nil
 }
 
 func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
 	var wait time.Duration
-	if r.URL.Query().Get("wait") == "true" {
+	if r.FormValue("wait") == "true" {
 		wait = budget.Wait
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
@@ -134,7 +129,7 @@ func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
 		listen.WriteJSON(w, http.StatusServiceUnavailable, fault.From(err))
 		return nil
 	}
-	return s.serveHealth(w, r)
+	return serveHealth(w, r)
 }
 
 func (s *Sidecar) serveMetrics(w http.ResponseWriter, r *http.Request) error {

@@ -3,14 +3,12 @@ package sidecar
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -19,16 +17,7 @@ import (
 )
 
 func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
-	query, err := parameters(r, "min_ttl", "via")
-	if err != nil {
-		return err
-	}
-	via := cmp.Or(query.Get("via"), client.ViaToken)
-	// The set is closed because each of them becomes a label of a metric.
-	if !slices.Contains([]string{client.ViaToken, client.ViaExecCredential, client.ViaEnv, client.ViaGit}, via) {
-		return fault.Usage("via names no way of delivery", "leave it out")
-	}
-	token, err := s.tokenFor(r, query, via)
+	token, err := s.tokenFor(r, cmp.Or(r.URL.Query().Get("via"), client.ViaToken), "via")
 	switch {
 	case err != nil:
 		return err
@@ -41,15 +30,11 @@ func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) error {
-	query, err := parameters(r, "min_ttl", "api_version")
+	version, err := kubeconfig.APIVersion(r.URL.Query().Get("api_version"))
 	if err != nil {
 		return err
 	}
-	version, err := kubeconfig.APIVersion(query.Get("api_version"))
-	if err != nil {
-		return err
-	}
-	token, err := s.tokenFor(r, query, client.ViaExecCredential)
+	token, err := s.tokenFor(r, client.ViaExecCredential, "api_version")
 	if err == nil {
 		writeText(w, "application/json", string(kubeconfig.ExecCredential(token, version)))
 	}
@@ -58,17 +43,21 @@ func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) er
 
 // tokenFor is the one place where a token or a key leaves through the socket. It gives a key only
 // while there is a credential behind it, so that a caller learns of a refusal before it starts its work.
-func (s *Sidecar) tokenFor(r *http.Request, query url.Values, via string) (client.Token, error) {
-	var minTTL time.Duration
-	if asked := query.Get("min_ttl"); asked != "" {
-		var err error
-		if minTTL, err = time.ParseDuration(asked); err != nil || minTTL < 0 {
-			return client.Token{}, fault.Usage("min_ttl is not a positive duration", "write it like 90s or 5m")
-		}
+func (s *Sidecar) tokenFor(r *http.Request, via, routesParameter string) (none client.Token, err error) {
+	if err := parseQuery(r, "min_ttl", routesParameter); err != nil {
+		return none, err
+	}
+	// The set is closed because each of them becomes a label of a metric.
+	if !slices.Contains([]string{client.ViaToken, client.ViaExecCredential, client.ViaEnv, client.ViaGit}, via) {
+		return none, fault.Usage("via names no way of delivery", "leave it out")
+	}
+	minTTL, err := time.ParseDuration(cmp.Or(r.FormValue("min_ttl"), "0"))
+	if err != nil || minTTL < 0 {
+		return none, fault.Usage("min_ttl is not a positive duration", "write it like 90s or 5m")
 	}
 	name := r.PathValue("target")
 	proxy := s.proxies[name]
-	givesKey := strings.Contains(r.Pattern, "/keys/") || proxy != nil && proxy.spec.OnlyKey()
+	givesKey := strings.Contains(r.Pattern, "/keys/") || s.givesOnlyKey(name)
 	if givesKey {
 		minTTL = 0
 	}
@@ -76,32 +65,28 @@ func (s *Sidecar) tokenFor(r *http.Request, query url.Values, via string) (clien
 	token, err := s.engine.Token(r.Context(), name, minTTL)
 	switch {
 	case err != nil:
-		return client.Token{}, err
+		return none, err
 	case givesKey && proxy == nil:
-		return client.Token{}, fault.Usage("target "+name+" has no proxy", "ask for its token, or set proxy_addr")
+		return none, fault.Usage("target "+name+" has no proxy", "ask for its token, or set proxy_addr")
 	case givesKey:
 		token = exchange.Token{Value: exchange.NewSecret(proxy.key)}
 	}
 	uid, _ := r.Context().Value(uidKey{}).(int)
 	s.engine.Metrics.TokensServed.WithLabelValues(name, via).Inc()
-	s.engine.Audit(name, token, engine.Caller{UID: uid, Via: via})
+	s.engine.Audit(name, token, via, uid)
 	return source.Deliver(token), nil
 }
 
-// parameters refuses unknown ones: a caller who asks for an audience or a scope
-// must not think that it got one.
-func parameters(r *http.Request, known ...string) (url.Values, error) {
-	if r.URL.RawQuery == "" {
-		return nil, nil
+// parseQuery fills r.Form, and refuses unknown parameters: a caller who asks for an
+// audience or a scope must not think that it got one.
+func parseQuery(r *http.Request, known ...string) error {
+	if r.ParseForm() != nil {
+		return fault.Usage("the query is malformed", "percent-encode its values")
 	}
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return nil, fault.Usage("the query is malformed", "percent-encode its values")
-	}
-	for name := range query {
+	for name := range r.Form {
 		if !slices.Contains(known, name) {
-			return nil, fault.Usage("unknown parameter "+text.Quoted(name), "this route takes: "+strings.Join(known, ", "))
+			return fault.Usage("unknown parameter "+text.Quoted(name), "this route takes: "+strings.Join(known, ", "))
 		}
 	}
-	return query, nil
+	return nil
 }

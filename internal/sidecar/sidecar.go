@@ -6,18 +6,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
+	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
@@ -38,10 +38,7 @@ type Options struct {
 // A Sidecar is a running broker.
 type Sidecar struct {
 	Options
-	owner     *files.Owner
-	publisher *publisher
-	// socket is the file that the listener made.
-	socket fs.FileInfo
+	owner *files.Owner
 
 	// engine and proxies are set once, before serving becomes true.
 	engine  *engine.Engine
@@ -56,8 +53,8 @@ type Sidecar struct {
 	noTargets   error
 	askHubAgain time.Time
 
-	settingUp sync.Mutex
-	setUp     *setUp
+	// setUp is replaced, and never changed.
+	setUp atomic.Pointer[setUp]
 
 	// ready is closed when isReady becomes true.
 	ready   chan struct{}
@@ -73,19 +70,17 @@ type Sidecar struct {
 // fetched. The Sidecar runs until ctx ends or Stop; either way, call Wait.
 func Start(ctx context.Context, options Options) (*Sidecar, error) {
 	c := options.Config
-	owner, err := files.Own(files.Dir(c.Dir), c.SocketGID)
+	owner, err := files.Own(files.Dir(c.Dir), c.SocketGID, options.Log)
 	if err != nil {
 		return nil, cannotOwn(c.Dir, err)
 	}
-	s := &Sidecar{
-		Options: options, owner: owner, ready: make(chan struct{}),
-		publisher: &publisher{log: options.Log, latest: map[string]func() error{}, failed: map[string]bool{}},
-	}
+	s := &Sidecar{Options: options, owner: owner, ready: make(chan struct{})}
 	ctx, s.Stop = context.WithCancel(ctx)
 	s.tasks, s.ctx = errgroup.WithContext(ctx)
 	if err := s.start(); err != nil {
 		s.Stop()
-		return nil, cmp.Or(err, s.Wait())
+		_ = s.Wait()
+		return nil, err
 	}
 	return s, nil
 }
@@ -119,7 +114,10 @@ func (s *Sidecar) start() error {
 	}
 	// The first exchanges are on their way meanwhile.
 	if s.Config.Install {
-		s.install()
+		s.owner.Install(s.Executable, s.StayUp)
+		for _, problem := range doctor.ExamineWrapper(s.owner.Dir) {
+			s.Log.Error(problem.Message, "hint", problem.Hint)
+		}
 	}
 	s.tasks.Go(s.maintain)
 	s.Log.Info("started", "version", s.Version, "dir", s.Config.Dir, "targets", len(s.Config.Targets))
@@ -141,7 +139,6 @@ func (s *Sidecar) listen() error {
 func (s *Sidecar) listenOnSocket() error {
 	listener, err := listen.Socket(s.ctx, s.owner.Socket(), s.Config.SocketGID)
 	if err == nil {
-		s.socket, _ = os.Lstat(s.owner.Socket())
 		s.serve(s.newServer(true), listener, listen.NewGate(socketLimits))
 	}
 	return err
@@ -153,45 +150,38 @@ func (s *Sidecar) serve(server *http.Server, listener net.Listener, gate *listen
 
 // maintain declares the broker ready, and keeps its folder as it should be.
 func (s *Sidecar) maintain() error {
-	// Hundreds of targets take turns, so their first attempts may outlast the wait of a probe.
-	if patience := time.After(budget.Attempt); s.awaitTargets() == nil {
-		select {
-		case <-s.engine.Attempted():
-		case <-patience:
-		case <-s.ctx.Done():
-		}
+	if s.awaitTargets() == nil {
+		s.engine.AwaitFirstAttempts(s.ctx)
 	}
-	for tick := time.Tick(time.Second); s.ctx.Err() == nil; {
+	for s.ctx.Err() == nil {
 		if err := s.mendFolder(); err != nil {
 			return err
 		}
 		if s.serving.Load() {
 			s.publishSetUp(s.engine.Config.Targets) // A CA may have been rotated.
 		}
-		if s.publisher.retry(false) == nil && !s.isReady.Swap(true) {
+		if s.owner.Retry() == nil && !s.isReady.Swap(true) {
 			close(s.ready)
 			s.Log.Info("ready")
 		}
-		select {
-		case <-tick:
-		case <-s.ctx.Done():
-		}
+		budget.Sleep(s.ctx, time.Second)
 	}
 	return nil
 }
 
 // mendFolder makes everything again after a cleaner of /tmp, or a person, has removed the folder or the socket.
 func (s *Sidecar) mendFolder() error {
-	if socket, err := os.Lstat(s.owner.Socket()); err == nil && os.SameFile(socket, s.socket) && s.owner.Holds() {
+	if s.owner.IsIntact() {
 		return nil
 	}
 	s.Log.Warn("the folder or its socket has been removed; making it again", "dir", s.Config.Dir)
-	if err := s.owner.Reclaim(); errors.Is(err, fs.ErrNotExist) {
+	err := s.owner.Claim()
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil // It is still being removed.
-	} else if err != nil {
+	}
+	if err != nil {
 		return cannotOwn(s.Config.Dir, err)
 	}
-	_ = s.publisher.retry(true)
 	return s.listenOnSocket()
 }
 
@@ -205,11 +195,10 @@ func (s *Sidecar) Ready(ctx context.Context) error {
 	if s.isReady.Load() {
 		return nil
 	}
-	if err := s.publisher.retry(false); err != nil {
-		return fault.New(client.Internal, "the broker is not ready: "+err.Error(), volumeHint(err))
-	}
-	return fault.New(client.Internal, "the broker is not ready: its first exchanges are under way", "try again")
+	return fmt.Errorf("the broker is not ready: %w", cmp.Or(s.owner.Retry(), errStarting))
 }
+
+var errStarting error = fault.New(fault.Internal, "its first exchanges are under way", "try again")
 
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.
 func (s *Sidecar) Wait() error {

@@ -51,7 +51,12 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 
 // removeTokens leaves the files that hold keys, since those stay good after a restart.
 func (s *Sidecar) removeTokens() {
-	s.owner.RemoveTokensExcept(func(name string) bool { return s.proxies[name] != nil && s.proxies[name].spec.OnlyKey() })
+	s.owner.RemoveTokensExcept(s.givesOnlyKey)
+}
+
+func (s *Sidecar) givesOnlyKey(name string) bool {
+	p := s.proxies[name]
+	return p != nil && p.spec.OnlyKey()
 }
 
 // serveNoTargets leaves a kubeconfig whose plugin gets the cause, and no old token.
@@ -63,10 +68,9 @@ func (s *Sidecar) serveNoTargets() {
 // keepAskingHub asks for the targets while no caller does, less and less often.
 func (s *Sidecar) keepAskingHub() error {
 	for pause := time.Second; s.awaitTargets() != nil; pause = min(2*pause, 30*time.Second) {
-		select {
-		case <-time.After(pause + rand.N(pause)): // Pods that started together then ask at different times.
-		case <-s.ctx.Done():
-			return nil
+		// Pods that started together ask at different times.
+		if !budget.Sleep(s.ctx, pause+rand.N(pause)) {
+			break
 		}
 	}
 	return nil
