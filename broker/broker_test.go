@@ -1,12 +1,13 @@
 package broker_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
 func TestMain(m *testing.M) {
@@ -84,9 +86,6 @@ func (i *issuer) fetch(ctx context.Context) (exchange.Token, error) {
 
 // start runs a broker until the bubble's test ends.
 func start(t *testing.T, config broker.Config) *broker.Broker {
-	if config.Rand == nil {
-		config.Rand = rand.New(rand.NewPCG(1, 2))
-	}
 	b := broker.New(config)
 	var running sync.WaitGroup
 	running.Go(func() { b.Run(t.Context()) })
@@ -96,6 +95,30 @@ func start(t *testing.T, config broker.Config) *broker.Broker {
 
 func startOne(t *testing.T, i *issuer) *broker.Broker {
 	return start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}})
+}
+
+// add gives b one more target, for a test that looks at its state or acts on it.
+func add(b *broker.Broker, source broker.Source) *broker.Target {
+	return b.Add(source, func(broker.State) {})
+}
+
+func startTarget(t *testing.T, i *issuer) *broker.Target {
+	return add(start(t, broker.Config{}), i.fetch)
+}
+
+func tokenOf(t *testing.T, target *broker.Target) exchange.Token {
+	t.Helper()
+	token, err := renewal.Token(t.Context(), target, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return token
+}
+
+// renew returns the error of the attempt that Renew begins or finds under way.
+func renew(t *testing.T, target *broker.Target) error {
+	target.Renew()
+	return cmp.Or(target.Await(t.Context()), target.State().Err)
 }
 
 func mustToken(t *testing.T, b *broker.Broker, minTTL time.Duration) exchange.Token {
@@ -134,7 +157,7 @@ func TestDayOfRenewals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: 3 * time.Second}
 		b := startOne(t, i)
-		<-b.Ready()
+		mustToken(t, b, 0)
 		for end := time.Now().Add(24 * time.Hour); time.Now().Before(end); time.Sleep(2 * time.Second) {
 			asked := time.Now()
 			if left := mustToken(t, b, 0).Remaining(); left < lifetime*44/100 || time.Since(asked) > 0 {
@@ -160,19 +183,19 @@ func TestOutageServesUntilTheMargin(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				i := &issuer{lifetime: life}
 				withdrawn := make(chan time.Time, 1000)
-				b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, OnChange: func(s broker.Status) {
+				b := start(t, broker.Config{}).Add(i.fetch, func(s broker.State) {
 					if s.Token.Value.Reveal() == "" {
 						withdrawn <- time.Now()
 					}
-				}})
-				first := mustToken(t, b, 0)
+				})
+				first := tokenOf(t, b)
 				i.set(delay, errOutage)
 				time.Sleep(life - margin - time.Nanosecond)
-				if mustToken(t, b, 0).Value != first.Value {
+				if tokenOf(t, b).Value != first.Value {
 					t.Fatal("not the cached token")
 				}
 				time.Sleep(time.Nanosecond)
-				if _, err := b.Token(t.Context(), "a", 0); !errors.Is(err, errOutage) {
+				if _, err := renewal.Token(t.Context(), b, 0); !errors.Is(err, errOutage) {
 					t.Fatalf("at the margin: %v", err)
 				}
 				if left := first.ExpiresAt.Sub(<-withdrawn); left != margin {
@@ -180,7 +203,7 @@ func TestOutageServesUntilTheMargin(t *testing.T) {
 				}
 				i.set(0, nil)
 				time.Sleep(time.Minute)
-				mustToken(t, b, 0)
+				tokenOf(t, b)
 			})
 		}
 	}
@@ -198,9 +221,9 @@ func TestRetryPace(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			i := &issuer{lifetime: lifetime, err: c.err}
-			b := startOne(t, i)
+			b := startTarget(t, i)
 			for end := time.Now().Add(time.Hour); time.Now().Before(end); {
-				_, _ = b.Token(t.Context(), "a", 0)
+				_, _ = renewal.Token(t.Context(), b, 0)
 				time.Sleep(time.Second)
 			}
 			n := i.count()
@@ -209,7 +232,7 @@ func TestRetryPace(t *testing.T) {
 			}
 			i.set(0, nil)
 			asked := time.Now()
-			if err := b.Renew(t.Context(), "a"); err != nil || time.Since(asked) > 0 {
+			if err := renew(t, b); err != nil || time.Since(asked) > 0 {
 				t.Errorf("%s: Renew took %s: %v", name, time.Since(asked), err)
 			}
 		})
@@ -219,10 +242,12 @@ func TestRetryPace(t *testing.T) {
 func TestRenewDoesNotSettleForAnAttemptThatHadBegun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: time.Second, err: errRefusal}
-		b := startOne(t, i)
+		b := startTarget(t, i)
 		synctest.Wait()
 		i.set(time.Second, nil)
-		if err := b.Renew(t.Context(), "a"); err != nil || i.count() != 2 {
+		b.Renew()
+		time.Sleep(2 * time.Second)
+		if n, err := i.count(), b.State().Err; err != nil || n != 2 {
 			t.Fatalf("%d attempts: %v", i.count(), err)
 		}
 	})
@@ -231,13 +256,14 @@ func TestRenewDoesNotSettleForAnAttemptThatHadBegun(t *testing.T) {
 func TestTargetsFailIndependently(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		good, hung := &issuer{lifetime: lifetime}, &issuer{delay: time.Hour}
-		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": good.fetch, "hung": hung.fetch}})
+		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": good.fetch}})
+		other := add(b, hung.fetch)
 		began := time.Now()
 		if mustToken(t, b, 0); time.Since(began) > 0 {
 			t.Fatal("the good target waited")
 		}
-		<-b.Ready()
-		if status, _ := b.Status("hung"); time.Since(began) > 10*time.Second || !errors.Is(status.Err, errOutage) {
+		_ = other.Await(t.Context())
+		if status := other.State(); time.Since(began) > 10*time.Second || !errors.Is(status.Err, errOutage) {
 			t.Fatalf("ready after %s with %v", time.Since(began), status.Err)
 		}
 		if _, err := b.Token(t.Context(), "nope", 0); !errors.Is(err, broker.ErrUnknownTarget) {
@@ -297,14 +323,14 @@ func TestMinTTL(t *testing.T) {
 func TestRejectionsAreRateLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime}
-		b := startOne(t, i)
-		first := mustToken(t, b, 0)
+		b := startTarget(t, i)
+		first := tokenOf(t, b)
 		for range 600 {
-			b.Rejected("a", mustToken(t, b, 0))
+			b.Rejected(tokenOf(t, b))
 			time.Sleep(100 * time.Millisecond)
 		}
 		time.Sleep(time.Minute)
-		b.Rejected("a", first)
+		b.Rejected(first)
 		if n := i.count(); n != 1+6 {
 			t.Fatalf("%d exchanges for a minute of refusals and one of a replaced token", n)
 		}
@@ -314,14 +340,16 @@ func TestRejectionsAreRateLimited(t *testing.T) {
 func TestStaticTokenOutlastsOnlyABriefFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{}
-		b := startOne(t, i)
+		b := startTarget(t, i)
 		time.Sleep(24 * time.Hour)
 		i.set(0, errRefusal)
-		_ = b.Renew(t.Context(), "a")
+		_ = renew(t, b)
 		time.Sleep(29 * time.Second)
-		mustToken(t, b, time.Hour)
+		if _, err := renewal.Token(t.Context(), b, time.Hour); err != nil {
+			t.Fatal(err)
+		}
 		time.Sleep(time.Second)
-		if _, err := b.Token(t.Context(), "a", 0); !errors.Is(err, errRefusal) {
+		if _, err := renewal.Token(t.Context(), b, 0); !errors.Is(err, errRefusal) {
 			t.Fatal(err)
 		}
 	})
@@ -335,6 +363,32 @@ func TestStoppedBrokerFreesItsCallers(t *testing.T) {
 		go b.Run(ctx)
 		if _, err := b.Token(t.Context(), "a", 0); !errors.Is(err, broker.ErrStopped) {
 			t.Fatal(err)
+		}
+	})
+}
+
+func TestNoAttemptIsMadeBeforeRunOrOutlastsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var begun, ended atomic.Int32
+		b := broker.New(broker.Config{})
+		for range 40 {
+			add(b, func(ctx context.Context) (exchange.Token, error) {
+				begun.Add(1)
+				defer ended.Add(1)
+				<-ctx.Done()
+				time.Sleep(time.Second)
+				return exchange.Token{}, errOutage
+			})
+		}
+		time.Sleep(time.Minute)
+		early := begun.Load()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		b.Run(ctx)
+		atReturn := ended.Load()
+		time.Sleep(time.Minute)
+		if early != 0 || atReturn != 16 || begun.Load() != 16 {
+			t.Fatalf("%d attempts before Run, %d ended within it, and %d in all", early, atReturn, begun.Load())
 		}
 	})
 }

@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strconv"
@@ -23,18 +22,16 @@ func TestFleetRidesOutAnOutage(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				begins := time.Now().Add(healthyFor)
 				ends := begins.Add(outage)
-				issuers, brokers := make([]*issuer, fleet), make([]*broker.Broker, fleet)
+				issuers, brokers := make([]*issuer, fleet), make([]*broker.Target, fleet)
 				for n := range fleet {
 					issuers[n] = &issuer{lifetime: lifetime}
-					brokers[n] = start(t, broker.Config{Rand: rand.New(rand.NewPCG(uint64(n), 8693)), Sources: map[string]broker.Source{
-						"a": func(ctx context.Context) (exchange.Token, error) {
-							token, err := issuers[n].fetch(ctx)
-							if !token.IssuedAt.Before(begins) && token.IssuedAt.Before(ends) {
-								err = errOutage
-							}
-							return token, err
-						},
-					}})
+					brokers[n] = add(start(t, broker.Config{}), func(ctx context.Context) (exchange.Token, error) {
+						token, err := issuers[n].fetch(ctx)
+						if !token.IssuedAt.Before(begins) && token.IssuedAt.Before(ends) {
+							err = errOutage
+						}
+						return token, err
+					})
 				}
 				time.Sleep(time.Until(ends.Add(time.Minute)))
 				synctest.Wait()
@@ -42,7 +39,7 @@ func TestFleetRidesOutAnOutage(t *testing.T) {
 				during, perSecond, slowest := 0, make([]int, 61), time.Duration(0)
 				for n, i := range issuers {
 					after := slices.IndexFunc(i.attempts, func(at time.Time) bool { return !at.Before(ends) })
-					if status, _ := brokers[n].Status("a"); after < 0 || status.Err != nil {
+					if after < 0 || brokers[n].State().Err != nil {
 						t.Fatalf("broker %d has not recovered after 60 s", n)
 					}
 					during += after - slices.IndexFunc(i.attempts, func(at time.Time) bool { return !at.Before(begins) })

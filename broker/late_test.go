@@ -3,7 +3,6 @@ package broker_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -29,7 +28,7 @@ func TestTokenThatArrivesLateIsAnOutage(t *testing.T) {
 
 // A source that renews a lease, as the Vault login does, can save it only before it ends.
 func TestALastAttemptComesBeforeTheTokenEnds(t *testing.T) {
-	for seed := range uint64(20) {
+	for range 20 {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
 			end := began.Add(lifetime)
@@ -42,10 +41,10 @@ func TestALastAttemptComesBeforeTheTokenEnds(t *testing.T) {
 				saved.CompareAndSwap(false, now.After(began) && now.Before(end))
 				return exchange.Token{Value: exchange.NewSecret("lease"), IssuedAt: now, ExpiresAt: now.Add(lifetime)}, nil
 			}
-			start(t, broker.Config{Sources: map[string]broker.Source{"a": source}, Rand: rand.New(rand.NewPCG(seed, 0))})
+			start(t, broker.Config{Sources: map[string]broker.Source{"a": source}})
 			time.Sleep(lifetime)
 			if !saved.Load() {
-				t.Errorf("seed %d: the back-off overshot the lease", seed)
+				t.Error("the back-off overshot the lease")
 			}
 		})
 	}

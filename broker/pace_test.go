@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -50,24 +49,24 @@ func TestTokenIsRenewedWithinItsOwnLimit(t *testing.T) {
 func TestAttemptsTakeTurnsAndACallerGoesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := &issuer{lifetime: lifetime, delay: time.Second}
-		sources := map[string]broker.Source{}
-		for n := range 300 {
-			sources[strconv.Itoa(n)] = shared.fetch
+		b := start(t, broker.Config{})
+		var targets []*broker.Target
+		for range 300 {
+			targets = append(targets, add(b, shared.fetch))
 		}
-		b := start(t, broker.Config{Sources: sources, MaxConcurrent: 4})
-		if n := shared.count(); n != 4 {
+		if n := shared.count(); n != 16 {
 			t.Fatalf("%d attempts at once", n)
 		}
-		for _, name := range []string{"17", "150", "299"} {
+		for _, n := range []int{17, 150, 299} {
 			asked := time.Now()
-			if _, err := b.Token(t.Context(), name, 0); err != nil || time.Since(asked) > time.Second {
-				t.Fatalf("target %s after %s: %v", name, time.Since(asked), err)
+			if tokenOf(t, targets[n]); time.Since(asked) > time.Second {
+				t.Fatalf("target %d after %s", n, time.Since(asked))
 			}
 		}
-		<-b.Ready()
-		for name := range sources {
-			if status, _ := b.Status(name); status.Err != nil {
-				t.Fatalf("target %s ran out of time in the queue: %v", name, status.Err)
+		time.Sleep(20 * time.Second)
+		for n, target := range targets {
+			if state := target.State(); state.Attempts != 1 || state.Err != nil {
+				t.Fatalf("target %d ran out of time in the queue: %v", n, state.Err)
 			}
 		}
 	})
@@ -76,16 +75,16 @@ func TestAttemptsTakeTurnsAndACallerGoesFirst(t *testing.T) {
 func TestWaitingCallerBringsTheNextAttemptForward(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, err: errOutage}
-		b := startOne(t, i)
+		b := startTarget(t, i)
 		for i.count() < 4 {
 			time.Sleep(100 * time.Millisecond)
 		}
 		i.set(0, nil)
 		time.Sleep(time.Second)
-		if status, _ := b.Status("a"); time.Until(status.NextAttempt) < 2*time.Second {
+		if time.Until(b.State().NextAttempt) < 2*time.Second {
 			t.Fatal("the next attempt is due anyway")
 		}
-		mustToken(t, b, 0)
+		tokenOf(t, b)
 		if pause := i.attempts[4].Sub(i.attempts[3]); pause < 4*time.Second || pause > 5*time.Second {
 			t.Fatalf("tried again after %s", pause)
 		}
@@ -109,7 +108,6 @@ func TestOnDemandCostsNothingWhileIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: time.Second}
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, OnDemand: true})
-		<-b.Ready()
 		for round := range 2 {
 			time.Sleep(13 * time.Minute)
 			if i.count() != round {

@@ -3,15 +3,14 @@ package broker_test
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
 // A step changes the issuer, lets time pass, and then asks for a token.
@@ -40,32 +39,32 @@ func TestRulesHoldWhateverHappens(t *testing.T) {
 		}
 	}), 10, 60)
 	rapid.Check(t, func(rt *rapid.T) {
-		life, seed, script := seconds(rt, "lifetime", 4, 60, 900, 3600), rapid.Uint64().Draw(rt, "seed"), steps.Draw(rt, "steps")
+		life, script := seconds(rt, "lifetime", 4, 60, 900, 3600), steps.Draw(rt, "steps")
 		var broken error
-		synctest.Test(t, func(t *testing.T) { broken = play(t, life, seed, script) })
+		synctest.Test(t, func(t *testing.T) { broken = play(t, life, script) })
 		if broken != nil {
 			rt.Fatal(broken)
 		}
 	})
 }
 
-func play(t *testing.T, life time.Duration, seed uint64, script []step) error {
+func play(t *testing.T, life time.Duration, script []step) error {
 	i := &issuer{lifetime: life}
-	b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, Rand: rand.New(rand.NewPCG(seed, 0))})
+	b := startTarget(t, i)
 	margin := min(margin, life/10)
 	var held exchange.Token
 	for n, s := range script {
 		synctest.Wait()
 		i.set(s.Delay, s.Err)
 		if s.Renew {
-			_ = b.Renew(t.Context(), "a")
+			_ = renew(t, b)
 		}
 		if s.Reject {
-			b.Rejected("a", held)
+			b.Rejected(held)
 		}
 		time.Sleep(s.Pause)
 		asked, heldFor := time.Now(), time.Until(held.ExpiresAt)
-		token, err := b.Token(t.Context(), "a", s.MinTTL)
+		token, err := renewal.Token(t.Context(), b, s.MinTTL)
 		switch waited := time.Since(asked); {
 		case waited >= 10*time.Second:
 			return fmt.Errorf("step %d waited %s", n, waited)
@@ -79,7 +78,7 @@ func play(t *testing.T, life time.Duration, seed uint64, script []step) error {
 	}
 	i.set(0, nil)
 	time.Sleep(200 * time.Second)
-	if _, err := b.Token(t.Context(), "a", 0); err != nil {
+	if _, err := renewal.Token(t.Context(), b, 0); err != nil {
 		return fmt.Errorf("no recovery: %w", err)
 	}
 	if i.count(); i.overlaps > 0 {

@@ -29,9 +29,11 @@ func TestLaptopWakingFromSleep(t *testing.T) {
 	var running sync.WaitGroup
 	running.Go(func() { b.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	<-b.Ready()
+	target := b.named["a"]
+	if err := target.Await(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 
-	target := b.targets["a"]
 	target.mu.Lock()
 	for _, moment := range []*time.Time{&target.state.Token.IssuedAt, &target.state.Token.ExpiresAt, &target.state.NextAttempt, &target.state.Earliest} {
 		*moment = asAfterSleep(*moment, time.Hour)

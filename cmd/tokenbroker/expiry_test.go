@@ -33,7 +33,7 @@ func TestWithNoDaemonAnExpiringAPITokenIsWarnedOfOnceADay(t *testing.T) {
 	wantWarning("on the next call", false, "kubernetes")
 	wantWarning("for another target of that token", false, "argocd")
 
-	stamps, _ := filepath.Glob(filepath.Join(files.Dir(w.Dir).Cache(), "warned-*"))
+	stamps, _ := filepath.Glob(files.Dir(w.Dir).Cached("warned-*"))
 	for _, stamp := range stamps {
 		testkit.Check(t, os.Chtimes(stamp, time.Time{}, time.Now().Add(-day)))
 	}

@@ -46,7 +46,7 @@ func TestFileInThePlaceOfTheSocketIsKept(t *testing.T) {
 	path := testkit.Write(t, w.Dir+"/broker.sock", "mine")
 	broker := command(t, w.Environ(), "serve")
 	broker.wantExit(t, 2)
-	testkit.WantIn(t, broker.stderr.String()+testkit.Read(path), "is not a socket", "mine")
+	testkit.WantIn(t, broker.stderr.String()+testkit.Read(path), "broker.sock exists, and no broker made it", "mine")
 }
 
 func TestSIGHUPDoesNotStopTheBroker(t *testing.T) {

@@ -59,10 +59,10 @@ func TestOnDemandAReplacedFileIsReadForTheNextCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := runOnDemand(t, c)
 		testkit.Must(e.Token(t.Context(), "kubernetes", 0))
-		attempted := e.byID["kubernetes"].state().LastAttempt
+		attempted := e.byID["kubernetes"].renewer.State().LastAttempt
 		testkit.Write(t, path, "second")
 		time.Sleep(time.Minute)
-		if e.byID["kubernetes"].state().LastAttempt != attempted {
+		if e.byID["kubernetes"].renewer.State().LastAttempt != attempted {
 			t.Error("an attempt was made without a caller")
 		}
 		if token := testkit.Must(e.Token(t.Context(), "kubernetes", 0)); token.Value.Reveal() != "second" {

@@ -23,8 +23,8 @@ func (e *Engine) Audit(name string, token exchange.Token, via string, uid int) {
 
 // isFirstTime also remembers the token before the latest, for callers that a renewal overtook.
 func (t *entry) isFirstTime(who caller, token string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.auditing.Lock()
+	defer t.auditing.Unlock()
 	last := t.served[who]
 	if token == last[0] || token == last[1] {
 		return false

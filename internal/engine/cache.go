@@ -35,8 +35,7 @@ type cache struct {
 type record struct {
 	exchange.Token
 	// Value stands in for the Token's, which JSON would redact.
-	Value   string
-	Failure *fault.Error
+	Value string
 	renewal.Schedule
 }
 
@@ -66,8 +65,8 @@ func (c *cache) State() renewal.State {
 		if stored.Value != "" {
 			c.state.Token.Value = exchange.NewSecret(stored.Value)
 		}
-		if stored.Failure != nil {
-			c.state.Err = stored.Failure
+		if stored.Failures > 0 && stored.LastErr != nil {
+			c.state.Err = stored.LastErr
 		}
 	}
 	return c.state
@@ -79,9 +78,7 @@ func (c *cache) Attempt(ctx context.Context, seen renewal.State) error {
 		return ctx.Err()
 	}
 	unlock, lockErr := c.memo.Lock(ctx)
-	if lockErr == nil {
-		defer unlock()
-	}
+	defer unlock()
 	if c.State().Attempts != seen.Attempts {
 		return nil
 	}
@@ -90,17 +87,14 @@ func (c *cache) Attempt(ctx context.Context, seen renewal.State) error {
 			"another tokenbroker process holds "+c.memo.Path+".lock: it is waiting for the issuer, or has been stopped",
 			"try again; if that fails too, resume or end that process")
 	}
-	c.state.Record(c.fetch(renewal.WithNeed(ctx, seen.Need)))
-	var failure *fault.Error
-	if c.state.Err != nil {
-		failure = fault.From(c.state.Err)
-		if failure.RetryAfter == 0 && time.Until(c.state.Earliest) > longestPause {
-			c.state.Earliest = time.Now().Add(longestPause)
-		}
+	s := &c.state
+	s.Record(c.fetch(renewal.WithNeed(ctx, seen.Need)))
+	if s.Err != nil && s.LastErr.RetryAfter == 0 && time.Until(s.Earliest) > longestPause {
+		s.Earliest = time.Now().Add(longestPause)
 	}
 	// Any other error of the lock means that there is no place for a cache, which costs only exchanges.
 	if lockErr == nil && !errors.Is(ctx.Err(), context.Canceled) {
-		c.memo.Save(record{c.state.Token, c.state.Token.Value.Reveal(), failure, c.state.Schedule})
+		c.memo.Save(record{s.Token, s.Token.Value.Reveal(), s.Schedule})
 	}
 	return nil
 }

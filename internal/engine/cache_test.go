@@ -2,13 +2,11 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -34,7 +32,7 @@ func get(t *testing.T, c *config.Config, minTTL time.Duration) (string, error) {
 func cacheOf(c *config.Config) *cache {
 	t := testkit.Must(OnDisk(c)).byID["kubernetes"]
 	err := t.openCache()
-	return testkit.Must(t.cache, err)
+	return testkit.Must(&t.cache, err)
 }
 
 // age makes the cached state as it will be after d.
@@ -44,14 +42,14 @@ func age(c *config.Config, d time.Duration) {
 	for _, moment := range []*time.Time{&s.Token.IssuedAt, &s.Token.ExpiresAt, &s.LastAttempt, &s.NextAttempt, &s.Earliest} {
 		*moment = moment.Add(-d)
 	}
-	_ = files.Write(stored.path, stored.encode(s))
+	stored.memo.Save(record{s.Token, s.Token.Value.Reveal(), s.Schedule})
 }
 
 func TestCacheIsPrivateAndMendsItself(t *testing.T) {
 	w := testkit.NewWorld(t)
 	c := w.Config()
 	first := testkit.Must(get(t, c, 0))
-	path := cacheOf(c).path
+	path := cacheOf(c).memo.Path
 	for path, want := range map[string]os.FileMode{path: 0o600, filepath.Dir(path): 0o700} {
 		if mode := testkit.Must(os.Stat(path)).Mode().Perm(); mode != want {
 			t.Errorf("%s has mode %o", path, mode)
@@ -130,12 +128,12 @@ func TestRenewalAndOutage(t *testing.T) {
 	}
 }
 
-func TestCallerWithAGoodTokenDoesNotQueue(t *testing.T) {
+func TestCallerWithAGoodTokenGivesUpOnTheLock(t *testing.T) {
 	w := testkit.NewWorld(t)
 	c := w.Config()
 	first := testkit.Must(get(t, c, 0))
 	age(c, 9*time.Minute)
-	unlock, err := cacheOf(c).lock(t.Context(), true)
+	unlock, err := cacheOf(c).memo.Lock(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -171,7 +169,7 @@ func TestDoctorThatPassesClearsACachedFailure(t *testing.T) {
 
 // onFakeClock gives a cache whose source is fetch, and which starts with a token of this age.
 func onFakeClock(t *testing.T, age time.Duration, fetch broker.Source) *cache {
-	c := &cache{path: t.TempDir() + "/cache/a", fetch: fetch}
+	c := &cache{memo: files.Memo[record]{Path: t.TempDir() + "/cache/a"}, fetch: fetch}
 	c.state.Token = exchange.Token{Value: exchange.NewSecret("old"), IssuedAt: time.Now().Add(-age), ExpiresAt: time.Now().Add(15*time.Minute - age)}
 	return c
 }
@@ -198,9 +196,8 @@ func TestFailuresOfAnyKindAreReported(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			c := onFakeClock(t, time.Hour, fetch)
-			c.path = ""
 			_, err := renewal.Token(t.Context(), c, 0)
-			if stored := c.decode(c.encode(c.state)); !fault.Is(err, want) || !fault.Is(stored.Err, want) {
+			if stored := (&cache{memo: c.memo}).State(); !fault.Is(err, want) || !fault.Is(stored.Err, want) {
 				t.Errorf("got %v, and stored %v; want %s", err, stored.Err, want)
 			}
 		})
@@ -209,13 +206,13 @@ func TestFailuresOfAnyKindAreReported(t *testing.T) {
 
 func TestStoppedLockHolderIsNamed(t *testing.T) {
 	c := cacheOf(testkit.NewWorld(t).Config())
-	unlock, err := c.lock(t.Context(), true)
+	unlock, err := c.memo.Lock(t.Context())
 	testkit.Check(t, err)
 	defer unlock()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err = renewal.Token(ctx, c, 0)
-	testkit.WantIn(t, fmt.Sprint(err), c.path+".lock", "has been stopped")
+	testkit.WantIn(t, fmt.Sprint(err), c.memo.Path+".lock", "has been stopped")
 }
 
 func TestDoctorInALoopExchangesOnceASecond(t *testing.T) {
@@ -229,25 +226,6 @@ func TestDoctorInALoopExchangesOnceASecond(t *testing.T) {
 		}
 		if time.Since(began) != 4*time.Second {
 			t.Fatalf("five runs took %s", time.Since(began))
-		}
-	})
-}
-
-// Whatever stands behind a good MAC is read without a crash, and nothing behind another is believed.
-func FuzzCacheFile(f *testing.F) {
-	own, other := &cache{key: []byte("key")}, &cache{key: []byte("other")}
-	for _, seed := range []string{`{"Token":"x"}`, `{"Failure":{"Code":"access_denied"},"Attempts":-1}`, "null", ""} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		file := slices.Concat(own.mac(content), []byte("\n"), content)
-		var e record
-		state, valid := own.decode(file), json.Unmarshal(content, &e) == nil && !time.Now().Before(e.LastAttempt)
-		if valid && (state.Token.Value.Reveal() != e.Token || (state.Err == nil) != (e.Failure == nil)) {
-			t.Fatalf("read %q as %+v", content, state)
-		}
-		if foreign := other.decode(file); foreign.Token.Value.Reveal() != "" || foreign.Err != nil {
-			t.Fatalf("believed %q", file)
 		}
 	})
 }

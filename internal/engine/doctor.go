@@ -20,6 +20,8 @@ func (e *Engine) Doctor(ctx context.Context, ids ...string) (client.Report, erro
 	if err != nil {
 		return client.Report{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, budget.Doctor)
+	defer cancel()
 	if e.doctorRuns.Wait(ctx) != nil {
 		return client.Report{}, fault.New(fault.Internal, "other doctor runs kept the broker busy", "try again")
 	}

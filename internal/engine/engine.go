@@ -57,9 +57,10 @@ type Engine struct {
 func New(options Options) (*Engine, error) {
 	options.Sources = cmp.Or(options.Sources, new(source.Factory))
 	e := &Engine{
-		Options: options, Metrics: newMetrics(options.Version), doctorRuns: rate.NewLimiter(1, 1),
+		Options: options, doctorRuns: rate.NewLimiter(1, 1),
 		daemon: broker.New(broker.Config{OnDemand: options.OnDemand}),
 	}
+	e.Metrics = e.newMetrics()
 	return e, e.Apply(options.Config.Targets)
 }
 
@@ -93,13 +94,10 @@ func (e *Engine) Apply(specs []target.Spec) error {
 	for id, old := range e.byID {
 		if byID[id] != old {
 			old.renewer.Remove()
-			e.Metrics.TokenExpiry.DeleteLabelValues(id)
-			e.Metrics.APITokenExpiry.DeleteLabelValues(id)
 		}
 	}
-	for id, t := range byID {
+	for _, t := range entries {
 		if t.renewer == nil {
-			e.Metrics.TokenExpiry.WithLabelValues(id).Set(0)
 			t.renewer = e.daemon.Add(t.fetch, t.observe)
 		}
 	}

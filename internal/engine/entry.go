@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/renewal"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -31,15 +31,15 @@ type entry struct {
 	cache   cache
 	// previous is used only by observe, which the broker calls in order, so it needs no lock.
 	previous broker.State
+	// nextWarning is used only by poll, so it needs no lock either.
+	nextWarning time.Time
 
-	mu     sync.Mutex
-	served map[caller][2]string
-	// secrets is a digest of what the files held when they were last read.
-	secrets                       [sha256.Size]byte
-	readAt, inspectedAt, warnedAt time.Time
-	apiTokenExpiry                time.Time
-	lastError                     *client.Error
-	lastErrorAt                   time.Time
+	// reading guards secrets, which is a digest of what the files held when they were last read.
+	reading sync.Mutex
+	secrets [sha256.Size]byte
+
+	auditing sync.Mutex
+	served   map[caller][2]string
 }
 
 func (t *entry) token(ctx context.Context, minTTL time.Duration) (exchange.Token, error) {
@@ -55,30 +55,21 @@ func (t *entry) holder(ctx context.Context) (renewal.Holder, error) {
 	if t.engine.onDisk {
 		return &t.cache, t.openCache()
 	}
-	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange.
-	if t.engine.OnDemand && t.isDue(&t.readAt, pollInterval) {
-		t.followFiles(ctx)
+	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange. Otherwise this
+	// spares a caller the wait for the next poll, if the file is the credential or may just have been mended.
+	mustRead := t.engine.OnDemand || !t.source.IsIssued() || t.renewer.State().Err != nil
+	if mustRead && t.renewIfChanged() {
+		ctx, cancel := context.WithTimeout(ctx, budget.Glance)
+		defer cancel()
+		_ = t.renewer.Await(ctx) // If it takes longer, the caller's next step waits for it.
 	}
 	return t.renewer, nil
-}
-
-// isDue reports whether an interval has passed since last, which it then sets to now.
-func (t *entry) isDue(last *time.Time, interval time.Duration) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(*last) < interval {
-		return false
-	}
-	*last = time.Now()
-	return true
 }
 
 // fetch is the target's broker.Source.
 func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 	start := time.Now()
-	secrets, err := t.source.Secrets()
-	t.noteSecrets(secrets, err)
-	t.inspectAPIToken(secrets, err)
+	secrets, _, err := t.readSecrets()
 	if err == nil {
 		token, err = t.source.Fetch(ctx, secrets)
 	}
@@ -96,84 +87,30 @@ func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 
 // observe passes on what is new in a state.
 func (t *entry) observe(state broker.State) {
-	token, previous := state.Token, t.previous.Token
-	if state.Failures > t.previous.Failures {
-		t.failed(state)
-	}
+	previous := t.previous
 	t.previous = state
-	value := token.Value.Reveal()
-	isSame := value == previous.Value.Reveal()
-	if isSame && token.ExpiresAt.Equal(previous.ExpiresAt) {
-		return
+	isQuiet := t.engine.QuietStart && state.Failures == state.Attempts
+	if state.Failures > previous.Failures && !isQuiet {
+		failure := state.LastErr
+		t.log.Warn("cannot get a token", "error", failure.Code, "cause", failure.Message, "hint", failure.Hint,
+			"operation_id", failure.OperationID, "retry_at", state.NextAttempt)
 	}
-	expiry := timestamp(token.ExpiresAt)
-	if value == "" {
-		expiry = 0
+	token, message := state.Token, "got a token"
+	if token.Value.Reveal() == previous.Token.Value.Reveal() {
+		if token.ExpiresAt.Equal(previous.Token.ExpiresAt) {
+			return
+		}
+		message = "renewed the token"
+	}
+	if token.Value.Reveal() == "" {
 		t.log.Warn("withdrew the token: it could not be renewed in time")
 	} else {
-		message := "got a token"
-		if isSame {
-			message = "renewed the token"
-		}
 		t.log.Info(message, "identity", identity(token), "jti", token.Claims.ID,
-			"expires_in", source.Deliver(token).ExpiresIn, "renew_at", state.NextAttempt.UTC().Format(time.RFC3339))
+			"expires_in", source.Deliver(token).ExpiresIn, "renew_at", state.NextAttempt)
 	}
-	if token.ClockSkew.Abs() >= source.NotableSkew && previous.ClockSkew.Abs() < source.NotableSkew {
-		t.log.Warn("the issuer's clock and this one differ", "issuer_ahead_by", token.ClockSkew.String(),
-			"hint", "tokenbroker copes, but a service whose clock is as far off refuses the tokens")
-	}
-	t.engine.Metrics.TokenExpiry.WithLabelValues(t.ID()).Set(expiry)
 	if t.engine.OnToken != nil {
 		t.engine.OnToken(t.Name, token)
 	}
-}
-
-func (t *entry) failed(state broker.State) {
-	failure := fault.From(state.Err)
-	t.mu.Lock()
-	t.lastError, t.lastErrorAt = failure, state.LastAttempt
-	t.mu.Unlock()
-	if t.engine.QuietStart && state.Failures == state.Attempts {
-		return
-	}
-	t.log.Warn("cannot get a token", "error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint,
-		"operation_id", failure.OperationID,
-		"retry_in", time.Until(state.NextAttempt).Round(100*time.Millisecond).String())
-}
-
-// Status describes every target.
-func (e *Engine) Status() []client.TargetStatus {
-	var all []client.TargetStatus
-	for _, t := range e.all() {
-		all = append(all, t.status())
-	}
-	return all
-}
-
-func (t *entry) status() client.TargetStatus {
-	state := t.renewer.State()
-	status := client.TargetStatus{
-		Name: t.ID(), Provider: t.Provider, Identity: identity(state.Token), State: "starting",
-		Groups: state.Token.Claims.Groups, ClockSkew: int64(state.Token.ClockSkew.Seconds()),
-	}
-	switch hasToken := state.Token.Value.Reveal() != ""; {
-	case hasToken && state.Err == nil:
-		status.State = "ok"
-	case hasToken:
-		status.State = "degraded"
-	case state.Err != nil:
-		status.State = "failing"
-	}
-	delivered := source.Deliver(state.Token)
-	status.ExpiresAt, status.ExpiresIn = delivered.ExpiresAt, delivered.ExpiresIn
-	if t.source.IsIssued() {
-		status.NextRenewal = state.NextAttempt.UTC().Truncate(time.Second)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	status.APITokenExpiresAt = t.apiTokenExpiry
-	status.LastError, status.LastErrorAt = t.lastError, t.lastErrorAt.UTC().Truncate(time.Second)
-	return status
 }
 
 func identity(token exchange.Token) string {

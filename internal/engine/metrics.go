@@ -16,8 +16,6 @@ import (
 type Metrics struct {
 	Exchanges        *prometheus.CounterVec
 	ExchangeDuration *prometheus.HistogramVec
-	TokenExpiry      *prometheus.GaugeVec
-	APITokenExpiry   *prometheus.GaugeVec
 	TokensServed     *prometheus.CounterVec
 	proxyRequests    *prometheus.CounterVec
 
@@ -25,28 +23,46 @@ type Metrics struct {
 	Registry *prometheus.Registry
 }
 
-func newMetrics(version string) *Metrics {
+func (e *Engine) newMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(e.collectGauges))
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
-	}
-	gauge("tokenbroker_build_info", "Always 1.", "version").WithLabelValues(version).Set(1)
 	return &Metrics{
 		Registry:  registry,
 		Exchanges: counter("tokenbroker_exchanges_total", "Attempts to exchange, by result.", "target", "result"),
 		ExchangeDuration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
-			Name: "tokenbroker_exchange_duration_seconds", Help: "Time for an attempt, discovery and verification included.",
+			Name:    "tokenbroker_exchange_duration_seconds",
+			Help:    "Time for an attempt, discovery and verification included.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
 		}, []string{"target"}),
-		TokenExpiry: gauge("tokenbroker_token_expiry_timestamp_seconds",
-			"When the token expires: 0 without one, +Inf for a static one.", "target"),
-		APITokenExpiry: gauge("tokenbroker_api_token_expiry_timestamp_seconds",
-			"When the Kanidm API token expires: +Inf if it does not say.", "target"),
-		TokensServed:  counter("tokenbroker_tokens_served_total", "Tokens handed out, by way of delivery.", "target", "via"),
-		proxyRequests: counter("tokenbroker_proxy_requests_total", "Requests to a proxy, by HTTP status.", "target", "code"),
+		TokensServed: counter("tokenbroker_tokens_served_total",
+			"Tokens handed out, by way of delivery.", "target", "via"),
+		proxyRequests: counter("tokenbroker_proxy_requests_total",
+			"Requests to a proxy, by HTTP status.", "target", "code"),
+	}
+}
+
+// collectGauges reads the targets at each scrape, so no gauge can fall behind or outlive its target.
+func (e *Engine) collectGauges(out chan<- prometheus.Metric) {
+	gauge := func(name, help, label, labelValue string, value float64) {
+		description := prometheus.NewDesc(name, help, []string{label}, nil)
+		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labelValue)
+	}
+	gauge("tokenbroker_build_info", "Always 1.", "version", e.Version, 1)
+	for _, t := range e.all() {
+		var expiry float64
+		if token := t.renewer.State().Token; token.Value.Reveal() != "" {
+			expiry = timestamp(token.ExpiresAt)
+		}
+		gauge("tokenbroker_token_expiry_timestamp_seconds",
+			"When the token expires: 0 without one, +Inf for a static one.", "target", t.ID(), expiry)
+		// An alert looks back over pods that are gone, so a token that never expires needs a series too.
+		if info, isAPIToken := t.apiToken(); isAPIToken {
+			gauge("tokenbroker_api_token_expiry_timestamp_seconds",
+				"When the Kanidm API token expires: +Inf if it does not say.", "target", t.ID(), timestamp(info.Expiry))
+		}
 	}
 }
 

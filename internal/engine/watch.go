@@ -26,15 +26,15 @@ func (e *Engine) Run(ctx context.Context) {
 	e.daemon.Run(ctx)
 }
 
-// poll renews each token whose files have changed. On demand it only inspects the API tokens, less
-// often, since one that expires soon would otherwise go unnoticed until a caller needs it.
+// poll renews each token whose files have changed, unless that waits for a caller, and warns of old API tokens.
 func (e *Engine) poll(ctx context.Context) {
 	for ctx.Err() == nil {
 		for _, t := range e.all() {
 			if !e.OnDemand {
 				t.renewIfChanged()
-			} else if t.isDue(&t.inspectedAt, time.Minute) {
-				t.inspectAPIToken(t.source.Secrets())
+			}
+			if time.Now().After(t.nextWarning) {
+				t.warnOfExpiry()
 			}
 		}
 		budget.Sleep(ctx, pollInterval)
@@ -58,58 +58,37 @@ func (e *Engine) closeSources(ctx context.Context) {
 	}
 }
 
-// Refresh spares a caller who has just changed a token file the wait for the next
-// poll. It reads the file only if that is the credential, or if attempts fail.
-func (e *Engine) Refresh(ctx context.Context, id string) {
-	t, err := e.find(id)
-	if err == nil && (!t.source.IsIssued() || t.renewer.State().Err != nil) {
-		t.followFiles(ctx)
-	}
-}
-
-// followFiles renews the token if the target's files have changed, and waits briefly for the result.
-func (t *entry) followFiles(ctx context.Context) {
-	if t.renewIfChanged() {
-		ctx, cancel := context.WithTimeout(ctx, budget.Glance)
-		defer cancel()
-		_ = t.renewer.Await(ctx) // If it takes longer, the caller's next step waits for it.
-	}
-}
-
 func (t *entry) renewIfChanged() bool {
-	hasChanged := t.noteSecrets(t.source.Secrets())
+	_, hasChanged, _ := t.readSecrets()
 	if hasChanged {
 		t.renewer.Renew()
 	}
 	return hasChanged
 }
 
-// noteSecrets reports each change of the target's files once, a change in what is wrong with them too.
-func (t *entry) noteSecrets(secrets exchange.Credentials, err error) (hasChanged bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// readSecrets reports each change of the target's files once, a change in what is wrong with them too.
+func (t *entry) readSecrets() (secrets exchange.Credentials, hasChanged bool, err error) {
+	t.reading.Lock()
+	defer t.reading.Unlock()
+	secrets, err = t.source.Secrets()
 	previous := t.secrets
 	t.secrets = source.Digest(secrets, err)
-	return previous != t.secrets && previous != [sha256.Size]byte{}
+	return secrets, previous != t.secrets && previous != [sha256.Size]byte{}, err
 }
 
-// inspectAPIToken shows when the API token expires, if it could be read, and warns daily once that is near.
-func (t *entry) inspectAPIToken(secrets exchange.Credentials, err error) {
-	if err != nil {
-		return
-	}
-	info, isAPIToken := jwt.ParseAPIToken(secrets.SubjectToken.Reveal())
-	t.mu.Lock()
-	t.apiTokenExpiry = info.Expiry
-	t.mu.Unlock()
-	// An alert looks back over pods that are gone, so a series that vanished would keep its old value there.
-	if isAPIToken {
-		t.engine.Metrics.APITokenExpiry.WithLabelValues(t.ID()).Set(timestamp(info.Expiry))
-	} else {
-		t.engine.Metrics.APITokenExpiry.DeleteLabelValues(t.ID())
-	}
-	if info.ExpiresSoon() && t.isDue(&t.warnedAt, 24*time.Hour) {
+// apiToken describes the target's API token as it is now, and reports whether there is one.
+func (t *entry) apiToken() (jwt.APIToken, bool) {
+	secrets, _ := t.source.Secrets() // An attempt reports what is wrong with the files.
+	return jwt.ParseAPIToken(secrets.SubjectToken.Reveal())
+}
+
+// warnOfExpiry looks at the API token again in a minute, or in a day once it has warned.
+func (t *entry) warnOfExpiry() {
+	pause := time.Minute
+	if info, _ := t.apiToken(); info.ExpiresSoon() {
+		pause = 24 * time.Hour
 		t.log.Warn("the API token expires within 14 days", "label", info.Label,
-			"expires_at", info.Expiry.Format(time.RFC3339), "hint", jwt.ReplaceHint)
+			"expires_at", info.Expiry, "hint", jwt.ReplaceHint)
 	}
+	t.nextWarning = time.Now().Add(pause)
 }

@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,16 +10,17 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
-func TestInstallWorksAfterAFailedRename(t *testing.T) {
-	owner := testkit.Must(files.Own(files.Dir(testkit.Dir(t)), -1))
+func TestInstallWorksAfterAFailure(t *testing.T) {
+	owner := testkit.Must(files.Own(files.Dir(testkit.Dir(t)), -1, slog.New(slog.DiscardHandler)))
 	defer owner.Release()
 	inTheWay := filepath.Join(filepath.Dir(owner.Binary()), "tofu")
 	testkit.Check(t, os.MkdirAll(inTheWay+"/child", 0o700))
-	if owner.Install("/bin/sh") == nil {
+	owner.Install("/bin/sh", false)
+	if owner.Retry() == nil {
 		t.Fatal("a link replaced a folder")
 	}
 	testkit.Check(t, os.RemoveAll(inTheWay))
-	testkit.Check(t, owner.Install("/bin/sh"))
+	testkit.Check(t, owner.Retry())
 	if testkit.Read(inTheWay) != testkit.Read("/bin/sh") {
 		t.Fatal("tofu is not the program")
 	}

@@ -5,22 +5,22 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 )
 
 // ErrLocked means that another process holds the lock.
 var ErrLocked = errors.New("locked by another process")
 
-// TryLock takes a lock that the kernel frees however the process ends.
-func TryLock(path string) (unlock func(), err error) { return lock(path, syscall.LOCK_NB) }
-
-// lock returns an unlock that is safe to call after an error too.
-func lock(path string, flags int) (unlock func(), err error) {
+// TryLock takes a lock that the kernel frees however the process ends. unlock is safe to call after an error too.
+func TryLock(path string) (unlock func(), err error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	unlock = func() { _ = file.Close() }
-	if err != nil {
-		return unlock, err
+	if err == nil {
+		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	}
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|flags); err != nil {
+	if err != nil {
 		unlock()
 	}
 	if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -29,24 +29,13 @@ func lock(path string, flags int) (unlock func(), err error) {
 	return unlock, err
 }
 
-// Lock waits for the lock, and returns ErrLocked if ctx ends first. It sleeps in
-// the kernel, because many processes that polled would starve the lock's holder.
+// Lock is TryLock until ctx ends. It tries less and less often, since hundreds of
+// processes that kept asking would starve the lock's holder on a busy machine.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	var release func()
-	taken := make(chan error)
-	go func() {
-		var err error
-		release, err = lock(path, 0)
-		select {
-		case taken <- err:
-		case <-ctx.Done():
-			release()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		unlock, err = TryLock(path)
+		if !errors.Is(err, ErrLocked) || !budget.Sleep(ctx, pause) {
+			return unlock, err
 		}
-	}()
-	select {
-	case err := <-taken:
-		return release, err
-	case <-ctx.Done():
-		return nil, ErrLocked
 	}
 }

@@ -51,7 +51,7 @@ func (m Memo[T]) SavedWithin(age time.Duration) bool {
 // Lock takes the lock beside the file, as the function Lock does.
 func (m Memo[T]) Lock(ctx context.Context) (unlock func(), err error) {
 	if !m.hasFolder() {
-		return nil, fs.ErrNotExist
+		return func() {}, fs.ErrNotExist
 	}
 	return Lock(ctx, m.Path+".lock")
 }

@@ -42,10 +42,7 @@ func Own(d Dir, gid int, log *slog.Logger) (*Owner, error) {
 
 // refuseForeignFiles keeps a first broker from replacing, say, the real tofu in ~/.local/bin.
 func (d Dir) refuseForeignFiles() error {
-	if info, err := os.Lstat(d.Socket()); err == nil && info.Mode().Type() != fs.ModeSocket {
-		return fmt.Errorf("%s exists, and is not a socket", d.Socket())
-	}
-	for _, name := range []string{"kubeconfig", "tokens", "ca", "proxy", "proxy-ca", "bin"} {
+	for _, name := range []string{"broker.sock", "kubeconfig", "tokens", "ca", "proxy", "proxy-ca", "bin"} {
 		if exists(d.Join(name)) && !exists(d.Lock()) {
 			return fmt.Errorf("%s exists, and no broker made it", d.Join(name))
 		}

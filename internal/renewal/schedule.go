@@ -27,6 +27,9 @@ type Schedule struct {
 	// Attempts counts those that have ended, and Failures those that have failed in a row.
 	Attempts, Failures        int
 	FailingSince, LastAttempt time.Time
+	// LastErr is why the attempt at LastErrAt failed. It stays after a recovery.
+	LastErr   *fault.Error
+	LastErrAt time.Time
 	// NextAttempt is when one is due. A waiting caller may bring it forward to Earliest.
 	NextAttempt, Earliest time.Time
 }
@@ -60,7 +63,9 @@ func (s *State) Record(token exchange.Token, err error) {
 		return
 	}
 
-	if s.Failures++; s.Failures == 1 {
+	s.Failures++
+	s.LastErr, s.LastErrAt = fault.From(err), now
+	if s.Failures == 1 {
 		s.FailingSince = now
 	}
 	doubled := time.Second << min(s.Failures-1, 10)
@@ -74,7 +79,7 @@ func (s *State) Record(token exchange.Token, err error) {
 	} else if lastChance > leastGap {
 		pause, hurried = min(pause, lastChance), min(hurried, lastChance)
 	}
-	asked := min(jitter(fault.From(err).RetryAfter, 1, 1.25), longestRetryAfter)
+	asked := min(jitter(s.LastErr.RetryAfter, 1, 1.25), longestRetryAfter)
 	s.NextAttempt, s.Earliest = now.Add(max(pause, asked)), now.Add(max(hurried, asked))
 }
 

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"context"
 	"crypto/tls"
 	"io"
 	"net"
@@ -42,27 +41,18 @@ func (p *loopbackProxy) serveGit(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveTunnel answers inside a CONNECT as the forge would, until either side ends the connection.
+// serveTunnel answers inside a CONNECT as the forge would. The tunnel outlasts the call, until git closes it.
 func (p *loopbackProxy) serveTunnel(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		p.refuse(w, r, fault.Usage("CONNECT needs HTTP/1.1", "name the proxy with http://"))
 		return
 	}
-	defer conn.Close()
 	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-	ctx, end := context.WithCancel(r.Context())
-	defer end()
 	server := http.Server{
 		Handler: handler, MaxHeaderBytes: proxyLimits.HeaderBytes, ErrorLog: listen.DebugLog(p.sidecar.Log),
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateClosed || state == http.StateHijacked {
-				end()
-			}
-		},
 	}
 	_ = server.Serve(&oneConn{conn: tls.Server(conn, p.forgeTLS)})
-	<-ctx.Done()
 }
 
 // A oneConn is a listener that has one connection to give. A server goes on with it after Serve has returned.

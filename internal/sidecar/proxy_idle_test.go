@@ -24,7 +24,7 @@ func TestIdleConnectionStaysOpen(t *testing.T) {
 		// With no credential the answer is 503, and nothing is sent upstream.
 		tokens := testkit.Must(engine.New(engine.Options{Config: new(config.Config), Log: log}))
 		p := &loopbackProxy{
-			proxyIdentity: proxyIdentity{key: "key", address: pipes.Addr().String()}, sidecar: &Sidecar{engine: tokens},
+			key: "key", address: pipes.Addr().String(), sidecar: &Sidecar{engine: tokens},
 			provider: providers.Get("argocd"), forwarder: testkit.Must(proxy.New(target.Spec{}, log)),
 		}
 		go func() { served <- listen.NewGate(proxyLimits).Serve(t.Context(), p.newServer(), pipes, log) }()

@@ -1,9 +1,8 @@
 package sidecar
 
 import (
-	"bytes"
+	"bufio"
 	"crypto/tls"
-	"io"
 	"net"
 	"sync"
 )
@@ -21,14 +20,13 @@ func (l dualListener) Accept() (net.Conn, error) {
 	}
 	// The first byte is awaited on first use, so that a silent client holds up nobody else.
 	return dualConn{socket, sync.OnceValue(func() stream {
-		const handshakeRecord = 22
-		first := make([]byte, 1)
-		n, _ := socket.Read(first)
-		whole := rewoundConn{socket.(stream), io.MultiReader(bytes.NewReader(first[:n]), socket)}
-		if first[0] == handshakeRecord {
-			return tls.Server(whole, l.config)
+		const handshakeRecord = "\x16"
+		buffered := bufferedConn{socket.(stream), bufio.NewReaderSize(socket, 1)}
+		first, _ := buffered.reader.Peek(1)
+		if string(first) == handshakeRecord {
+			return tls.Server(buffered, l.config)
 		}
-		return whole
+		return buffered
 	})}, nil
 }
 
@@ -38,13 +36,13 @@ type stream interface {
 	CloseWrite() error
 }
 
-// A rewoundConn gives again the byte that has been read from it.
-type rewoundConn struct {
+// A bufferedConn can be looked into before it is read.
+type bufferedConn struct {
 	stream
-	reader io.Reader
+	reader *bufio.Reader
 }
 
-func (c rewoundConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 // A dualConn is a socket whose bytes may go through TLS.
 type dualConn struct {

@@ -61,10 +61,14 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 			}
 		})
 	}
-	mux.HandleFunc("/", serveUnknown)
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
+		listen.WriteJSON(w, http.StatusNotFound, fault.Usage("no such route", "docs/socket.md lists the routes"))
+	})
 	return &http.Server{
 		Handler:     mux,
-		ReadTimeout: 15 * time.Second, WriteTimeout: 15 * time.Second, IdleTimeout: 30 * time.Second,
+		ReadTimeout: 15 * time.Second, IdleTimeout: 30 * time.Second,
+		// No reply takes longer than doctor's.
+		WriteTimeout: budget.Doctor + budget.Wait,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, uidKey{}, listen.PeerUID(conn))
 		},
@@ -102,11 +106,7 @@ func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
 	if err := parseQuery(r, "target"); err != nil {
 		return err
 	}
-	controller, deadline := http.NewResponseController(w), time.Now().Add(budget.Doctor+budget.Wait)
-	_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline)
-	ctx, cancel := context.WithTimeout(r.Context(), budget.Doctor)
-	defer cancel()
-	report, err := s.engine.Doctor(ctx, r.Form["target"]...)
+	report, err := s.engine.Doctor(r.Context(), r.Form["target"]...)
 	if err == nil {
 		listen.WriteJSON(w, http.StatusOK, report)
 	}
@@ -135,15 +135,6 @@ func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
 func (s *Sidecar) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 	s.engine.Metrics.Handler().ServeHTTP(w, r)
 	return nil
-}
-
-func serveUnknown(w http.ResponseWriter, r *http.Request) {
-	status, message := http.StatusNotFound, "no such route"
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		w.Header().Set("Allow", "GET, HEAD")
-		status, message = http.StatusMethodNotAllowed, "only GET is served"
-	}
-	listen.WriteJSON(w, status, fault.Usage(message, "docs/socket.md lists the routes"))
 }
 
 func writeText(w http.ResponseWriter, contentType, body string) {

@@ -61,7 +61,6 @@ func (s *Sidecar) tokenFor(r *http.Request, via, routesParameter string) (none c
 	if givesKey {
 		minTTL = 0
 	}
-	s.engine.Refresh(r.Context(), name)
 	token, err := s.engine.Token(r.Context(), name, minTTL)
 	switch {
 	case err != nil:

@@ -48,10 +48,10 @@ type Sidecar struct {
 	proxied atomic.Int32
 
 	// finding is held while the targets are being found and set up. It guards why
-	// there are none, and the time before which a hub is not asked again.
-	finding     sync.Mutex
-	noTargets   error
-	askHubAgain time.Time
+	// there are none, and the time before which they are not looked for again.
+	finding   sync.Mutex
+	noTargets error
+	lookAgain time.Time
 
 	// setUp is replaced, and never changed.
 	setUp atomic.Pointer[setUp]
@@ -97,21 +97,14 @@ func (s *Sidecar) start() error {
 	// Callers wait in awaitTargets until the files are written.
 	s.finding.Lock()
 	defer s.finding.Unlock()
-	if s.noTargets = s.listen(); s.noTargets != nil {
+	s.noTargets = s.listen()
+	if s.noTargets == nil && s.hasOwnTargets() {
+		s.noTargets = s.serveTargetsOf(s.Config)
+	}
+	if s.noTargets != nil {
 		return s.noTargets
 	}
-	switch s.noTargets = s.Broken; {
-	case s.Broken != nil:
-		failure := fault.From(s.Broken)
-		s.Log.Error("the settings are wrong; every call gets this cause", "cause", failure.Message, "hint", failure.Hint)
-		s.serveNoTargets()
-	case s.Config.FromHub:
-		s.tasks.Go(s.keepAskingHub)
-	default:
-		if s.noTargets = s.serveTargetsOf(s.Config); s.noTargets != nil {
-			return s.noTargets
-		}
-	}
+	s.tasks.Go(s.keepLooking)
 	// The first exchanges are on their way meanwhile.
 	if s.Config.Install {
 		s.owner.Install(s.Executable, s.StayUp)
@@ -205,7 +198,7 @@ func (s *Sidecar) Wait() error {
 	err := s.tasks.Wait()
 	s.finding.Lock() // A caller's request may outlast its server by a moment.
 	defer s.finding.Unlock()
-	s.removeTokens()
+	s.owner.RemoveTokensExcept(s.givesOnlyKey)
 	for _, p := range s.proxies {
 		p.forwarder.Close()
 	}

@@ -35,7 +35,7 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 		proxies[spec.Name] = p
 	}
 	s.proxies = proxies
-	s.removeTokens() // A broker that was killed leaves its tokens behind.
+	s.owner.RemoveTokensExcept(s.givesOnlyKey) // A broker that was killed leaves its tokens behind.
 	s.tasks.Go(func() error {
 		s.engine.Run(s.ctx)
 		return nil
@@ -49,24 +49,17 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 	return nil
 }
 
-// removeTokens leaves the files that hold keys, since those stay good after a restart.
-func (s *Sidecar) removeTokens() {
-	s.owner.RemoveTokensExcept(s.givesOnlyKey)
-}
-
+// givesOnlyKey reports whether a target's file holds its key, which stays good after a restart.
 func (s *Sidecar) givesOnlyKey(name string) bool {
 	p := s.proxies[name]
 	return p != nil && p.spec.OnlyKey()
 }
 
-// serveNoTargets leaves a kubeconfig whose plugin gets the cause, and no old token.
-func (s *Sidecar) serveNoTargets() {
-	s.removeTokens()
-	s.publishSetUp(nil)
-}
+// hasOwnTargets reports whether the settings alone say what to serve, so that there is nothing to wait for.
+func (s *Sidecar) hasOwnTargets() bool { return s.Broken == nil && !s.Config.FromHub }
 
-// keepAskingHub asks for the targets while no caller does, less and less often.
-func (s *Sidecar) keepAskingHub() error {
+// keepLooking asks for the targets while no caller does, less and less often.
+func (s *Sidecar) keepLooking() error {
 	for pause := time.Second; s.awaitTargets() != nil; pause = min(2*pause, 30*time.Second) {
 		// Pods that started together ask at different times.
 		if !budget.Sleep(s.ctx, pause+rand.N(pause)) {
@@ -84,20 +77,26 @@ func (s *Sidecar) awaitTargets() error {
 	}
 	s.finding.Lock()
 	defer s.finding.Unlock()
-	if s.serving.Load() || s.Broken != nil || !s.Config.FromHub || time.Now().Before(s.askHubAgain) {
+	if s.serving.Load() || s.hasOwnTargets() || time.Now().Before(s.lookAgain) {
 		return s.noTargets
 	}
-	if s.noTargets = s.adopt(); s.noTargets != nil {
-		s.serveNoTargets()
+	s.noTargets = s.Broken
+	if s.Broken == nil {
+		s.noTargets = s.serveTargetsOfHub()
+	}
+	if s.noTargets != nil {
+		// Tools find no old token, and a kubeconfig whose plugin gets the cause.
+		s.owner.RemoveTokensExcept(s.givesOnlyKey)
+		s.publishSetUp(nil)
 		failure := fault.From(s.noTargets)
-		s.askHubAgain = time.Now().Add(min(max(failure.RetryAfter, time.Second), time.Minute))
-		s.Log.Warn("cannot get the targets from the hub",
-			"error", string(failure.Code), "cause", failure.Message, "hint", failure.Hint)
+		s.lookAgain = time.Now().Add(min(max(failure.RetryAfter, time.Second), time.Minute))
+		s.Log.Error("there are no targets to serve; every call gets this cause",
+			"error", failure.Code, "cause", failure.Message, "hint", failure.Hint)
 	}
 	return s.noTargets
 }
 
-func (s *Sidecar) adopt() error {
+func (s *Sidecar) serveTargetsOfHub() error {
 	ctx, cancel := context.WithTimeout(s.ctx, budget.Attempt)
 	defer cancel()
 	var sources source.Factory
