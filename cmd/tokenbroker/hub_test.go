@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/hub"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -86,12 +85,25 @@ func TestHubSaysWhyItCannotStart(t *testing.T) {
 // hubSurface lists the hub's settings, its routes, and the metrics of a running one.
 func hubSurface(t *testing.T) (entries []string) {
 	own, caller, grant := config.HubKeys()
-	for kind, names := range map[string][]string{"setting ": own, "setting caller ": caller, "setting grant ": grant, "route ": hub.Routes()} {
+	for kind, names := range map[string][]string{"setting ": own, "setting caller ": caller, "setting grant ": grant} {
 		for _, name := range names {
 			entries = append(entries, "hub "+kind+name)
 		}
 	}
 	running := hubtest.Start(t)
+	for route, base := range map[string]string{
+		"/proxy/{target}/...": running.URL, "POST /token": running.URL, "GET /v1/targets": running.URL,
+		"GET /.well-known/oauth-authorization-server": running.URL, "GET /.well-known/openid-configuration": running.URL,
+		"GET /jwks.json": running.URL, "GET /healthz": running.URL, "GET /readyz": running.URL,
+		"GET /metrics": "http://" + running.Server.MetricsAddr,
+	} {
+		method, path, _ := strings.Cut(route, "/")
+		reply, err := running.Client().Do(testkit.Must(http.NewRequest(strings.TrimSpace(method), base+"/"+path, nil)))
+		testkit.Check(t, err)
+		if _ = reply.Body.Close(); reply.StatusCode != http.StatusNotFound && reply.StatusCode != http.StatusMethodNotAllowed {
+			entries = append(entries, "hub route "+route)
+		}
+	}
 	var body []byte
 	for _, address := range []string{running.URL + "/v1/targets", "http://" + running.Server.MetricsAddr + "/metrics"} {
 		reply, err := running.Client().Get(address)

@@ -107,10 +107,9 @@ func TestTheHubInACluster(t *testing.T) {
 		cluster.Admin(t, "create", "configmap", signing.ConfigMap, "--namespace=tofu-a").Output(t)
 		allow("tofu-a", account+"tokenbroker:hub",
 			`apiGroups: [""], resources: [configmaps], verbs: [patch], resourceNames: [`+signing.ConfigMap+"]")
-		publisher := signing.Publisher{Cluster: own}
 		for _, roots := range []string{"first", "second"} {
 			harness.Eventually(t, "only tofu-b to fail", func() error {
-				failed := publisher.Publish(t.Context(), roots, []string{"tofu-a", "tofu-b"})
+				failed := signing.Publish(t.Context(), own, roots, []string{"tofu-a", "tofu-b"})
 				if !slices.Equal(failed, []string{"tofu-b"}) {
 					return fmt.Errorf("failed: %v", failed)
 				}

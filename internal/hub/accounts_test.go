@@ -48,7 +48,7 @@ func TestTwoGrantsWithDifferentAccountsRefuseTheTarget(t *testing.T) {
 	f.Edit("event_name: pull_request", "event_name: [pull_request, push]")
 	testkit.Check(t, f.Server.Reload())
 	r := f.want(f.exchange(f.JobToken(), "argocd"), 400, "invalid_target")
-	testkit.WantIn(t, f.auditOf(r), `"result":"denied"`, "plan gives argocd as reader, and apply gives it as writer")
+	testkit.WantIn(t, f.auditOf(r), `"result":"denied"`, "plan and apply give argocd as different accounts")
 	targets := decode[hubwire.Targets](t, f.want(f.get("/v1/targets", f.JobToken()), 200).body).Targets
 	if len(targets) != 1 || targets[0].Name != "forgejo" || f.Kanidm.Exchanges("argocd") > 0 {
 		t.Errorf("the caller has %+v", targets)

@@ -50,8 +50,8 @@ func (c *credential) mayReplace(digest string) bool {
 	return digest == c.lastReplaced
 }
 
-// token returns a credential's token for this request's caller, or the cause.
-func (q *request) token(c *credential) (exchange.Token, *fault.Error) {
+// tokenOf returns a credential's token for this request's caller.
+func (q *request) tokenOf(c *credential) (exchange.Token, error) {
 	if c.spec.Credential.Kind == target.Signed {
 		return q.signedToken(c.spec)
 	}
@@ -60,15 +60,12 @@ func (q *request) token(c *credential) (exchange.Token, *fault.Error) {
 	if errors.Is(err, broker.ErrTTLTooLong) { // The reply's lifetime tells the caller so.
 		token, err = q.hub.engine.Token(q.ctx, id, 0)
 	}
-	if err == nil && q.replaces != "" && q.replaces == hubwire.Digest(token.Value) && c.mayReplace(q.replaces) {
+	if err == nil && q.replaces == hubwire.Digest(token.Value) && c.mayReplace(q.replaces) {
 		token, err = q.hub.engine.Replacement(q.ctx, id, token)
 	}
-	switch {
-	case err == nil:
-		return token, nil
-	case errors.Is(err, context.DeadlineExceeded):
-		return token, fault.New(fault.IssuerUnavailable, "target "+id+": the issuer did not answer in time",
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fault.New(fault.IssuerUnavailable, "target "+id+": the issuer did not answer in time",
 			"check that the issuer is up, and that the hub may reach it")
 	}
-	return token, fault.From(err)
+	return token, err
 }

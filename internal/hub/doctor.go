@@ -18,6 +18,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/source"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -26,14 +27,11 @@ func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), budget.Doctor)
 	defer cancel()
 	settings, names := h.snapshot().config, r.URL.Query()["target"]
-	for _, name := range names {
-		if !slices.Contains(settings.Names(), name) {
-			listen.WriteJSON(w, http.StatusNotFound, fault.NoSuchTarget(name, settings.Names()))
-			return
-		}
+	if _, err := target.Choose(settings.Targets, names...); err != nil {
+		listen.WriteJSON(w, http.StatusNotFound, fault.From(err))
+		return
 	}
 	own := h.describeOwn(ctx)
-	checks := h.checkOwn(own)
 	var targets []doctor.Target
 	for _, spec := range settings.HubSpecs() {
 		if names != nil && !slices.Contains(names, spec.Name) {
@@ -50,7 +48,7 @@ func (h *Hub) serveDoctor(w http.ResponseWriter, r *http.Request) {
 	}
 	examined := doctor.Examine(ctx, settings, targets).Checks
 	wall := doctor.ExamineWall(ctx, h.Cluster, settings.Hub, h.saved().Keeper.Trusted)
-	checks = slices.Concat(examined[:1], checks, checkExpiry(own), wall, examined[1:])
+	checks := slices.Concat(examined[:1], h.checkOwn(ctx, own), wall, examined[1:])
 
 	// The wall must hold before the hub gets any secret, so until then the lack of one is no failure.
 	if settings.Hub.Keeper.Account != "" && h.saved().Keeper.TokenID == "" {
@@ -86,39 +84,31 @@ func summarize(settings *config.Hub, checks []client.Check) (summary []client.Ch
 	return summary
 }
 
-func (h *Hub) checkOwn(parts []client.TargetStatus) []client.Check {
+// checkOwn makes a check of each of the hub's own parts, and says which of all the parts expires next.
+func (h *Hub) checkOwn(ctx context.Context, parts []client.TargetStatus) []client.Check {
 	var d source.Diagnosis
-	for _, err := range append([]error{*h.loadFailure.Load()}, h.snapshot().config.Hub.BadGrants...) {
-		if err != nil {
-			d.Fail("settings", err)
-		}
+	if err := h.settingsProblem(); err != nil {
+		d.Fail("settings", err)
 	}
+	var next client.TargetStatus
 	for _, part := range parts {
-		if name := strings.TrimPrefix(part.Name, ownPrefix); part.LastError != nil {
+		name, isOwn := strings.CutPrefix(part.Name, ownPrefix)
+		if part.LastError != nil {
 			d.Fail(name, part.LastError)
-		} else {
+		} else if isOwn {
 			d.Pass(name, part.Identity)
 		}
+		if !part.ExpiresAt.IsZero() && (next.Name == "" || part.ExpiresAt.Before(next.ExpiresAt)) {
+			next = part
+		}
 	}
-	if lacking := h.lackingCA.Load(); lacking != nil && *lacking != nil {
+	if next.Name != "" {
+		d.Pass("expires-next", next.Name+" on "+next.ExpiresAt.Format(time.DateOnly))
+	}
+	if lacking := h.publishCA(ctx); lacking != nil {
 		d.Add("authority", client.Warn,
-			"the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(*lacking),
+			"the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(lacking),
 			"give the namespace an entry in the chart's roots, or copy the CA there yourself")
 	}
-	return d.Checks
-}
-
-func checkExpiry(parts []client.TargetStatus) []client.Check {
-	parts = slices.DeleteFunc(parts, func(part client.TargetStatus) bool { return part.ExpiresAt.IsZero() })
-	if len(parts) == 0 {
-		return nil
-	}
-	next := slices.MinFunc(parts, func(a, b client.TargetStatus) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
-	renewer := "the hub"
-	if next.NextRenewal.IsZero() {
-		renewer = "you or your tools"
-	}
-	var d source.Diagnosis
-	d.Pass("expires-next", next.Name+" on "+next.ExpiresAt.Format(time.DateOnly)+", to be renewed by "+renewer)
 	return d.Checks
 }

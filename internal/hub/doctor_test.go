@@ -65,7 +65,7 @@ func TestDoctorFollowsAnInstallation(t *testing.T) {
 
 	site.Write("forgejo.token", hubtest.StaticToken)
 	report := examine(t, socket)
-	testkit.WantIn(t, report, "ok: true", "pass signing-keys: 1 published", "pass expires-next: hub:certificate on ",
+	testkit.WantIn(t, report, "ok: true", "pass signing-keys: 1 published", "pass expires-next: hub:",
 		"pass apply: argocd as tofu: it knows the caller as tofu", "pass apply: forgejo: it knows the caller as robot")
 	if strings.Contains(report, "eyJ") || strings.Contains(report, "PRIVATE") || strings.Contains(report,
 		hubtest.StaticToken) {

@@ -2,10 +2,9 @@ package hub
 
 import (
 	"context"
+	"crypto/x509"
 	"net/http"
 	"net/http/httptest"
-
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 )
@@ -14,41 +13,24 @@ import (
 // It does not watch its files.
 func WithoutListeners(settings *config.Config, options Options) (*Hub, func(), error) {
 	h, err := newHub(context.Background(), settings, options)
-	if err == nil {
-		h.rotateKeys()
-		err = h.loadCertificate()
-	}
 	return h, h.close, err
 }
 
-// ReloadUnwatched is Reload for a hub that is WithoutListeners.
-func (h *Hub) ReloadUnwatched() { _ = h.reload(nil) }
-
 // Stream admits a call to the proxy and sends nothing. The result ends when the hub would break the call off.
 func (h *Hub) Stream(ctx context.Context, callersToken, target string) context.Context {
-	q := h.newRequest(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil), routeProxy)
-	defer q.finish()
-	if q.callersToken = callersToken; q.authorize(h.snapshot(), target) != nil {
-		panic("the call was refused")
-	}
 	ctx, breakOff := context.WithCancelCause(ctx)
-	go q.recheck(ctx, breakOff)
+	h.guarded(routeProxy, func(q *request) *refusal {
+		if q.callersToken = callersToken; q.authorize(h.snapshot(), target) != nil {
+			panic("the call was refused")
+		}
+		go func() { breakOff(q.awaitWithdrawal(ctx)) }()
+		return nil
+	})(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
 	return ctx
 }
 
-// ShiftCertificate makes the hub believe that its certificate was made at another time. Callers get the true one.
-func (h *Hub) ShiftCertificate(by time.Duration) {
-	aged := *h.certificate.Load()
-	aged.Leaf = new(*aged.Leaf)
-	aged.Leaf.NotBefore, aged.Leaf.NotAfter = aged.Leaf.NotBefore.Add(by), aged.Leaf.NotAfter.Add(by)
-	h.certificate.Store(&aged)
-}
-
 // FollowState does now what the hub does every ten seconds.
-func (h *Hub) FollowState() {
-	_ = h.state.Refresh(h.ctx)
-	h.rotateKeys()
-}
+func (h *Hub) FollowState() { _ = h.refreshState(h.ctx) }
 
-// TendKeys starts what WithoutListeners leaves out of the keys' care.
-func (h *Hub) TendKeys() { h.tasks.Go(h.tendKeys) }
+// Leaf is the certificate that the next caller gets.
+func (h *Hub) Leaf() *x509.Certificate { return h.certificate.Load().Leaf }

@@ -6,17 +6,17 @@ package hub
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -55,13 +55,10 @@ type Hub struct {
 	// applying makes a change of the engine's targets and of current look like one step.
 	applying sync.RWMutex
 	current  *snapshot
-	reloads  chan chan<- error
-
-	certificate atomic.Pointer[certificate]
-	// These tell doctor of the last reload, the last rotation of the keys, and the namespaces that lack the CA.
+	// reloading keeps reloads from overlapping, and loadFailure is what the last one failed with.
+	reloading   sync.Mutex
 	loadFailure atomic.Pointer[error]
-	keysFailure atomic.Pointer[fault.Error]
-	lackingCA   atomic.Pointer[[]string]
+	certificate atomic.Pointer[certificate]
 
 	draining atomic.Bool
 	mux      *http.ServeMux
@@ -71,8 +68,7 @@ type Hub struct {
 	// ctx outlasts the listeners, because the last requests still need tokens.
 	ctx   context.Context
 	stop  context.CancelFunc
-	tasks sync.WaitGroup
-	done  chan error
+	tasks errgroup.Group
 }
 
 // Start listens and returns. The settings must have a hub section. Once ctx
@@ -80,18 +76,14 @@ type Hub struct {
 func Start(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
 	h, err := newHub(ctx, settings, options)
 	if err == nil {
-		h.rotateKeys()
-		err = h.loadCertificate()
-	}
-	if err == nil {
 		err = h.listen(ctx, settings)
 	}
 	if err != nil {
 		h.close()
 		return nil, err
 	}
-	h.tasks.Go(h.watch)
-	h.tasks.Go(h.tendKeys)
+	h.watchFiles()
+	h.every(time.Minute, func() { h.publishCA(h.ctx) })
 	h.openSocket()
 	_ = h.logAlways("ready", "url", settings.Hub.URL, "address", h.Addr, "metrics_address", h.MetricsAddr,
 		"version", h.Version)
@@ -100,17 +92,15 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Hub,
 
 // newHub is the handler without its listeners. The caller must close it, even after an error.
 func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
-	h := &Hub{
-		Options: options, current: new(snapshot), limits: newLimits(),
-		reloads: make(chan chan<- error), done: make(chan error, 1),
-	}
+	h := &Hub{Options: options, current: new(snapshot), limits: newLimits()}
+	h.certificate.Store(noCertificate)
 	h.ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
 	// With no targets it cannot fail. It gets them from apply.
 	h.engine, _ = engine.New(engine.Options{
 		Config: new(config.Config), Sources: &source.Factory{Transport: h.Transport, Sign: h.sign},
 		Log: h.Log, Version: h.Version, OnDemand: true,
 	})
-	h.mux, h.metrics = h.publicRoutes().mux(), newMetrics(h.engine.Metrics.Registry)
+	h.mux, h.metrics = h.publicRoutes(), h.newMetrics()
 	// A replica that restarts after a bad edit must serve as the others do, if there is anything to serve.
 	if s := settings.Hub; s != nil && s.BadGrants != nil && s.Policy.Grants() == nil {
 		return h, s.BadGrants[0]
@@ -121,27 +111,56 @@ func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub
 	if err := h.apply(settings); err != nil {
 		return h, err
 	}
-	h.report(nil, nil)
-	h.tasks.Go(func() { h.engine.Run(h.ctx) })
-	return h, nil
+	h.run(h.engine.Run)
+	if h.state != nil {
+		h.tendState()
+	}
+	_ = h.report(nil) // It logs the bad grants, which do not stop a start.
+	return h, h.loadCertificate()
 }
 
 func (h *Hub) close() {
 	h.stop()
-	h.tasks.Wait()
+	_ = h.Wait()
+}
+
+// run starts a task that lasts as long as the hub.
+func (h *Hub) run(task func(context.Context)) {
+	h.tasks.Go(func() error {
+		task(h.ctx)
+		return nil
+	})
+}
+
+// every does the work in the background, at once and then at each interval.
+func (h *Hub) every(interval time.Duration, work func()) {
+	h.run(func(ctx context.Context) {
+		work()
+		for sleep(ctx, interval) {
+			work()
+		}
+	})
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, interval time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(interval):
+	}
+	return ctx.Err() == nil
 }
 
 // listen serves the callers until ctx ends, and the metrics until the last of those has its answer.
 func (h *Hub) listen(ctx context.Context, settings *config.Config) error {
-	var metricsErr error
 	if settings.MetricsAddr != "" {
 		listener, err := listen.TCP("metrics_addr", settings.MetricsAddr)
 		if err != nil {
 			return err
 		}
 		h.MetricsAddr = listener.Addr().String()
-		server := newServer(h.metricsRoutes().mux())
-		h.tasks.Go(func() { metricsErr = listen.NewGate(metricsLimits).Serve(h.ctx, server, listener, h.Log) })
+		server := newServer(h.metricsRoutes())
+		h.tasks.Go(func() error { return listen.NewGate(metricsLimits).Serve(h.ctx, server, listener, h.Log) })
 	}
 	listener, err := listen.TCP("hub.listen", settings.Hub.Listen)
 	if err != nil {
@@ -149,13 +168,13 @@ func (h *Hub) listen(ctx context.Context, settings *config.Config) error {
 	}
 	h.Addr = listener.Addr().String()
 	server := newServer(h)
-	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: h.getCertificate}
-	go func() {
-		err := listen.NewGate(callerLimits).Serve(ctx, server, listener, h.Log)
-		h.close()
-		h.done <- errors.Join(err, metricsErr)
-		close(h.done)
-	}()
+	server.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return &h.certificate.Load().Certificate, nil
+	}}
+	h.tasks.Go(func() error {
+		defer h.stop()
+		return listen.NewGate(callerLimits).Serve(ctx, server, listener, h.Log)
+	})
 	return nil
 }
 
@@ -173,5 +192,5 @@ func (h *Hub) logAlways(message string, fields ...any) error {
 // Drain makes the hub unready and has callers dial anew, while it goes on serving.
 func (h *Hub) Drain() { h.draining.Store(true) }
 
-// Wait returns once the hub has stopped. The first call gets the error of a listener that failed.
-func (h *Hub) Wait() error { return <-h.done }
+// Wait returns once the hub has stopped, with the error of a listener that failed.
+func (h *Hub) Wait() error { return h.tasks.Wait() }

@@ -204,13 +204,13 @@ func TestTheForm(t *testing.T) {
 		{"grant_type", []string{"client_credentials"}, 400, "unsupported_grant_type"},
 		{"subject_token", nil, 400, "subject_token is missing"},
 		{"subject_token", []string{token, token}, 400, "more than once"},
-		{"subject_token_type", nil, 400, "subject_token_type must be"},
+		{"subject_token_type", nil, 400, "subject_token_type and requested_token_type must be"},
 		{"requested_token_type", []string{tokenType + "refresh_token"}, 400, "requested_token_type must be"},
 		{"actor_token", []string{token}, 400, "no actor_token"},
 		{"audience", nil, 400, "invalid_target"},
 		{"audience", []string{"argocd", "kubernetes"}, 400, "invalid_target"},
-		{"scope", []string{strings.Repeat("a", 32<<10)}, 400, "limit of 32 KiB"},
-		{"scope", make([]string, 40), 400, "more than 32 fields"},
+		{"scope", []string{strings.Repeat("a", 32<<10)}, 400, "at most 32 fields and 32 KiB"},
+		{"scope", make([]string, 40), 400, "at most 32 fields"},
 	} {
 		form := hubtest.Form(token, "argocd")
 		form[c.field] = c.values
@@ -219,7 +219,7 @@ func TestTheForm(t *testing.T) {
 	encoded := hubtest.Form(token, "argocd").Encode()
 	f.want(f.send("POST", f.URL+"/token", encoded, "Content-Type", formType+"; charset=UTF-8"), 200)
 	f.want(f.send("POST", f.URL+"/token", encoded, "Content-Type", "application/json"), 400, "Content-Type")
-	f.want(f.send("POST", f.URL+"/token", encoded+"&%", "Content-Type", formType), 400, "not URL-encoded")
+	f.want(f.send("POST", f.URL+"/token", encoded+"&%", "Content-Type", formType), 400, "be URL-encoded")
 	f.want(f.send("POST", f.URL+"/token?"+encoded, "", "Content-Type", formType), 400)
 	f.want(f.send("GET", f.URL+"/token?"+encoded, ""), 405)
 	f.want(f.get("/v1/targets", strings.Repeat("a", 40<<10)), 431)

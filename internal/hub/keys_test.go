@@ -69,7 +69,6 @@ func TestForgejoTakesSignedTokensAcrossRotationsAndAnOutage(t *testing.T) {
 	t.Parallel()
 	inWorld(t, withOwnKeys, func(w *world) {
 		t := w.t
-		w.hub.TendKeys()
 		forge := testkit.Integration{Issuer: w.URL, Audience: "u:7:a", Subject: "robot", Transport: w}
 		signed := func(callersToken string) string {
 			return decode[hubwire.Token](t, w.want(w.exchange(callersToken, "forge"), http.StatusOK).body).AccessToken
@@ -86,7 +85,7 @@ func TestForgejoTakesSignedTokensAcrossRotationsAndAnOutage(t *testing.T) {
 		// Each period is cut short to its last quarter of an hour, which is longer than Forgejo's cache.
 		for period := range 4 {
 			editState(t, w.Site, func(d *state.Document) {
-				skipped := time.Until(signing.Keys(d.SigningKeys).NextRotation()) - 15*time.Minute
+				skipped := time.Until(signing.NextRotation(*d)) - 15*time.Minute
 				for i := range d.SigningKeys {
 					d.SigningKeys[i].Created = d.SigningKeys[i].Created.Add(-skipped)
 				}
@@ -99,7 +98,7 @@ func TestForgejoTakesSignedTokensAcrossRotationsAndAnOutage(t *testing.T) {
 			}
 			work()
 		}
-		if len(headers) != 4 || w.log.count("cannot make the hub's next keys, and keeps trying") != 1 {
+		if len(headers) != 4 || w.log.count("cannot read the state or save the next keys, and keeps trying") != 1 {
 			t.Errorf("%d keys signed, or the outage was not logged once", len(headers))
 		}
 
@@ -169,7 +168,8 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 		old = served.Load()
 		change()
 		testkit.Eventually(t, "a new certificate", func() bool {
-			return served.Load() != nil && !served.Load().Equal(old)
+			issued := h.Leaf()
+			return issued.Equal(served.Load()) && !issued.Equal(old)
 		})
 		return old, served.Load()
 	}
@@ -183,11 +183,8 @@ func TestTheCertificateAndItsAuthorityChangeUnderRunningCallers(t *testing.T) {
 	}
 	sameAuthority := func(a, b *x509.Certificate) bool { return bytes.Equal(a.AuthorityKeyId, b.AuthorityKeyId) }
 	next(func() {})
-	// First ten days pass, and then a clock that was ahead is set right.
-	for _, by := range []time.Duration{-signing.CertificateLife / 3, 48 * time.Hour} {
-		if !sameAuthority(next(func() { h.ShiftCertificate(by) })) {
-			t.Error("a renewal changed the authority")
-		}
+	if !sameAuthority(next(h.FollowState)) {
+		t.Error("a renewal changed the authority")
 	}
 	if !sameAuthority(next(leave(signing.Overlap-time.Hour))) || strings.Count(testkit.Read(site.CAFile),
 		"BEGIN") != 2 {

@@ -1,8 +1,6 @@
 package hub
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -17,7 +15,7 @@ const (
 	// maxAnswering is for the requests to /token and /v1/targets. One grant's shares
 	// of this and of maxProxied together leave connections for the others.
 	maxAnswering = 320
-	// maxPausing is for the refusals that wait in pause.
+	// maxPausing is for the callers past their share who wait to be told so.
 	maxPausing = 256
 	// This many refusals of strangers are logged in a second.
 	refusalRate, refusalBurst = 20, 200
@@ -51,50 +49,40 @@ func newLimits() limits {
 	}
 }
 
-// pause makes a caller who is past its share wait to be told. Otherwise a tight loop of retries
-// would take the processor from the others. The wait varies, so that retries do not come in waves.
-func (l limits) pause(grant, subject string) {
-	if release, err := l.pausing.take(grant, subject); err == nil {
-		time.Sleep(time.Second/4 + rand.N(time.Second))
-		release()
-	}
-}
-
 // shares divides a number of places among the grants. A grant may hold four times as many as
 // are still free, and each subject within it twice as many. So whoever is alone gets most of
 // the places, but never the last ones: those stay for whoever holds few.
 type shares struct {
 	mu   sync.Mutex
 	free int
-	held map[holder]int
+	// held has the places of each grant, and those of each subject within one.
+	held map[string]int
 }
 
-// A holder without a subject stands for its whole grant.
-type holder struct{ grant, subject string }
+func newShares(places int) *shares { return &shares{free: places, held: map[string]int{}} }
 
-func newShares(places int) *shares { return &shares{free: places, held: map[holder]int{}} }
-
-// take refuses at once, since a queue behind watches would never move.
-func (s *shares) take(grant, subject string) (release func(), err error) {
-	all, one := holder{grant: grant}, holder{grant, " " + subject}
-	add := func(places int) {
-		s.free -= places
-		for _, h := range []holder{all, one} {
-			if s.held[h] += places; s.held[h] == 0 {
-				delete(s.held, h)
-			}
-		}
-	}
+// take returns nil at once if the share is used up, since a queue behind watches would never move.
+func (s *shares) take(grant, subject string) (release func()) {
+	subject = grant + "\n" + subject
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held[all] >= 4*s.free || s.held[one] >= 2*s.free {
-		return nil, fmt.Errorf(
-			"the caller is at the limit of its share of the hub: its grant has %d requests under way", s.held[all])
+	if s.held[grant] >= 4*s.free || s.held[subject] >= 2*s.free {
+		return nil
 	}
-	add(1)
+	s.add(1, grant, subject)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		add(-1)
-	}, nil
+		s.add(-1, grant, subject)
+	}
+}
+
+func (s *shares) add(places int, holders ...string) {
+	s.free -= places
+	for _, holder := range holders {
+		s.held[holder] += places
+		if s.held[holder] == 0 {
+			delete(s.held, holder)
+		}
+	}
 }

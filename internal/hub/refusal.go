@@ -1,12 +1,14 @@
 package hub
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/proxy"
 )
 
 // A result is how a request ended.
@@ -23,6 +25,8 @@ const tryLater = "temporarily_unavailable"
 var (
 	granted           = result{name: "granted"}
 	badRequest        = result{"bad_request", "invalid_request", http.StatusBadRequest}
+	badTarget         = result{"bad_request", "invalid_target", http.StatusBadRequest}
+	badGrantType      = result{"bad_request", "unsupported_grant_type", http.StatusBadRequest}
 	unverified        = result{"unverified", "invalid_request", http.StatusUnauthorized}
 	denied            = result{"denied", "invalid_target", http.StatusForbidden}
 	throttled         = result{"throttled", tryLater, http.StatusTooManyRequests}
@@ -52,21 +56,9 @@ func (r result) because(message, reason string) *refusal {
 
 func (r result) saying(message string) *refusal { return r.because(message, message) }
 
-// withCode is for a bad request to which the RFCs give an error of its own.
-func (r result) withCode(code string) result {
-	r.code = code
-	return r
-}
-
 // deny says the same whether the target is unknown, not granted or of the wrong sort.
 func deny(reason string) *refusal {
 	return denied.because("the hub does not grant this to the caller", reason)
-}
-
-func noToken(cause *fault.Error) *refusal {
-	refused := targetUnavailable.saying("the hub has no token: " + fault.WithOperationID(cause))
-	refused.cause = cause
-	return refused
 }
 
 // screen returns the refusal to send. Strangers may be countless, so past a limit
@@ -78,7 +70,7 @@ func (q *request) screen(refused *refusal) *refusal {
 	}
 	limit := q.hub.limits.unverified
 	// A subject means a good signature, as on the token of a deleted pod.
-	if refused.result == denied || q.identity.Subject != "" {
+	if refused.result == denied || q.Subject != "" {
 		limit = q.hub.limits.ungranted
 	}
 	if refused != logStalled && !q.isKnown && !limit.Allow() {
@@ -87,14 +79,21 @@ func (q *request) screen(refused *refusal) *refusal {
 	return refused
 }
 
-// description is all that the caller learns of a refusal.
-func (q *request) description(refused *refusal) string {
-	return refused.message + " (request " + q.id + ")"
-}
-
-// refuse records a refusal, and answers with it as OAuth does.
+// refuse records a refusal, and answers with it as OAuth does, or as the tools of a proxied service expect.
 func (q *request) refuse(refused *refusal) {
 	refused = q.screen(refused)
+	// RFC 6749 allows no quotation mark or backslash in a description.
+	description := plainQuotes.Replace(refused.message) + " (request " + q.id + ")"
+	if refused.result == unverified && q.route != routeToken {
+		q.challenge()
+	}
+	if q.service != nil {
+		code := cmp.Or(proxyCodes[refused.result], proxy.Busy)
+		own := fault.New(code, description, "the hub's log has the reason, under that request ID")
+		q.noteStatus(q.service.Refuse(q.w, q.r, cmp.Or(refused.cause, own)))
+		q.recordRefusal(refused)
+		return
+	}
 	q.recordRefusal(refused)
 	status, code := refused.status, refused.code
 	switch {
@@ -104,16 +103,15 @@ func (q *request) refuse(refused *refusal) {
 		status = http.StatusBadRequest // RFC 8693, section 2.2.2.
 	case refused.result == unverified:
 		code = "invalid_token"
-		q.challenge()
 	case refused.result == denied:
 		code = "access_denied"
 	}
-	// RFC 6749 allows no quotation mark or backslash in a description.
-	description := plainQuotes.Replace(q.description(refused))
 	listen.WriteJSON(q.w, status, hubwire.Refusal{
 		Error: code, Description: description, RequestID: q.id, Cause: refused.cause,
 	})
 }
+
+var proxyCodes = map[result]fault.Code{unverified: proxy.InvalidKey, denied: proxy.Forbidden}
 
 var plainQuotes = strings.NewReplacer(`"`, "'", `\`, "/")
 

@@ -64,7 +64,7 @@ func TestABadCertificateKeepsTheLastGoodOne(t *testing.T) {
 	key := testkit.Read(f.Kanidm.Home + "/tls.key")
 	f.Write("tls.key", "not a key")
 	f.Edit("targets: [kubernetes]", "targets: [argocd]")
-	if err := f.Server.Reload(); err == nil || !strings.Contains(err.Error(), "not a certificate and its key") {
+	if err := f.Server.Reload(); err == nil || !strings.Contains(err.Error(), "certificate and its key: tls: ") {
 		t.Fatalf("got %v", err)
 	}
 	f.want(f.exchange(f.PodToken("a"), "kubernetes"), 400, "invalid_target")

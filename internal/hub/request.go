@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -24,66 +26,72 @@ type request struct {
 	id, route string
 	// ctx ends when the caller must have its answer, or when a proxied call must have begun.
 	ctx context.Context
-	// cleanups give back what the request holds.
-	cleanups []func()
+	// releases give back the request's share, once it has one.
+	releases []func()
 
 	// What the caller sent. replaces is the digest of a token that its service refused.
 	callersToken, replaces string
 	minTTL                 time.Duration
 
 	// The rest is filled in as it becomes known. A caller is known if it has any grant.
-	identity          callers.Identity
-	isKnown, hasShare bool
-	decision          grants.Decision
-	credential        *credential
-	jti               string
-	// status is that of the reply to a proxied call.
-	status int
+	callers.Identity
+	grants.Decision
+	isKnown    bool
+	credential *credential
+	token      exchange.Token
+	// service words the refusals of a proxied call, and status is that of its reply.
+	service *proxy.Proxy
+	status  int
 }
 
-// newRequest begins a request. The caller must finish it.
-func (h *Hub) newRequest(w http.ResponseWriter, r *http.Request, route string) *request {
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	q := &request{hub: h, w: w, r: r, id: rand.Text(), route: route, ctx: ctx, cleanups: []func(){cancel}}
-	w.Header().Set("X-Request-Id", q.id)
-	return q
-}
-
-func (q *request) finish() {
-	for _, cleanup := range q.cleanups {
-		cleanup()
+// guarded is the handler of a route that needs a grant. serve either answers, or returns the refusal to send.
+func (h *Hub) guarded(route string, serve func(*request) *refusal) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
+		defer cancel()
+		q := &request{hub: h, w: w, r: r, id: rand.Text(), route: route, ctx: ctx}
+		defer func() {
+			for _, release := range q.releases {
+				release()
+			}
+		}()
+		w.Header().Set("X-Request-Id", q.id)
+		if refused := serve(q); refused != nil {
+			q.refuse(refused)
+		}
 	}
 }
 
 // authorize verifies the caller, finds its grant for a target, and takes a place from that grant's
 // share. The route of targets names none, and then any grant will do.
 func (q *request) authorize(s *snapshot, name string) *refusal {
-	name = strings.Clone(name) // A metric's label would otherwise keep the whole request in memory.
-	_, exists := s.config.Hub.Policy.IsStatic[name]
-	if exists {
-		q.decision.Target = name // Any other name is the caller's text, and no label for a metric.
+	isStatic, exists := s.config.Hub.Policy.IsStatic[name]
+	if exists { // Any other name is the caller's text, and no label for a metric.
+		q.Target = strings.Clone(name) // The label would otherwise keep the whole request in memory.
 	}
 	if q.hub.LogOutput.IsStalled() {
 		return logStalled
 	}
 	var err error
-	if q.identity, err = s.verifier.Verify(q.ctx, q.callersToken, s.hasGrant); errors.Is(err, callers.ErrRefused) {
+	q.Identity, err = s.verifier.Verify(q.ctx, q.callersToken, s.hasGrant)
+	if errors.Is(err, callers.ErrRefused) {
 		return unverified.because("the hub does not accept the caller's token", err.Error())
 	} else if err != nil {
 		// Anyone can get this far, and the cause names the servers and files behind the hub.
 		return callerUnavailable.because("the hub cannot check the caller's token", fault.Line(fault.From(err)))
 	}
-	if exists || q.route == routeTargets {
-		q.decision = s.decide(q.identity, name)
-	} else {
-		q.decision = grants.Decision{Refusal: "no target is named " + text.Quoted(name)}
+	q.isKnown = s.hasGrant(q.Identity)
+	if !exists && q.route != routeTargets {
+		return deny("no target is named " + text.Quoted(name))
 	}
-	q.isKnown = q.decision.IsGranted() || s.hasGrant(q.identity)
-	// An account in conflict keeps only its own target from a caller, and not the list of the others.
-	if !q.decision.IsGranted() && (q.route != routeTargets || !q.isKnown) {
-		return deny("no grant gives it: " + q.decision.Refusal)
+	q.Decision = s.decide(q.Identity, q.Target)
+	if !q.IsGranted() {
+		return deny("no grant gives it: " + q.Refusal)
 	}
-	q.credential = s.credentials[q.decision.ID()]
+	if isStatic != (q.route == routeProxy) {
+		return deny("the proxy is for static targets alone, and their credential never leaves the hub")
+	}
+	q.credential = s.credentials[q.Pair.ID()]
 	return q.takeShare()
 }
 
@@ -91,13 +99,11 @@ func (s *snapshot) decide(caller callers.Identity, target string) grants.Decisio
 	return s.config.Hub.Policy.Decide(caller.Caller, caller.Claims, target)
 }
 
-func (s *snapshot) hasGrant(caller callers.Identity) bool {
-	return s.config.Hub.Policy.Admits(caller.Caller, caller.Claims)
-}
+func (s *snapshot) hasGrant(caller callers.Identity) bool { return s.decide(caller, "").IsGranted() }
 
 // takeShare also keeps the request's connection from being closed for another.
 func (q *request) takeShare() *refusal {
-	if q.hasShare {
+	if q.releases != nil {
 		return nil
 	}
 	places := q.hub.limits.answering
@@ -108,35 +114,38 @@ func (q *request) takeShare() *refusal {
 	if err != nil {
 		return limited.saying(err.Error())
 	}
-	release, err := places.take(q.decision.Grant, q.identity.Subject)
-	if q.hasShare = err == nil; q.hasShare {
-		q.cleanups = append(q.cleanups, release, releaseConnection)
+	if release := places.take(q.Grant, q.Subject); release != nil {
+		q.releases = append(q.releases, release, releaseConnection)
 		return nil
 	}
 	releaseConnection()
-	q.hub.limits.pause(q.decision.Grant, q.identity.Subject)
-	return limited.saying(err.Error())
+	// Without a pause, a tight loop of retries would take the processor from the others.
+	// It varies, so that retries do not come in waves.
+	if release := q.hub.limits.pausing.take(q.Grant, q.Subject); release != nil {
+		time.Sleep(time.Second/4 + mathrand.N(time.Second))
+		release()
+	}
+	return limited.saying("the caller or its grant is at the limit of its share of the hub")
 }
 
 // obtain authorizes the request and gets its target's token. If the settings change meanwhile
 // it starts again, so that an old grant never yields a new target's token.
-func (q *request) obtain(name string, check func(*credential) *refusal) (exchange.Token, *refusal) {
+func (q *request) obtain(name string) *refusal {
 	for {
 		s := q.hub.snapshot()
-		refused := q.authorize(s, name)
-		if refused == nil {
-			refused = check(q.credential)
+		if refused := q.authorize(s, name); refused != nil {
+			return refused
 		}
-		if refused != nil {
-			return exchange.Token{}, refused
-		}
-		token, cause := q.token(q.credential)
+		var err error
+		q.token, err = q.tokenOf(q.credential)
 		switch {
 		case q.hub.snapshot() != s:
-		case cause == nil:
-			return token, nil
+		case err == nil:
+			return nil
 		default:
-			return token, noToken(cause)
+			cause := fault.From(err)
+			message := "the hub has no token: " + fault.WithOperationID(cause)
+			return &refusal{targetUnavailable, message, message, cause}
 		}
 	}
 }

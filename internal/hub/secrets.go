@@ -17,7 +17,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
-// openState opens the state, if the settings name one, and starts to follow it and to run the keeper.
+// openState opens the state, if the settings name one, and makes the keeper. It does not read the state.
 func (h *Hub) openState(c *config.Config) (err error) {
 	if c.Hub == nil || c.Hub.State == (config.HubState{}) {
 		return nil
@@ -26,11 +26,8 @@ func (h *Hub) openState(c *config.Config) (err error) {
 		return err
 	}
 	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
-	h.keeper.Configure(keeperSettings(c, h.engine.Sources))
 	h.engine.Sources.Keeper = h.keeper
-	h.measureKeys()
-	h.tasks.Go(func() { h.state.Follow(h.ctx, state.PollInterval) })
-	h.tasks.Go(func() { h.keeper.Run(h.ctx) })
+	h.measureState()
 	return nil
 }
 

@@ -128,7 +128,7 @@ func (s *simulation) editSomething() {
 	isBad := s.inForce[len(edits)-1]
 	s.admitsTenant = s.inForce[0] && (s.admitsTenant || !isBad)
 	s.Write("hub.yaml", settings)
-	s.hub.ReloadUnwatched()
+	_ = s.hub.Reload() // Some edits are meant to be bad.
 }
 
 func (s *simulation) pickCall() func() reply {

@@ -2,8 +2,6 @@ package hub
 
 import (
 	"cmp"
-	"net"
-	"os"
 	"reflect"
 
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
@@ -17,7 +15,7 @@ import (
 // A snapshot is all that one version of the settings gives. It never changes.
 type snapshot struct {
 	config   *config.Config
-	verifier *callers.Verifier
+	verifier callers.Verifier
 	// credentials are by the ID of their Spec: a target's name, and the account if it has one.
 	credentials map[string]*credential
 }
@@ -28,6 +26,9 @@ func (h *Hub) snapshot() *snapshot {
 	defer h.applying.RUnlock()
 	return h.current
 }
+
+// settings is the hub section that is in force.
+func (h *Hub) settings() *config.Hub { return h.snapshot().config.Hub }
 
 // apply puts settings in force, whole or not at all. Each caller and each target that they leave
 // unchanged keeps its keys, verdicts, token and connections, so an edit costs only what it changes.
@@ -65,16 +66,9 @@ func (h *Hub) apply(c *config.Config) error {
 		h.keeper.Configure(keeperSettings(c, h.engine.Sources))
 	}
 	h.applying.Lock()
+	defer h.applying.Unlock()
 	if err = h.engine.Apply(fetched); err == nil {
 		h.current = next
-	}
-	h.applying.Unlock()
-	if was := old.config; err == nil && was != nil && !reflect.DeepEqual(was, c) {
-		h.Log.Info("applied the new settings")
-		if c.Hub.Listen != was.Hub.Listen || c.MetricsAddr != was.MetricsAddr ||
-			c.LogLevel != was.LogLevel || c.LogFormat != was.LogFormat {
-			h.Log.Warn("hub.listen, metrics_addr, log_level and log_format change only with a restart")
-		}
 	}
 	return err
 }
@@ -91,12 +85,11 @@ func (h *Hub) platforms(settings *config.Hub) (all []callers.Config, err error) 
 			c.Token.File = cmp.Or(caller.TokenFile, cluster.PodAccount+"token")
 		}
 		if c.URL == "" {
-			host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
-			if host == "" {
-				return nil, fault.Usage("caller "+c.Name+" has no url, and the hub is not in a pod",
+			if h.Cluster == nil {
+				return nil, fault.Usage("caller "+c.Name+" has no url, and the hub is not in a pod with its ServiceAccount",
 					"set url, ca_file and token_file on the caller")
 			}
-			c.URL = "https://" + net.JoinHostPort(host, cmp.Or(port, "443"))
+			c.URL = h.Cluster.URL
 			c.CAFile = cmp.Or(c.CAFile, cluster.PodAccount+"ca.crt")
 		}
 		all = append(all, c)

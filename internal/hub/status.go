@@ -38,8 +38,11 @@ func (h *Hub) openSocket() {
 			"hint", "set dir to a folder that it can write to")
 		return
 	}
-	server := &http.Server{Handler: routes{"GET /v1/status": h.serveStatus, "GET /v1/doctor": h.serveDoctor}.mux()}
-	h.tasks.Go(func() { _ = listen.NewGate(listen.Limits{Proven: 8}).Serve(h.ctx, server, listener, h.Log) })
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /v1/status", h.serveStatus)
+	mux.HandleFunc("GET /v1/doctor", h.serveDoctor)
+	gate := listen.NewGate(listen.Limits{Proven: 8})
+	h.tasks.Go(func() error { return gate.Serve(h.ctx, &http.Server{Handler: mux}, listener, h.Log) })
 }
 
 func (h *Hub) serveStatus(w http.ResponseWriter, r *http.Request) {
@@ -68,30 +71,22 @@ func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
 		}
 		parts = append(parts, part)
 	}
-	settings, never := h.snapshot().config.Hub, time.Time{}
+	settings, never := h.settings(), time.Time{}
 	if h.state != nil {
-		add("state", cmp.Or(settings.State.Secret, settings.State.Dir), never, never, h.state.Refresh(ctx))
-		keys := signing.Keys(h.saved().SigningKeys)
-		_, err := keys.Public()
-		if failure := h.keysFailure.Load(); failure != nil {
-			err = failure
-		}
-		add("signing-keys", fmt.Sprint(len(keys), " published"), never, keys.NextRotation(), err)
+		add("state", cmp.Or(settings.State.Secret, settings.State.Dir), never, never, h.refreshState(ctx))
+		set, err := signing.PublicKeys(h.saved())
+		add("signing-keys", fmt.Sprint(len(set.Keys), " published"), never, signing.NextRotation(h.saved()), err)
 	}
 	if account := settings.Keeper.Account; account != "" {
 		err := h.keeper.Diagnose(ctx)
 		made := h.saved().Keeper.Created
 		add("keeper", account, made.Add(keeper.Life), made.Add(settings.Keeper.RotateEvery), err)
 	}
-	switch served := h.certificate.Load(); {
-	case served == nil:
-		add("certificate", "", never, never, errNoCertificate)
-	case served.issuer.Host == "":
-		add("certificate", settings.CertFile, served.Leaf.NotAfter, never, served.check(settings.Host()))
-	default:
+	served := h.certificate.Load()
+	add("certificate", cmp.Or(settings.CertFile, settings.Host()), served.Leaf.NotAfter, never,
+		served.check(settings.Host()))
+	if served.issuer.Host != "" {
 		end := served.issuer.Created.Add(signing.AuthorityLife)
-		add("certificate", served.issuer.Host, served.Leaf.NotAfter, served.Leaf.NotAfter.Add(-renewalMargin),
-			served.check(settings.Host()))
 		add("authority", served.issuer.Host, end, end.Add(-signing.Overlap), nil)
 	}
 	return parts

@@ -1,37 +1,23 @@
 package hub
 
 import (
-	"net/http"
-
+	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 // serveTargets tells a caller's broker what to serve. It causes no exchange.
-func (h *Hub) serveTargets(w http.ResponseWriter, r *http.Request) {
-	q, s := h.newRequest(w, r, routeTargets), h.snapshot()
-	defer q.finish()
-	q.callersToken = providers.Get("").Key(r)
-	refused := q.authorize(s, "")
-	if q.decision.Target, q.decision.Account = "", ""; refused == nil {
-		refused = q.recordGrant("")
+func serveTargets(q *request) *refusal {
+	s := q.hub.snapshot()
+	q.callersToken = providers.Get("").Key(q.r)
+	if refused := q.authorize(s, ""); refused != nil {
+		return refused
 	}
-	if refused != nil {
-		q.refuse(refused)
-		return
+	reply := hubwire.Targets{Caller: q.Caller + " " + q.Subject}
+	for _, decision := range s.config.Hub.Policy.Granted(q.Caller, q.Claims) {
+		reply.Targets = append(reply.Targets, q.describe(s.credentials[decision.ID()]))
 	}
-	credentials := map[string]*credential{}
-	for _, decision := range s.config.Hub.Policy.Granted(q.identity.Caller, q.identity.Claims) {
-		credentials[decision.Target] = s.credentials[decision.ID()]
-	}
-	reply := hubwire.Targets{Caller: q.identity.Caller + " " + q.identity.Subject}
-	for _, spec := range s.config.Targets {
-		if c := credentials[spec.Name]; c != nil {
-			reply.Targets = append(reply.Targets, q.describe(c))
-		}
-	}
-	listen.WriteJSON(w, http.StatusOK, reply)
+	return answer(q, reply)
 }
 
 // describe is the target as a caller's broker sees it, with no path of the hub's in it.
@@ -39,7 +25,9 @@ func (q *request) describe(c *credential) hubwire.Target {
 	t := hubwire.Target{Name: c.spec.Name, Service: c.spec.Service, Static: c.proxy != nil}
 	t.CA, t.CAFile, t.ClientCertFile, t.ClientKeyFile = c.spec.Route().Roots(), "", "", ""
 	if t.Static {
-		_, t.Failure = q.token(c)
+		if _, err := q.tokenOf(c); err != nil {
+			t.Failure = fault.From(err)
+		}
 	}
 	return t
 }

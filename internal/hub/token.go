@@ -2,8 +2,6 @@ package hub
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"io"
 	"mime"
 	"net/http"
@@ -15,7 +13,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -29,81 +27,50 @@ const (
 	idTokenType     = "urn:ietf:params:oauth:token-type:id_token"
 )
 
-var (
-	tokenTypes = []string{accessTokenType, idTokenType, hubwire.JWTType}
-	badTarget  = badRequest.withCode("invalid_target")
-)
+var tokenTypes = []string{accessTokenType, idTokenType, hubwire.JWTType}
 
 // serveToken is the token exchange of RFC 8693.
-func (h *Hub) serveToken(w http.ResponseWriter, r *http.Request) {
-	q := h.newRequest(w, r, routeToken)
-	defer q.finish()
-	if reply, refused := q.exchange(); refused != nil {
-		q.refuse(refused)
-	} else {
-		listen.WriteJSON(w, http.StatusOK, reply)
+func serveToken(q *request) *refusal {
+	form, ok := q.readForm()
+	if !ok {
+		return badRequest.saying("the body must have the Content-Type " + formType +
+			", be URL-encoded, have at most 32 fields and 32 KiB, and arrive within 5 s")
 	}
-}
-
-func (q *request) exchange() (reply hubwire.Token, refused *refusal) {
-	form, refused := q.readForm()
-	if refused == nil {
-		refused = q.checkForm(form)
+	if refused := q.checkForm(form); refused != nil {
+		return refused
 	}
-	if refused != nil {
-		return reply, refused
+	if refused := q.obtain(form.Get("audience")); refused != nil {
+		return refused
+	}
+	spec, token := q.credential.spec, q.token
+	for _, resource := range form["resource"] {
+		if resource != "" && !transport.Within(resource, spec.URL) {
+			return badTarget.saying("resource is not within the target's url")
+		}
 	}
 	issued := cmp.Or(form.Get("requested_token_type"), accessTokenType)
-	wrongType := badRequest.saying("the target's token is not of the requested_token_type")
-	token, refused := q.obtain(form.Get("audience"), func(c *credential) *refusal {
-		isForeign := func(resource string) bool { return resource != "" && !transport.Within(resource, c.spec.URL) }
-		switch {
-		case c.proxy != nil:
-			return deny("the target is static, so its credential never leaves the hub")
-		case slices.ContainsFunc(form["resource"], isForeign):
-			return badTarget.saying("resource is not within the target's url")
-		case issued == idTokenType && c.spec.Credential.Exchange.Token != exchange.IDToken:
-			return wrongType
-		}
-		return nil
-	})
-	if refused == nil && issued == hubwire.JWTType && token.Claims.Algorithm == "" {
-		refused = wrongType
+	if issued == idTokenType && spec.Credential.Exchange.Token != exchange.IDToken ||
+		issued == hubwire.JWTType && token.Claims.Algorithm == "" {
+		return badRequest.saying("the target's token is not of the requested_token_type")
 	}
-	if refused != nil {
-		return reply, refused
-	}
-	q.jti = token.Claims.ID
-	refused = q.recordGrant("")
 	// The token is shared, so its scope is the target's, whatever the caller asked for.
-	return hubwire.Token{
+	return answer(q, hubwire.Token{
 		AccessToken: token.Value.Reveal(), IssuedTokenType: issued, TokenType: "Bearer",
-		Scope:     strings.Join(q.credential.spec.Credential.Exchange.Scopes, " "),
+		Scope:     strings.Join(spec.Credential.Exchange.Scopes, " "),
 		ExpiresIn: int64(token.Remaining().Seconds()), Lifetime: int64(token.Lifetime().Seconds()),
 		RenewWithin: int64(token.RenewWithin.Seconds()),
-	}, refused
+	})
 }
 
 // readForm reads only the body, because a token in a URL ends up in logs.
-func (q *request) readForm() (url.Values, *refusal) {
-	if mediaType, _, _ := mime.ParseMediaType(q.r.Header.Get("Content-Type")); mediaType != formType {
-		return nil, badRequest.saying("the Content-Type must be " + formType)
-	}
+func (q *request) readForm() (form url.Values, ok bool) {
+	mediaType, _, _ := mime.ParseMediaType(q.r.Header.Get("Content-Type"))
 	body, err := io.ReadAll(http.MaxBytesReader(q.w, q.r.Body, maxFormSize))
-	encoded := string(body)
-	switch _, isTooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case isTooLarge:
-		return nil, badRequest.saying(fmt.Sprintf("the form is larger than the limit of %d KiB", maxFormSize>>10))
-	case err != nil:
-		return nil, badRequest.saying("the form did not arrive whole and in time")
-	case strings.Count(encoded, "&") >= maxFields:
-		return nil, badRequest.saying(fmt.Sprintf("the form has more than %d fields", maxFields))
+	if mediaType != formType || err != nil || strings.Count(string(body), "&") >= maxFields {
+		return nil, false
 	}
-	form, err := url.ParseQuery(encoded)
-	if err != nil {
-		return nil, badRequest.saying("the form is not URL-encoded")
-	}
-	return form, nil
+	form, err = url.ParseQuery(string(body))
+	return form, err == nil
 }
 
 // checkForm checks all that needs no knowledge of the caller, and notes what the form asks for.
@@ -117,18 +84,14 @@ func (q *request) checkForm(form url.Values) *refusal {
 	q.minTTL, q.replaces = time.Duration(minTTL)*time.Second, form.Get(hubwire.ReplacesField)
 	// A token that curl reads from a file brings its newline along.
 	q.callersToken = strings.TrimSpace(form.Get("subject_token"))
-	oneOfTypes := " must be one of " + strings.Join(tokenTypes, ", ")
-	switch grant, requested := form.Get("grant_type"), form.Get("requested_token_type"); {
-	case grant == "":
-		return badRequest.saying("grant_type is missing")
-	case grant != hubwire.ExchangeGrant:
-		return badRequest.withCode("unsupported_grant_type").saying("grant_type must be " + hubwire.ExchangeGrant)
-	case q.callersToken == "":
-		return badRequest.saying("subject_token is missing")
-	case !slices.Contains(tokenTypes, form.Get("subject_token_type")):
-		return badRequest.saying("subject_token_type" + oneOfTypes)
-	case requested != "" && !slices.Contains(tokenTypes, requested):
-		return badRequest.saying("requested_token_type" + oneOfTypes)
+	requested := cmp.Or(form.Get("requested_token_type"), accessTokenType)
+	switch grant := form.Get("grant_type"); {
+	case grant != "" && grant != hubwire.ExchangeGrant:
+		return badGrantType.saying("grant_type must be " + hubwire.ExchangeGrant)
+	case grant == "" || q.callersToken == "":
+		return badRequest.saying("grant_type or subject_token is missing")
+	case !slices.Contains(tokenTypes, form.Get("subject_token_type")) || !slices.Contains(tokenTypes, requested):
+		return badRequest.saying("subject_token_type and requested_token_type must be among " + text.Brief(tokenTypes))
 	case form.Get("actor_token") != "":
 		return badRequest.saying("the hub takes no actor_token")
 	case badTTL != nil:

@@ -158,7 +158,7 @@ func (w *world) want(r reply, status int, words ...string) reply {
 
 func (w *world) edit(old, replacement string) {
 	w.Edit(old, replacement)
-	w.hub.ReloadUnwatched()
+	_ = w.hub.Reload() // Some edits are meant to be bad.
 }
 
 func (r reply) id() string { return r.header.Get("X-Request-Id") }

@@ -6,12 +6,18 @@ package callers
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -19,9 +25,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
-
-// requestLimit bounds one question to a platform, with all its tries.
-const requestLimit = 4 * time.Second
 
 // ErrRefused is wrapped by every error that is the token's fault. Any other
 // error means that the hub could not find out, and the caller may try again.
@@ -48,9 +51,7 @@ type Identity struct {
 	Caller  string
 	Subject string
 	Claims  jwt.Claims
-	// Recheck, which only a pod has, asks its cluster again. It wraps ErrRefused once the pod has been
-	// deleted. It returns nil for a token that has expired, since the cluster would refuse that either way.
-	Recheck func(context.Context) error
+	Expiry  time.Time
 }
 
 // A platform is a Config, with what the hub has learned from its server.
@@ -58,42 +59,48 @@ type platform struct {
 	Config
 	web  http.RoundTripper
 	keys atomic.Pointer[fetchedKeys]
-	// fetching is a lock that a caller can give up waiting for.
-	fetching chan struct{}
-	reviews  *reviews
+	// These bound the requests for keys and for TokenReviews.
+	fetching, reviewing *semaphore.Weighted
+	strangers           *rate.Limiter
+
+	mu       sync.Mutex
+	verdicts map[[sha256.Size]byte]*verdict
 }
 
 // A Verifier checks callers' tokens. It is safe for concurrent use, and makes no
 // request until it is given a token.
-type Verifier struct {
-	platforms map[Config]*platform
-	issuers   map[string]*platform
-	clusters  []*platform
-}
+type Verifier struct{ issuers, clusters []*platform }
 
 // New returns a Verifier for these platforms. Those that previous has too keep their keys and verdicts.
-func New(configs []Config, previous *Verifier) *Verifier {
-	v := &Verifier{platforms: map[Config]*platform{}, issuers: map[string]*platform{}}
+func New(configs []Config, previous Verifier) (v Verifier) {
 	for _, config := range configs {
-		p := cmp.Or(previous, v).platforms[config]
-		if p == nil {
-			pool := transport.NewPool(transport.Route{CAFile: config.CAFile}, func(t *http.Transport) {
-				// Otherwise dials outlive their requests, and pile up on a slow server.
-				t.MaxConnsPerHost = 3 * maxConcurrent
-			})
-			p = &platform{
-				Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool),
-				fetching: make(chan struct{}, 1), reviews: newReviews(),
-			}
-			p.keys.Store(new(fetchedKeys))
-		}
-		if v.platforms[config] = p; config.Token.IsSet() {
+		if p := previous.platformFor(config); config.Token.IsSet() {
 			v.clusters = append(v.clusters, p)
 		} else {
-			v.issuers[config.URL] = p
+			v.issuers = append(v.issuers, p)
 		}
 	}
 	return v
+}
+
+// platformFor returns the platform that has this very Config, or else a new one.
+func (v Verifier) platformFor(config Config) *platform {
+	for _, p := range slices.Concat(v.issuers, v.clusters) {
+		if p.Config == config {
+			return p
+		}
+	}
+	pool := transport.NewPool(transport.Route{CAFile: config.CAFile}, func(t *http.Transport) {
+		// Otherwise dials outlive their requests, and pile up on a slow server.
+		t.MaxConnsPerHost = 3 * maxConcurrent
+	})
+	p := &platform{
+		Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool),
+		fetching: semaphore.NewWeighted(1), reviewing: semaphore.NewWeighted(maxConcurrent),
+		strangers: rate.NewLimiter(strangerRate, strangerBurst), verdicts: map[[sha256.Size]byte]*verdict{},
+	}
+	p.keys.Store(new(fetchedKeys))
+	return p
 }
 
 // Verify returns whose token this is. With an error, the Identity holds what a
@@ -101,23 +108,30 @@ func New(configs []Config, previous *Verifier) *Verifier {
 //
 // hasGrant decides no access. It lets those who have a grant go first when an
 // API server must be spared.
-func (v *Verifier) Verify(ctx context.Context, raw string, hasGrant func(Identity) bool) (Identity, error) {
+func (v Verifier) Verify(ctx context.Context, raw string, hasGrant func(Identity) bool) (Identity, error) {
 	t, err := parse(raw)
 	if err != nil {
 		return Identity{}, err
 	}
-	// Some issuers end their name with a slash, which the settings drop.
-	claimedIssuer := t.claims.One("iss")
-	if issuer, ok := v.issuers[strings.TrimSuffix(claimedIssuer, "/")]; ok {
+	for _, issuer := range v.issuers {
+		// Some issuers end their name with a slash, which the settings drop.
+		if issuer.URL != strings.TrimSuffix(t.Issuer, "/") {
+			continue
+		}
 		if err := issuer.checkSignature(ctx, t); err != nil {
 			return Identity{Caller: issuer.Name}, err
 		}
-		return Identity{Caller: issuer.Name, Subject: t.claims.One("sub"), Claims: t.claims}, t.check(issuer.Audience)
+		claims, _ := jwt.ParseClaims(t.payload) // It has been read as an object already.
+		return issuer.identity(t, claims), t.check(issuer.Audience)
 	}
-	if len(v.clusters) > 0 && strings.HasPrefix(t.claims.One("sub"), accountPrefix) {
+	if len(v.clusters) > 0 && strings.HasPrefix(t.Subject, accountPrefix) {
 		return v.verifyPod(ctx, t, hasGrant)
 	}
-	return Identity{}, refused(fmt.Sprintf("no caller has the issuer %.200q", text.Safe(claimedIssuer)))
+	return Identity{}, refused(fmt.Sprintf("no caller has the issuer %.200q", text.Safe(t.Issuer)))
+}
+
+func (p *platform) identity(t *token, claims jwt.Claims) Identity {
+	return Identity{p.Name, t.Subject, claims, t.Expiry.Time()}
 }
 
 // newRequest is a request to the platform, with the hub's own token if it is a cluster.

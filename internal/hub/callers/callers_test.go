@@ -25,7 +25,7 @@ const audience = "https://hub.example.com"
 
 // A world is a Verifier with a CI system and a cluster, all in this process.
 type world struct {
-	*callers.Verifier
+	callers.Verifier
 	t       *testing.T
 	jobs    *devissuer.Jobs
 	cluster *testkit.Cluster
@@ -54,7 +54,7 @@ func newWorld(t *testing.T, more ...callers.Config) *world {
 	cluster.Transport, cluster.Token = via("kube.example.com", w.cluster), target.Secret{File: w.tokenFile}
 	testkit.Write(t, w.tokenFile, w.cluster.HubToken)
 	ci := callers.Config{Name: "ci", URL: w.jobs.URL, Audience: audience, Transport: via("git.example.com", w.jobs)}
-	w.Verifier = callers.New(append(more, cluster, ci), nil)
+	w.Verifier = callers.New(append(more, cluster, ci), callers.Verifier{})
 	return w
 }
 
@@ -124,11 +124,11 @@ func TestJobTokens(t *testing.T) {
 		valid := payload(`"aud":%q,"exp":%d`, audience, now+60)
 		hmac := testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: make([]byte, 32)}, nil))
 		for token, reason := range map[string]string{
-			"":                            "there is none",
+			"":                            "it is missing",
 			"opaque":                      "not a JWT",
 			good + "\n":                   "control characters",
 			strings.Repeat("a", 16<<10+1): "limit of 16 KiB",
-			w.jobs.Sign([]byte(`"text"`)): "not a JSON object",
+			w.jobs.Sign([]byte(`"text"`)): "malformed",
 
 			encode(`{"alg":"none"}`) + "." + encode(valid) + ".":                       "public key",
 			testkit.Must(testkit.Must(hmac.Sign([]byte(valid))).CompactSerialize()):    "public key",
@@ -141,11 +141,13 @@ func TestJobTokens(t *testing.T) {
 			signed(`"aud":%q,"exp":%d`, audience+"/", now+60):               "its audience",
 			signed(`"aud":%q,"exp":%d`, "other "+audience, now+60):          "its audience",
 			signed(`"aud":%q`, audience):                                    "no expiry",
-			signed(`"aud":%q,"exp":"Inf"`, audience):                        "no expiry",
-			signed(`"aud":%q,"exp":1e300`, audience):                        "no expiry",
+			signed(`"aud":%q,"exp":"Inf"`, audience):                        "malformed",
+			signed(`"aud":%q,"exp":1e300`, audience):                        "malformed",
 			signed(`"aud":%q,"exp":%d`, audience, now-31):                   "expired",
 			signed(`"aud":%q,"exp":%d,"nbf":%d`, audience, now+600, now+60): "not valid yet",
-			signed(`"aud":%q,"exp":%d,"nbf":"tomorrow"`, audience, now+600): "not valid yet",
+			signed(`"aud":%q,"exp":%d,"nbf":"tomorrow"`, audience, now+600): "malformed",
+			signed(`"aud":%q,"EXP":%d`, audience, now+60):                   "no expiry",
+			signed(`"aud":"other","aud":%q,"exp":%d`, audience, now+60):     "malformed",
 		} {
 			w.wantRefused(token, reason)
 		}
@@ -242,7 +244,7 @@ func (r replacer) Write(body []byte) (int, error) {
 // FuzzVerify signs whatever it is given, so that it gets past the signature too.
 func FuzzVerify(f *testing.F) {
 	cluster := testkit.NewCluster()
-	verifier := callers.New([]callers.Config{clusterConfig("cluster", cluster)}, nil)
+	verifier := callers.New([]callers.Config{clusterConfig("cluster", cluster)}, callers.Verifier{})
 	pod := `{"sub":"system:serviceaccount:iac:root","aud":["` + audience + `"],"exp":9999999999,"kubernetes.io":{"pod":{"name":"a"}}}`
 	for _, seed := range []string{pod, strings.Replace(pod, "9999999999", `"NaN"`, 1), `{"sub":["system:serviceaccount:"],"kubernetes.io":7}`, "e30.e30.e30", ".."} {
 		f.Add(seed)

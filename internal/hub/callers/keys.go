@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 )
 
 const (
+	// fetchLimit bounds one fetch, with all its tries.
+	fetchLimit = 4 * time.Second
 	// fetchGap is the least time between two fetches, however many tokens name unknown keys.
 	fetchGap = 2 * time.Second
 	// Keys in use are fetched again after keysFresh, so that a withdrawn one stops
@@ -26,8 +29,6 @@ const (
 	keysStale = time.Hour
 )
 
-var errUnknownKey = refused("its signature matches none of the issuer's keys")
-
 // fetchedKeys is the outcome of the latest attempt, with the latest good keys.
 type fetchedKeys struct {
 	keys               []jose.JSONWebKey
@@ -35,19 +36,17 @@ type fetchedKeys struct {
 	fetched, attempted time.Time
 }
 
-// checkSignature makes a token that names an unknown key wait for a fetch that begins after its
+// checkSignature makes a token that no known key has signed wait for a fetch that begins after its
 // arrival. So a flood of such tokens costs the issuer little, and still cannot hide a rotation.
 func (p *platform) checkSignature(ctx context.Context, t *token) error {
 	arrived := time.Now()
 	if settled, err := p.keys.Load().verify(t); settled {
 		return err
 	}
-	select {
-	case p.fetching <- struct{}{}:
-		defer func() { <-p.fetching }()
-	case <-ctx.Done():
+	if p.fetching.Acquire(ctx, 1) != nil {
 		return errors.New("the issuer's keys did not come in time")
 	}
+	defer p.fetching.Release(1)
 	latest := p.keys.Load()
 	settled, err := latest.verify(t)
 	if settled || !latest.attempted.Before(arrived) {
@@ -67,31 +66,20 @@ func (p *platform) checkSignature(ctx context.Context, t *token) error {
 
 // verify reports the verdict of these keys, and whether it holds without a new fetch.
 func (f *fetchedKeys) verify(t *token) (settled bool, err error) {
-	id := t.signed.Signatures[0].Header.KeyID
-	isKnown := false
-	if time.Since(f.fetched) < keysStale {
-		isCurrent := time.Since(f.fetched) < keysFresh || f.isFailing()
-		for _, key := range f.keys {
-			if id != "" && key.KeyID != "" && key.KeyID != id {
-				continue
-			}
-			if _, err := t.signed.Verify(key.Key); err == nil {
-				return isCurrent, nil
-			}
-			isKnown = isKnown || isCurrent && id != "" && key.KeyID == id
-		}
+	age := time.Since(f.fetched)
+	isFailing := f.err != nil && time.Since(f.attempted) < keysRetry
+	if age < keysStale && slices.ContainsFunc(f.keys, t.isSignedBy) {
+		return age < keysFresh || isFailing, nil
 	}
-	if f.err != nil && !isKnown {
-		return errors.Is(f.err, errKeysUnpublished) && f.isFailing(), f.err
+	if f.err != nil {
+		return isFailing && errors.Is(f.err, errKeysUnpublished), f.err
 	}
-	return isKnown, errUnknownKey
+	return false, refused("its signature matches none of the issuer's keys")
 }
-
-func (f *fetchedKeys) isFailing() bool { return f.err != nil && time.Since(f.attempted) < keysRetry }
 
 // fetchKeys has a time limit of its own, since other callers share the result.
 func (p *platform) fetchKeys() ([]jose.JSONWebKey, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), requestLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), fetchLimit)
 	defer cancel()
 	request, err := p.newRequest(p.URL + "/openid/v1/jwks")
 	if !p.Token.IsSet() {

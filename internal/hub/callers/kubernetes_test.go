@@ -27,7 +27,7 @@ func TestAPodIsAcceptedUntilItIsDeleted(t *testing.T) {
 		for range 100 {
 			calls.Go(func() {
 				got, err := w.verify(token)
-				if got.Recheck = nil; err != nil || !reflect.DeepEqual(got, want) {
+				if got.Expiry = (time.Time{}); err != nil || !reflect.DeepEqual(got, want) {
 					t.Errorf("got %+v, %v", got, err)
 				}
 			})
@@ -72,12 +72,13 @@ func TestOnlyAFullReviewAdmits(t *testing.T) {
 			{`"authenticated":true`, `"authenticated":false`}: "the API server says",
 			{audience, "https://kubernetes.default.svc"}:      "did not confirm its audience",
 			{"pod-name", "node-name"}:                         "as a pod's",
+			{"iac:root", "iac:other"}:                         "as a pod's",
 			{"system:serviceaccount:", "oidc:"}:               "as a pod's",
 		} {
 			w.intercept = func(reply http.ResponseWriter, r *http.Request, cluster http.Handler) {
 				cluster.ServeHTTP(replacer{reply, change[0], change[1]}, r)
 			}
-			w.wantRefused(w.podToken(change[0]), reason)
+			w.wantRefused(w.podToken(encode(change[0])), reason)
 		}
 	})
 }

@@ -15,8 +15,6 @@ var podClaims = []string{Namespace, ServiceAccount, Pod}
 func (p *Policy) check(g Grant) error {
 	caller, isKnown := p.Callers[g.Caller]
 	switch {
-	case g.Caller == "":
-		return fault.Usage("has no caller", suggest("", p.Callers, "callers"))
 	case !isKnown:
 		return fault.Usage("names the unknown caller "+text.Quoted(g.Caller), suggest(g.Caller, p.Callers, "callers"))
 	case len(g.Targets) == 0:
@@ -27,7 +25,7 @@ func (p *Policy) check(g Grant) error {
 			return fault.Usage("names the unknown target "+text.Quoted(target), suggest(target, p.IsStatic, "targets"))
 		}
 	}
-	for _, claim := range g.claims() {
+	for _, claim := range g.claims {
 		if err := caller.checkValues(claim, g.Match[claim]); err != nil {
 			return err
 		}
@@ -40,19 +38,17 @@ func suggest[T Caller | bool](word string, known map[string]T, what string) stri
 }
 
 func (c Caller) checkValues(claim string, values []string) error {
-	quoted := text.Quoted(claim)
-	hasInnerStar := func(value string) bool { return strings.Contains(strings.TrimSuffix(value, "*"), "*") }
+	isMalformed := func(value string) bool {
+		stem := strings.TrimSuffix(value, "*")
+		return stem == "" || strings.Contains(stem, "*")
+	}
 	switch {
 	case c.Kind == Kubernetes && !slices.Contains(podClaims, claim):
-		return fault.Usage("matches "+quoted+", which a pod does not have",
+		return fault.Usage("matches "+text.Quoted(claim)+", which a pod does not have",
 			text.Suggest(claim, podClaims, "the claims of a pod are"))
-	case len(values) == 0 || slices.Contains(values, ""):
-		return fault.Usage("has an empty value for "+quoted, "give the value that the claim must have")
-	case slices.Contains(values, "*"):
-		return fault.Usage("admits every value of "+quoted, "list the values, or put a prefix before the *")
-	case slices.ContainsFunc(values, hasInnerStar):
-		return fault.Usage("has a * inside a value of "+quoted,
-			"only a final * has a meaning: it makes the value a prefix")
+	case len(values) == 0 || slices.ContainsFunc(values, isMalformed):
+		return fault.Usage("has an empty value or a misplaced * for "+text.Quoted(claim),
+			"list the values that the claim may have; a * stands only after a prefix, at the end of a value")
 	case claim == "event_name" && slices.ContainsFunc(values, isPrefix):
 		return fault.Usage("matches a prefix of event_name, which could take in pull_request_target",
 			"list each event by its whole name")

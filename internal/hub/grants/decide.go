@@ -1,13 +1,13 @@
 package grants
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // A Decision is the answer to one caller's request for one target.
@@ -25,65 +25,45 @@ type Decision struct {
 func (d Decision) IsGranted() bool { return d.Grant != "" }
 
 // Decide says whether these claims may have the target, and as which account.
-// With an empty target, it says why they have no target at all.
+// With an empty target, it says whether any grant admits them.
 func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decision {
-	admitting := p.admitting(caller, claims)
-	if target == "" && len(admitting) > 0 {
-		target = admitting[0].Targets[0] // Only a conflict can have left them with nothing.
-	}
-	if d := p.decide(admitting, target); d.IsGranted() || d.Refusal != "" {
-		return d
-	}
-	d := Decision{Pair: Pair{Target: target}, Refusal: "no grant of this caller has the target"}
-	var nearest Grant
+	var given Decision
+	refused := Decision{Pair: Pair{Target: target}, Refusal: "no grant of this caller has the target"}
 	for _, g := range p.grants {
 		if g.Caller != caller || target != "" && !slices.Contains(g.Targets, target) {
 			continue
 		}
-		if unmet := g.unmet(claims); d.Unmet == nil || len(unmet) < len(d.Unmet) {
-			nearest, d.Unmet = g, unmet
-		}
-		if len(d.Unmet) == 1 {
-			break // None can be nearer.
-		}
-	}
-	if slices.Sort(d.Unmet); d.Unmet != nil {
-		d.Refusal = nearest.explain(claims)
-	}
-	return d
-}
-
-// decide returns the zero Decision if none of the grants has the target.
-func (p *Policy) decide(admitting []Grant, target string) (d Decision) {
-	for _, g := range admitting {
-		switch pair := p.pair(g, target); {
-		case !slices.Contains(g.Targets, target):
-		case !d.IsGranted():
-			d = Decision{Pair: pair, Grant: g.Name}
-		case pair != d.Pair:
-			const own = "its own token's account"
-			return Decision{Pair: Pair{Target: target}, Refusal: fmt.Sprintf(
-				"%s gives %s as %s, and %s gives it as %s: narrow one, so that no token matches both",
-				d.Grant, target, cmp.Or(d.Account, own), g.Name, cmp.Or(pair.Account, own))}
+		switch unmet := g.unmet(claims); {
+		case unmet != nil:
+			if refused.Unmet == nil || len(unmet) < len(refused.Unmet) {
+				refused.Unmet, refused.Refusal = unmet, g.explain(claims)
+			}
+		case target == "":
+			return Decision{Grant: g.Name}
+		case !given.IsGranted():
+			given = Decision{Pair: p.pair(g, target), Grant: g.Name}
+		case p.pair(g, target) != given.Pair:
+			return Decision{Pair: refused.Pair, Refusal: fmt.Sprintf(
+				"%s and %s give %s as different accounts: narrow one, so that no token matches both",
+				given.Grant, g.Name, target)}
 		}
 	}
-	return d
+	if given.IsGranted() {
+		return given
+	}
+	return refused
 }
 
 // Granted lists all that these claims may have, sorted by target.
 func (p *Policy) Granted(caller string, claims jwt.Claims) (granted []Decision) {
-	admitting := p.admitting(caller, claims)
+	// Otherwise each of a thousand targets would be compared with thousands of grants.
+	admitting := p.Only(func(g Grant) bool { return g.unmet(claims) == nil })
 	for _, target := range slices.Sorted(maps.Keys(p.IsStatic)) {
-		if d := p.decide(admitting, target); d.IsGranted() {
+		if d := admitting.Decide(caller, claims, target); d.IsGranted() {
 			granted = append(granted, d)
 		}
 	}
 	return granted
-}
-
-// Admits reports whether any grant applies to these claims.
-func (p *Policy) Admits(caller string, claims jwt.Claims) bool {
-	return len(p.admitting(caller, claims)) > 0
 }
 
 // Explain has a sentence on what each grant of the caller makes of these claims.
@@ -97,26 +77,9 @@ func (p *Policy) Explain(caller string, claims jwt.Claims) (verdicts []string) {
 	return verdicts
 }
 
-// admitting lists the grants that these claims meet, in the order of the settings.
-func (p *Policy) admitting(caller string, claims jwt.Claims) (admitting []Grant) {
-	candidates := slices.Clone(p.index[indexKey{caller: caller}])
-	for claim, values := range claims {
-		for _, value := range values {
-			candidates = append(candidates, p.index[indexKey{caller, claim, value}]...)
-		}
-	}
-	slices.Sort(candidates)
-	for _, i := range slices.Compact(candidates) {
-		if p.grants[i].unmet(claims) == nil {
-			admitting = append(admitting, p.grants[i])
-		}
-	}
-	return admitting
-}
-
-// unmet names, in no order, the claims for which the grant does not admit this token.
+// unmet names the claims for which the grant does not admit this token.
 func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
-	for claim := range g.Match {
+	for _, claim := range g.claims {
 		if !slices.ContainsFunc(claims[claim], func(value string) bool { return g.Allows(claim, value) }) {
 			unmet = append(unmet, claim)
 		}
@@ -143,12 +106,12 @@ func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 
 func (g Grant) explain(claims jwt.Claims) string {
 	var reasons []string
-	for _, claim := range slices.Sorted(slices.Values(g.unmet(claims))) {
-		got := cmp.Or(quoteAll(claims[claim], " and "), "missing")
-		reason := fmt.Sprintf("%s is %.200s, not %.200s", claim, got, quoteAll(g.Match[claim], " or "))
+	for _, claim := range g.unmet(claims) {
+		got := quoteAll(claims[claim], " and ")
+		reason := fmt.Sprintf("%s is %s, not %s", claim, got, quoteAll(g.Match[claim], " or "))
 		if g.Match[claim] == nil {
 			reason = fmt.Sprintf("it matches only a name, which can change hands; "+
-				"if this is the repository that you mean, add `%s: %.200s` to its match", claim, got)
+				"if this is the repository that you mean, add `%s: %s` to its match", claim, got)
 		}
 		reasons = append(reasons, reason)
 	}
@@ -158,10 +121,10 @@ func (g Grant) explain(claims jwt.Claims) string {
 	return strings.TrimSuffix(g.Name+" gives "+strings.Join(g.Targets, ", ")+" as "+g.Account, " as ")
 }
 
+// quoteAll words a claim's values for a log, in which no token may take much room or start a line.
 func quoteAll(values []string, separator string) string {
-	quoted := make([]string, len(values))
-	for i, value := range values {
-		quoted[i] = fmt.Sprintf("%q", value)
+	if values == nil {
+		return "missing"
 	}
-	return strings.Join(quoted, separator)
+	return fmt.Sprintf(`"%.200s"`, text.Printable(strings.Join(values, `"`+separator+`"`)))
 }

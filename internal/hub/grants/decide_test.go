@@ -47,7 +47,7 @@ func TestAccounts(t *testing.T) {
 	if conflict.IsGranted() || conflict.Account != "" {
 		t.Errorf("got %+v", conflict)
 	}
-	testkit.WantIn(t, conflict.Refusal, "root gives kubernetes as writer, and all gives it as reader")
+	testkit.WantIn(t, conflict.Refusal, "root and all give kubernetes as different accounts")
 	if got := fmt.Sprint(slices.SortedFunc(maps.Keys(p.Pairs()), byID)); got != "[{argocd writer} {forgejo } {kubernetes } {kubernetes reader} {kubernetes writer}]" {
 		t.Errorf("the pairs are %s", got)
 	}
@@ -113,8 +113,7 @@ func parseClaims(t testing.TB, payload string) jwt.Claims {
 	return claims
 }
 
-// Explain reads every grant, so it is the measure of the index that Decide uses.
-func TestTheIndexMissesNoGrant(t *testing.T) {
+func TestRandomGrantsAreDecidedAsTheyAreExplained(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	for range 200 {

@@ -39,6 +39,9 @@ type Grant struct {
 	Targets []string
 	// RestsOnName is set by Add if only a name, which can change hands, says whose token the grant admits.
 	RestsOnName bool
+
+	// claims are the keys of Match, sorted.
+	claims []string
 }
 
 // A Pair is one target, used as one account. The hub keeps one token for each.
@@ -60,46 +63,18 @@ type Policy struct {
 	IsStatic map[string]bool
 
 	grants []Grant
-	// index lists, in order, the grants that may admit a token with this value of this claim.
-	index map[indexKey][]int
 }
-
-// An indexKey without a claim stands for the grants of a caller that match only prefixes.
-type indexKey struct{ caller, claim, value string }
 
 // Add puts a grant in force, or says what is wrong with it. The error's message
 // lacks its subject, which is the grant.
 func (p *Policy) Add(grant Grant) error {
+	grant.claims = slices.Sorted(maps.Keys(grant.Match))
 	if err := p.check(grant); err != nil {
 		return err
 	}
 	grant.RestsOnName = p.Callers[grant.Caller].proofIn(grant) == byName
-	p.add(grant)
+	p.grants = append(p.grants, grant)
 	return nil
-}
-
-// add files the grant under the claim that the fewest grants share so far, so that
-// a request is compared with a few grants however many there are.
-func (p *Policy) add(g Grant) {
-	best, fewest := []indexKey{{caller: g.Caller}}, -1
-	for _, claim := range g.claims() {
-		var keys []indexKey
-		sharers := 0
-		for _, value := range g.Match[claim] {
-			keys = append(keys, indexKey{g.Caller, claim, value})
-			sharers += len(p.index[keys[len(keys)-1]])
-		}
-		if !slices.ContainsFunc(g.Match[claim], isPrefix) && (fewest < 0 || sharers < fewest) {
-			best, fewest = keys, sharers
-		}
-	}
-	if p.index == nil {
-		p.index = map[indexKey][]int{}
-	}
-	for _, key := range best {
-		p.index[key] = append(p.index[key], len(p.grants))
-	}
-	p.grants = append(p.grants, g)
 }
 
 // Only returns a policy with those grants of p that pass keep.
@@ -107,7 +82,7 @@ func (p *Policy) Only(keep func(Grant) bool) *Policy {
 	narrowed := &Policy{Callers: p.Callers, IsStatic: p.IsStatic}
 	for _, g := range p.grants {
 		if keep(g) {
-			narrowed.add(g)
+			narrowed.grants = append(narrowed.grants, g)
 		}
 	}
 	return narrowed
@@ -133,5 +108,3 @@ func (p *Policy) pair(g Grant, target string) Pair {
 	}
 	return Pair{target, g.Account}
 }
-
-func (g Grant) claims() []string { return slices.Sorted(maps.Keys(g.Match)) }

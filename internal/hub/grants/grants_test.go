@@ -117,7 +117,7 @@ func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Cla
 func TestExplain(t *testing.T) {
 	got := policy(t).Explain("ci", jwt.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
 	want := []string{`apply does not apply: event_name is missing, not "push" or "schedule"; ` +
-		`ref is "refs/heads/x\n", not "refs/heads/master"`}
+		`ref is "refs/heads/x ", not "refs/heads/master"`}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)
 	}
@@ -130,13 +130,13 @@ func TestAddRefuses(t *testing.T) {
 		match  match
 		want   string
 	}{
-		{"", match{"sub": {"a"}}, "has no caller"},
+		{"", match{"sub": {"a"}}, `unknown caller "" (hint: the callers are`},
 		{"clustr", match{"namespace": {"a"}}, `did you mean "cluster"?`},
 		{"cluster", nil, "every namespace"},
 		{"cluster", match{"service_account": {"default"}}, "every namespace"},
-		{"cluster", match{"namespace": {"a", "*"}}, "every value"},
-		{"cluster", match{"namespace": {"**"}}, "* inside"},
-		{"cluster", match{"namespace": {"*-prod"}}, "* inside"},
+		{"cluster", match{"namespace": {"a", "*"}}, "misplaced *"},
+		{"cluster", match{"namespace": {"**"}}, "misplaced *"},
+		{"cluster", match{"namespace": {"*-prod"}}, "misplaced *"},
 		{"cluster", match{"namespace": {""}}, "empty value"},
 		{"cluster", match{"namespace": {}}, "empty value"},
 		{"cluster", match{"namespace": {"a"}, "serviceaccount": {"b"}}, `did you mean "service_account"?`},

@@ -48,19 +48,16 @@ func (k *Keeper) Token(ctx context.Context, name string) (exchange.Secret, error
 	return a.Token.Secret, nil
 }
 
-// prepare makes sure that the account holds a token that Kanidm takes.
+// prepare makes sure that the account holds a token that Kanidm lists and takes.
 func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
 	isFresh := k.now().Sub(a.Created).Abs() < accountUse && a.Origin == k.settings.Load().origin()
-	if isFresh {
-		if err := k.vet(ctx, name, a); !fault.Is(err, fault.CredentialRejected) {
-			return err
-		}
+	if isFresh && a.refusal != nil {
+		return a.refusal
 	}
 	records, err := k.sweep(ctx, name, false)
 	if err != nil {
 		return err
 	}
-	// Kanidm refuses a listed token only if the account is not valid now, and a new token would not mend that.
 	if !isFresh || !isListed(records, a.TokenID) {
 		token, err := k.mint(ctx, name, k.replicaLabel(), accountLife, records)
 		if err != nil {
@@ -68,28 +65,22 @@ func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
 		}
 		a.Minted, a.refusal = token, nil
 	}
-	if err = k.vet(ctx, name, a); fault.Is(err, fault.CredentialRejected) {
+	// The account is looked at before each use of its token, so that an administrator's is destroyed unused.
+	err = k.refuseAdministrator(ctx, name, a.Minted)
+	if errors.Is(err, errAdministrator) {
+		a.refusal, a.Token = err, state.Secret{}
+		_, _ = k.sweep(ctx, name, true) // If this fails, the token expires within the hour.
+	}
+	// Kanidm refuses a listed token only if the account is not valid now, and a new token would not mend that.
+	if fault.Is(err, fault.CredentialRejected) {
 		return fault.New(fault.CredentialRejected, "Kanidm refuses a current API token of "+name,
 			"run `kanidm service-account validity show "+name+"`")
 	}
 	return err
 }
 
-// vet looks at the account before each use of its token, and destroys the token of an administrator unused.
-func (k *Keeper) vet(ctx context.Context, name string, a *account) error {
-	if a.refusal != nil {
-		return a.refusal
-	}
-	err := k.refuseAdministrator(ctx, name, a.Minted)
-	if errors.Is(err, errAdministrator) {
-		a.refusal, a.Token = err, state.Secret{}
-		_, _ = k.sweep(ctx, name, true) // If this fails, the token expires within the hour.
-	}
-	return err
-}
-
 func (k *Keeper) replicaLabel() string {
-	return labelPrefix(k.state.Current().Keeper) + "replica " + k.replica
+	return labelPrefix(k.saved()) + "replica " + k.replica
 }
 
 // sweep destroys the account's tokens that any replica made and that have expired, since Kanidm would list
@@ -99,7 +90,7 @@ func (k *Keeper) sweep(ctx context.Context, name string, all bool) ([]record, er
 	if err != nil {
 		return nil, err
 	}
-	prefix := labelPrefix(k.state.Current().Keeper) + "replica "
+	prefix := labelPrefix(k.saved()) + "replica "
 	return records, k.destroy(ctx, name, records, func(r record) bool {
 		return strings.HasPrefix(r.Label, prefix) && k.age(r) > accountLife || all && r.Label == k.replicaLabel()
 	})

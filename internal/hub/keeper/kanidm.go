@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -61,9 +62,9 @@ func (k *Keeper) send(ctx context.Context, bearer state.Minted, method, path str
 // manage calls Kanidm as the keeper, about the API tokens of an account.
 func (k *Keeper) manage(ctx context.Context, method, account, id string, body, reply any) error {
 	call := func() error {
-		bearer, err := k.bearer()
-		if err != nil {
-			return err
+		bearer := cmp.Or(k.given, k.saved().Minted)
+		if bearer.Origin != k.settings.Load().origin() {
+			return fault.New(fault.CredentialRejected, "it has none for this issuer_url", "")
 		}
 		return k.send(ctx, bearer, method, path.Join("/v1/service_account", account, "_api_token", id), body, reply)
 	}

@@ -60,28 +60,16 @@ type Keeper struct {
 
 // New does no I/O. The registry may be nil. Call Configure before anything else.
 func New(saved *state.State, log *slog.Logger, registry prometheus.Registerer) *Keeper {
-	k := &Keeper{state: saved, log: log, replica: newMark(), accounts: map[string]*account{}}
-	metrics := promauto.With(registry)
-	k.results = metrics.NewCounterVec(prometheus.CounterOpts{
+	results := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tokenbroker_keeper_results_total",
 		Help: "API tokens that the keeper minted, and its failures, by account.",
 	}, []string{"account", "result"})
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "tokenbroker_keeper_token_expiry_timestamp_seconds",
-		Help: "When the keeper's saved API token expires, or 0 if there is none.",
-	}, func() float64 { return float64(max(saved.Current().Keeper.Created.Add(Life).Unix(), 0)) })
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "tokenbroker_hub_state_readable", Help: "0 while the hub cannot read its state, and serves from memory.",
-	}, func() float64 {
-		if saved.Err() != nil {
-			return 0
-		}
-		return 1
-	})
-	return k
+	return &Keeper{state: saved, log: log, replica: newMark(), results: results, accounts: map[string]*account{}}
 }
 
 func newMark() string { return rand.Text()[:8] }
+
+func (k *Keeper) saved() state.Keeper { return k.state.Current().Keeper }
 
 // Configure puts settings in force. It may be called at any time.
 func (k *Keeper) Configure(settings Settings) { k.settings.Store(&settings) }
@@ -126,7 +114,7 @@ func (k *Keeper) count(account string, err error) error {
 func (k *Keeper) Diagnose(ctx context.Context) error {
 	account := k.settings.Load().Account
 	stateErr := k.state.Refresh(ctx)
-	saved := k.state.Current().Keeper
+	saved := k.saved()
 	records, err := k.list(ctx, account)
 	if err = cmp.Or(stateErr, err); err != nil {
 		return err
@@ -141,17 +129,6 @@ func (k *Keeper) Diagnose(ctx context.Context) error {
 			"the hub's log says why the keeper fails; check that it may write its state")
 	}
 	return k.refuseAdministrator(ctx, account, saved.Minted)
-}
-
-// bearer is the keeper's token, if it was made by the Kanidm that the settings name.
-func (k *Keeper) bearer() (state.Minted, error) {
-	switch saved := k.state.Current().Keeper; {
-	case k.given.Origin != "":
-		return k.given, nil
-	case saved.Origin == k.settings.Load().origin():
-		return saved.Minted, nil
-	}
-	return state.Minted{}, fault.New(fault.CredentialRejected, "it has none for this issuer_url", "")
 }
 
 func (k *Keeper) lockedOut(cause string) error {

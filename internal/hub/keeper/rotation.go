@@ -33,31 +33,24 @@ func successorLabel(saved state.Keeper) string {
 
 // rotate takes the next step of a rotation, if one is due.
 func (k *Keeper) rotate(ctx context.Context) error {
-	var tidyErr error
-	// The old token lasts for one more call, in which time the other replicas read the new one.
-	id := k.state.Current().Keeper.TokenID
-	if id == k.seen && id != k.tidied {
-		if tidyErr = k.tidy(ctx); tidyErr == nil {
-			k.tidied = id
-		}
-	}
-	k.seen = id
-	if !k.isDue(k.state.Current().Keeper) {
-		return tidyErr
-	}
 	// A token is minted only if there is a state to save it in, and no other replica has done so.
-	if err := k.state.Refresh(ctx); err != nil {
+	err := k.state.Refresh(ctx)
+	if err != nil {
 		return err
 	}
-	if saved := k.state.Current().Keeper; k.isDue(saved) {
+	saved := k.saved()
+	// The old token lasts for one more call, in which time the other replicas read the new one.
+	if saved.TokenID == k.seen && k.seen != k.tidied {
+		if err = k.tidy(ctx); err == nil {
+			k.tidied = k.seen
+		}
+	}
+	k.seen = saved.TokenID
+	// A token from the future is due too, so that a clock which was wrong does not end the rotation.
+	if k.now().Sub(saved.Created).Abs() >= k.settings.Load().RotateEvery {
 		return k.replace(ctx, saved)
 	}
-	return tidyErr
-}
-
-// isDue also holds for a token from the future, so that a clock which was wrong does not end the rotation.
-func (k *Keeper) isDue(saved state.Keeper) bool {
-	return k.now().Sub(saved.Created).Abs() >= k.settings.Load().RotateEvery
+	return err
 }
 
 // replace saves a new token in place of the one in old, unless someone else replaces that first.
@@ -97,7 +90,7 @@ func (k *Keeper) tidy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	saved := k.state.Current().Keeper
+	saved := k.saved()
 	return k.destroy(ctx, account, records, func(r record) bool {
 		isOurs := strings.HasPrefix(r.Label, labelPrefix(saved)) || slices.Contains(saved.Given, r.ID)
 		return isOurs && r.ID != saved.TokenID && r.Label != successorLabel(saved)
@@ -131,8 +124,8 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 		return err
 	}
 	// If a replica rotates meanwhile, its token is replaced in turn.
-	for !slices.Contains(k.state.Current().Keeper.Given, info.ID) {
-		old := k.state.Current().Keeper
+	for !slices.Contains(k.saved().Given, info.ID) {
+		old := k.saved()
 		old.Given, old.Trusted = append(slices.Clip(old.Given), info.ID), trusted
 		if err := k.replace(ctx, old); err != nil {
 			return err

@@ -110,7 +110,16 @@ func (w *world) start(pollInterval time.Duration) (k *keeper.Keeper, stop func()
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { k.Run(ctx) })
-	running.Go(func() { saved.Follow(ctx, pollInterval) })
+	running.Go(func() {
+		for { // This is how a hub follows its state.
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pollInterval):
+				_ = saved.Refresh(ctx)
+			}
+		}
+	})
 	stop = func() { cancel(); running.Wait() }
 	w.t.Cleanup(stop)
 	return k, stop

@@ -20,26 +20,11 @@ const (
 	Overlap = 365 * 24 * time.Hour
 )
 
-// Authorities are the hub's CAs, the oldest first. Each can vouch for one host alone.
-type Authorities []state.Key
-
-// Rotated adds an authority, unless host has one with over a year left. None is ever dropped: a replica's clock
-// may be wrong, and replicas do not learn of a new hub.url at the same moment.
-func (all Authorities) Rotated(host string) (Authorities, error) {
-	if all.Find(host, Overlap).Host != "" {
-		return all, nil
-	}
-	cert, key, err := selfsigned.Issue(authorityFor(host), nil)
-	ca := state.Key{Private: state.NewSecret(string(key)), Certificate: string(cert), Host: host, Created: time.Now()}
-	return append(all, ca), err
-}
-
-// Find returns the oldest authority for host that has that long left, since most callers know that one.
+// FindAuthority returns the oldest CA for host that has that long left, since most callers know that one.
 // It returns the zero Key if there is none.
-func (all Authorities) Find(host string, left time.Duration) state.Key {
-	for _, ca := range all {
-		// One that a fast clock made is not valid yet.
-		if age := time.Since(ca.Created); ca.Host == host && age > -12*time.Hour && age < AuthorityLife-left {
+func FindAuthority(d state.Document, host string, left time.Duration) state.Key {
+	for _, ca := range d.Authorities {
+		if ca.Host == host && !isFromTheFuture(ca) && time.Since(ca.Created) < AuthorityLife-left {
 			return ca
 		}
 	}
@@ -48,9 +33,9 @@ func (all Authorities) Find(host string, left time.Duration) state.Key {
 
 // Issue makes a certificate for an authority's host.
 func Issue(ca state.Key) (tls.Certificate, error) {
-	issuer, err := tls.X509KeyPair([]byte(ca.Certificate), []byte(ca.Private.Reveal()))
+	issuer, err := parse(ca)
 	if err != nil {
-		return tls.Certificate{}, state.ErrDamaged
+		return issuer, err
 	}
 	template := selfsigned.Server("tokenbroker hub", ca.Host)
 	template.NotAfter = time.Now().Add(CertificateLife)

@@ -4,13 +4,7 @@
 package signing
 
 import (
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"encoding/base64"
-	"encoding/pem"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -34,35 +28,20 @@ const (
 	backdating, tokenLife = time.Minute, 14 * time.Minute
 )
 
-// Keys are the signing keys, the oldest first.
-type Keys []state.Key
-
-// NextRotation is when a new key is due.
-func (keys Keys) NextRotation() time.Time {
-	if len(keys) == 0 {
-		return time.Time{}
+// NextRotation is when a new signing key is due. A key from the future is passed over and not mended,
+// since a replica whose clock is still fast would answer each mending with another key.
+func NextRotation(d state.Document) (due time.Time) {
+	for _, key := range d.SigningKeys {
+		if !isFromTheFuture(key) {
+			due = key.Created.Add(KeyPeriod)
+		}
 	}
-	return keys[len(keys)-1].Created.Add(KeyPeriod)
+	return due
 }
 
-// Rotated returns the keys with a new one, if that is due. However late it comes, it waits a whole period to sign.
-func (keys Keys) Rotated() (Keys, error) {
-	if time.Now().Before(keys.NextRotation()) {
-		return keys, nil
-	}
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalECPrivateKey(private)
-	encoded := pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})
-	keys = append(keys, state.Key{Private: state.NewSecret(string(encoded)), Created: time.Now()})
-	return keys[max(0, len(keys)-keptKeys):], err
-}
-
-// Public is the key set that services fetch. Without keys it is an error, since they would cache an empty set.
-func (keys Keys) Public() (set jose.JSONWebKeySet, err error) {
-	set, _, err = keys.parse()
+// PublicKeys is the key set that services fetch. Without keys it is an error, since they would cache an empty set.
+func PublicKeys(d state.Document) (set jose.JSONWebKeySet, err error) {
+	set.Keys, _, err = parseAll(d.SigningKeys)
 	for i, key := range set.Keys {
 		set.Keys[i] = key.Public()
 	}
@@ -70,8 +49,8 @@ func (keys Keys) Public() (set jose.JSONWebKeySet, err error) {
 }
 
 // Sign returns a new token.
-func (keys Keys) Sign(issuer, audience, subject string) (exchange.Token, error) {
-	_, key, err := keys.parse()
+func Sign(d state.Document, issuer, audience, subject string) (exchange.Token, error) {
+	_, key, err := parseAll(d.SigningKeys)
 	if err != nil {
 		return exchange.Token{}, err
 	}
@@ -91,22 +70,18 @@ func (keys Keys) Sign(issuer, audience, subject string) (exchange.Token, error) 
 	}, err
 }
 
-// parse returns all private keys, and the one that signs now: the newest that has been published for a period.
+// parseAll returns all private keys, and the one that signs now: the newest that has been published for a period.
 // The very first key signs at once, since no service can have cached a set without it.
-func (keys Keys) parse() (all jose.JSONWebKeySet, current jose.JSONWebKey, err error) {
+func parseAll(keys []state.Key) (all []jose.JSONWebKey, current jose.JSONWebKey, err error) {
 	for i, saved := range keys {
-		block, _ := pem.Decode([]byte(saved.Private.Reveal()))
-		if block == nil {
-			return all, current, state.ErrDamaged
-		}
-		private, err := x509.ParseECPrivateKey(block.Bytes)
+		pair, err := parse(saved)
 		if err != nil {
-			return all, current, state.ErrDamaged
+			return all, current, err
 		}
-		key := jose.JSONWebKey{Key: private, Algorithm: Algorithm, Use: "sig"}
-		thumbprint, _ := key.Thumbprint(crypto.SHA256) // It fails only for an unknown type of key.
-		key.KeyID = base64.RawURLEncoding.EncodeToString(thumbprint)
-		all.Keys = append(all.Keys, key)
+		// The certificate only names the key, by its random serial number.
+		id := pair.Leaf.SerialNumber.String()
+		key := jose.JSONWebKey{Key: pair.PrivateKey, KeyID: id, Algorithm: Algorithm, Use: "sig"}
+		all = append(all, key)
 		if i == 0 || time.Since(saved.Created) >= KeyPeriod {
 			current = key
 		}

@@ -2,6 +2,7 @@ package signing_test
 
 import (
 	"encoding/json"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -19,17 +21,26 @@ import (
 
 const day = 24 * time.Hour
 
-func sign(keys signing.Keys) *jwt.JSONWebToken {
-	token := testkit.Must(keys.Sign("https://hub.example.com", "u:7:abc", "tofu-forgejo"))
+// rotated leaves d as it is.
+func rotated(d state.Document, host string) state.Document {
+	d.SigningKeys, d.Authorities = slices.Clone(d.SigningKeys), slices.Clone(d.Authorities)
+	if err := signing.Rotate(&d, &config.Hub{URL: "https://" + net.JoinHostPort(host, "443")}); err != nil {
+		panic(err)
+	}
+	return d
+}
+
+func sign(keys state.Document) *jwt.JSONWebToken {
+	token := testkit.Must(signing.Sign(keys, "https://hub.example.com", "u:7:abc", "tofu-forgejo"))
 	return testkit.Must(jwt.ParseSigned(token.Value.Reveal(), []jose.SignatureAlgorithm{jose.ES256}))
 }
 
 func TestClaims(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		keys := testkit.Must(signing.Keys{}.Rotated())
+		keys := rotated(state.Document{}, "hub")
 		var claims, second jwt.Claims
-		testkit.Check(t, sign(keys).Claims(testkit.Must(keys.Public()), &claims))
-		testkit.Check(t, sign(keys).Claims(testkit.Must(keys.Public()), &second))
+		testkit.Check(t, sign(keys).Claims(testkit.Must(signing.PublicKeys(keys)), &claims))
+		testkit.Check(t, sign(keys).Claims(testkit.Must(signing.PublicKeys(keys)), &second))
 		if claims.Issuer != "https://hub.example.com" || claims.Subject != "tofu-forgejo" ||
 			!slices.Equal(claims.Audience, jwt.Audience{"u:7:abc"}) || claims.ID == second.ID {
 			t.Errorf("claims: %+v", claims)
@@ -39,7 +50,7 @@ func TestClaims(t *testing.T) {
 		if early != time.Minute || life != 15*time.Minute {
 			t.Errorf("iat is %s early, and exp %s later", early, life)
 		}
-		published := string(testkit.Must(json.Marshal(testkit.Must(keys.Public()))))
+		published := string(testkit.Must(json.Marshal(testkit.Must(signing.PublicKeys(keys)))))
 		if strings.Contains(published, `"d"`) {
 			t.Error("the key set holds a private key")
 		}
@@ -47,35 +58,57 @@ func TestClaims(t *testing.T) {
 }
 
 func TestMissingOrDamagedKeys(t *testing.T) {
-	if _, err := (signing.Keys{}).Public(); !fault.IsOutage(err) {
+	if _, err := signing.PublicKeys(state.Document{}); !fault.IsOutage(err) {
 		t.Errorf("no keys: %v", err)
 	}
 	for _, content := range []string{"junk",
 		"-----BEGIN EC PRIVATE KEY-----\nanVuaw==\n-----END EC PRIVATE KEY-----\n"} {
-		_, err := signing.Keys{{Private: state.NewSecret(content)}}.Sign("a", "b", "c")
+		_, err := signing.Sign(state.Document{SigningKeys: []state.Key{{Private: state.NewSecret(content)}}}, "a", "b", "c")
 		if err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("%q: %v", content, err)
 		}
 	}
 }
 
+func TestAKeyFromTheFutureDoesNotPutOffRotation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := rotated(state.Document{}, "hub")
+		time.Sleep(signing.KeyPeriod)
+		keys = rotated(keys, "hub")
+		keys.SigningKeys[1].Created = time.Now().Add(3650 * day)
+		signers := map[string]bool{}
+		for range 45 {
+			cached := testkit.Must(signing.PublicKeys(keys))
+			time.Sleep(day)
+			keys = rotated(keys, "hub")
+			testkit.Check(t, sign(keys).Claims(cached))
+			signers[sign(keys).Headers[0].KeyID] = true
+		}
+		if len(signers) < 5 || len(signers) > 6 {
+			t.Errorf("%d keys signed in 45 days", len(signers))
+		}
+	})
+}
+
 // One replica often misses the state for nine days, and once both miss it for two months. At every moment a token
 // of either must verify with the keys that either published, now or up to half a day before.
 func TestAYearOfRotations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var saved signing.Keys
-		var replicas [2]signing.Keys
+		var saved state.Document
+		var replicas [2]state.Document
 		var cached []jose.JSONWebKeySet
 		firstSeen, signers := map[string]time.Time{}, map[string]bool{}
 		for step := range 2 * 365 {
 			today := step / 2
 			for i := range replicas {
 				if isCutOff := today >= 200 && today < 260 || i == 1 && today%13 >= 4; !isCutOff {
-					saved = testkit.Must(slices.Clone(saved).Rotated())
+					saved = rotated(saved, "hub")
 					replicas[i] = saved
 				}
 			}
-			published := []jose.JSONWebKeySet{testkit.Must(replicas[0].Public()), testkit.Must(replicas[1].Public())}
+			published := []jose.JSONWebKeySet{
+				testkit.Must(signing.PublicKeys(replicas[0])), testkit.Must(signing.PublicKeys(replicas[1])),
+			}
 			for i, keys := range replicas {
 				token := sign(keys)
 				signers[token.Headers[0].KeyID] = true

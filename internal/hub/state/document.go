@@ -21,7 +21,7 @@ var ErrDamaged = fault.Usage("the hub's state is damaged",
 type Document struct {
 	Format int    `json:"format"`
 	Keeper Keeper `json:"keeper,omitzero"`
-	// SigningKeys sign the tokens of signed targets.
+	// SigningKeys sign the tokens of signed targets. In both lists the oldest key comes first.
 	SigningKeys []Key `json:"signing_keys,omitempty"`
 	// Authorities issue the hub's own certificate.
 	Authorities []Key `json:"authorities,omitempty"`
@@ -56,7 +56,7 @@ type Minted struct {
 	Created time.Time `json:"created"`
 }
 
-// A Key is a private key in PEM and, for an authority, its certificate and the one host that it vouches for.
+// A Key is a private key and its self-signed certificate, in PEM. Host is the one that an authority vouches for.
 type Key struct {
 	Private     Secret    `json:"private"`
 	Certificate string    `json:"certificate,omitempty"`
@@ -77,6 +77,11 @@ func (s Secret) MarshalJSON() ([]byte, error) { return json.Marshal(s.Reveal()) 
 func (s *Secret) UnmarshalText(text []byte) error {
 	*s = NewSecret(string(text))
 	return nil
+}
+
+func (d Document) encode() []byte {
+	content, _ := json.Marshal(d) // Strings and times always encode.
+	return content
 }
 
 // decode reads a saved document. No content is the state of a new hub.

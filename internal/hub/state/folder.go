@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -51,16 +52,10 @@ func (f Folder) Save(ctx context.Context, document, authorities []byte, version 
 // afterwards, so a power cut must not bring it back.
 func (f Folder) write(name string, content []byte) error {
 	draft := f.path(name + ".new")
-	if err := os.WriteFile(draft, content, 0o600); err != nil {
+	if err := cmp.Or(os.WriteFile(draft, content, 0o600), flush(draft)); err != nil {
 		return err
 	}
-	if err := flush(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, f.path(name)); err != nil {
-		return err
-	}
-	return flush(string(f))
+	return cmp.Or(os.Rename(draft, f.path(name)), flush(string(f)))
 }
 
 func flush(path string) error {

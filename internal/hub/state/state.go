@@ -5,7 +5,6 @@ package state
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"sync/atomic"
@@ -42,9 +41,7 @@ type Store interface {
 type State struct {
 	store Store
 	// turn is held while the store is used, so that a slow read cannot bring back an older document.
-	turn *semaphore.Weighted
-	// content is current as it is saved. It is nil until there is a document.
-	content []byte
+	turn    *semaphore.Weighted
 	current atomic.Pointer[Document]
 	failure atomic.Pointer[error]
 }
@@ -52,7 +49,7 @@ type State struct {
 // New returns a State that is empty until its first Refresh or Update.
 func New(store Store) *State {
 	s := &State{store: store, turn: semaphore.NewWeighted(1)}
-	s.current.Store(&Document{})
+	s.current.Store(&Document{Format: format})
 	s.failure.Store(new(error))
 	return s
 }
@@ -81,18 +78,6 @@ func (s *State) Refresh(ctx context.Context) error {
 	return s.Update(ctx, func(*Document) error { return nil })
 }
 
-// Follow refreshes the state at each interval, until ctx ends.
-func (s *State) Follow(ctx context.Context, interval time.Duration) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-			_ = s.Refresh(ctx) // Err reports it.
-		}
-	}
-}
-
 // Update reads the store, lets change edit a copy, and saves the copy if it differs and nobody has written since.
 // Otherwise it starts again. A write whose reply was lost looks like someone else's, so change must first look
 // whether its work is done. It must not call the State's Refresh or Update.
@@ -112,32 +97,22 @@ func (s *State) Update(ctx context.Context, change func(*Document) error) error 
 
 func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) error {
 	content, version, err := s.store.Load(ctx)
-	// A store that has been emptied is filled again, since memory then has the only copy.
-	isLost := content == nil && s.content != nil
-	if isLost {
-		content = s.content
-	}
-	var saved *Document
+	var stored *Document
 	if err == nil {
-		saved, err = decode(content)
+		stored, err = decode(content)
 	}
 	if s.failure.Store(new(err)); err != nil {
 		return err
 	}
-	s.content = content
-	s.current.Store(saved)
-
-	draft, _ := decode(content) // It has just been decoded once.
-	if err := change(draft); err != nil {
+	// A store that has been emptied is filled again, since memory then has the only copy.
+	if content != nil {
+		s.current.Store(stored)
+	}
+	draft, _ := decode(s.Current().encode()) // This makes a deep copy.
+	if err := change(draft); err != nil || bytes.Equal(draft.encode(), stored.encode()) {
 		return err
 	}
-	before, _ := json.Marshal(saved) // Strings and times always encode.
-	after, _ := json.Marshal(draft)
-	if bytes.Equal(before, after) && !isLost {
-		return nil
-	}
-	if err = s.store.Save(ctx, after, []byte(draft.Roots()), version); err == nil {
-		s.content = after
+	if err = s.store.Save(ctx, draft.encode(), []byte(draft.Roots()), version); err == nil {
 		s.current.Store(draft)
 	}
 	return err

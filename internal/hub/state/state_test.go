@@ -1,7 +1,6 @@
 package state_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -110,26 +107,21 @@ func TestAFailedChangeChangesNothing(t *testing.T) {
 	}
 }
 
-func TestFollowServesFromMemoryWhileTheFolderIsAway(t *testing.T) {
+func TestItServesFromMemoryWhileTheFolderIsAway(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "state")
 	testkit.Check(t, open(t, dir).Update(t.Context(), addAuthority("first")))
-	synctest.Test(t, func(t *testing.T) {
-		s := open(t, dir)
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
-		go s.Follow(ctx, state.PollInterval)
-		after := func(isReachable bool) {
-			time.Sleep(state.PollInterval + time.Second)
-			if len(s.Current().Authorities) != 1 || fault.IsOutage(s.Err()) == isReachable {
-				t.Fatalf("got %+v and %v", s.Current(), s.Err())
-			}
+	s := open(t, dir)
+	after := func(isReachable bool) {
+		_ = s.Refresh(t.Context())
+		if len(s.Current().Authorities) != 1 || fault.IsOutage(s.Err()) == isReachable {
+			t.Fatalf("got %+v and %v", s.Current(), s.Err())
 		}
-		after(true)
-		testkit.Check(t, os.Rename(dir, dir+".away"))
-		after(false)
-		testkit.Check(t, os.Rename(dir+".away", dir))
-		after(true)
-	})
+	}
+	after(true)
+	testkit.Check(t, os.Rename(dir, dir+".away"))
+	after(false)
+	testkit.Check(t, os.Rename(dir+".away", dir))
+	after(true)
 }
 
 func TestAnEmptiedStoreIsFilledFromMemory(t *testing.T) {
