@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -90,49 +89,59 @@ type Credentials struct {
 // A Client makes exchanges for one audience. It remembers the issuer's
 // endpoints and keys, and no token. It is safe for concurrent use.
 type Client struct {
-	config   Config
-	issuer   string
-	endpoint atomic.Pointer[discovery]
-	keys     atomic.Pointer[keySet]
+	settings settings
+	known    atomic.Pointer[metadata]
+}
+
+// settings are a Config with its defaults, and what follows from it.
+type settings struct {
+	Config
+	// issuer is the "iss" of the tokens, and addressee is what their "aud" must hold.
+	issuer, addressee string
+	// server is the issuer as messages call it.
+	server string
 }
 
 // New checks config. It does not touch the network.
 func New(config Config) (*Client, error) {
-	config.Kind = cmp.Or(config.Kind, Kanidm)
-	config.SubjectTokenType = cmp.Or(config.SubjectTokenType, accessTokenType)
-	if config.Transport == nil {
-		config.Transport = transport.NewPool(transport.Route{}, nil)
+	s := settings{Config: config, issuer: strings.TrimRight(config.IssuerURL, "/"), server: "the issuer"}
+	s.SubjectTokenType = cmp.Or(s.SubjectTokenType, accessTokenType)
+	if s.Transport == nil {
+		s.Transport = transport.NewPool(transport.Route{}, nil)
 	}
-	c := &Client{issuer: strings.TrimRight(config.IssuerURL, "/")}
-	switch config.Kind {
-	case Kanidm:
-		config.Token = cmp.Or(config.Token, IDToken)
-		config.ClientID = config.Audience
-		c.issuer += "/oauth2/openid/" + url.PathEscape(config.Audience)
+	switch s.Kind {
+	case Kanidm, "":
+		s.Kind, s.server = Kanidm, "Kanidm"
+		s.Token = cmp.Or(s.Token, IDToken)
+		s.ClientID, s.addressee = s.Audience, s.Audience
+		s.issuer += "/oauth2/openid/" + url.PathEscape(s.Audience)
 	case Generic:
-		config.Token = cmp.Or(config.Token, AccessToken)
-	default:
-		return nil, fmt.Errorf("exchange: unknown Kind %q", config.Kind)
+		s.Token = cmp.Or(s.Token, AccessToken)
+		s.addressee = cmp.Or(s.Audience, s.Resource, s.ClientID)
 	}
-	c.config = config
-	switch {
-	case !isHTTPS(config.IssuerURL):
-		return nil, errors.New("exchange: IssuerURL must be an https:// URL without a user name")
-	case config.Token != IDToken && config.Token != AccessToken:
-		return nil, fmt.Errorf("exchange: unknown Token %q", config.Token)
-	case c.audience() == "" || config.Kind == Kanidm && config.Audience == "":
-		return nil, errors.New("exchange: Audience is empty")
-	case !slices.Contains([]ClientAuth{"", ClientAuthBasic, ClientAuthPost}, config.ClientAuth):
-		return nil, fmt.Errorf("exchange: unknown ClientAuth %q", config.ClientAuth)
-	case config.Kind == Kanidm && (config.ClientAuth != "" || len(config.Parameters) > 0):
-		return nil, errors.New("exchange: ClientAuth and Parameters are only for a generic issuer")
+	if s.addressee == "" || !isHTTPS(s.IssuerURL) || s.Token != IDToken && s.Token != AccessToken {
+		return nil, errors.New("exchange: a Config needs an Audience, an https:// IssuerURL without a user name, " +
+			"and a known Kind and Token")
 	}
-	for name := range config.Parameters {
+	for name := range s.Parameters {
 		if IsProtocolField(name) {
 			return nil, fmt.Errorf("exchange: Parameters may not hold %q, a field of the protocol", name)
 		}
 	}
-	return c, nil
+	return &Client{settings: s}, nil
+}
+
+// An attempt is the state of one exchange. Each step reads what the steps before it have left here.
+type attempt struct {
+	settings
+	metadata
+	// Reply is the issuer's latest reply to discovery or to the exchange, and answer is the body of the latter.
+	*transport.Reply
+	answer tokenReply
+	// subjectToken and clientSecret may be repeated by the issuer, and are kept out of all that an exchange returns.
+	subjectToken, clientSecret string
+	// result is complete once run has succeeded.
+	result Token
 }
 
 // Exchange gets one token and verifies its signature, issuer, audience,
@@ -140,61 +149,42 @@ func New(config Config) (*Client, error) {
 func (c *Client) Exchange(ctx context.Context, credentials Credentials) (Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
 	defer cancel()
-	token, failure := c.exchange(ctx, credentials)
-	if failure == nil {
-		return token, nil
+	a := attempt{
+		settings:     c.settings,
+		subjectToken: credentials.SubjectToken.Reveal(), clientSecret: credentials.ClientSecret.Reveal(),
 	}
-	// After an outage, carry on from the steps that worked: that lets a slow issuer
-	// succeed in the end. After anything else, the client may have changed.
-	if !fault.IsOutage(failure) {
-		c.endpoint.Store(nil)
-		c.keys.Store(nil)
+	if known := c.known.Load(); known != nil {
+		a.metadata = *known
 	}
-	return Token{}, failure.Without(credentials.secrets()...)
+	err := a.run(ctx)
+	// After an outage, carry on from the steps that worked: that lets a slow issuer succeed in the end.
+	// After a refusal, the client may have changed.
+	if err != nil && !fault.IsOutage(err) {
+		a.metadata = metadata{}
+	}
+	c.known.Store(new(a.metadata))
+	if err == nil {
+		return a.result, nil
+	}
+	return Token{}, fault.From(err).Without(a.subjectToken, a.clientSecret)
 }
 
-func (c *Client) exchange(ctx context.Context, credentials Credentials) (Token, *Error) {
-	if credentials.SubjectToken.Reveal() == "" {
-		return Token{}, &Error{Code: CredentialRejected, Message: "the subject token is empty", Hint: "set subject_token_file"}
-	}
-	endpoints := c.endpoint.Load()
-	if endpoints == nil {
-		var failure *Error
-		if endpoints, _, failure = c.discover(ctx); failure != nil {
-			return Token{}, failure
-		}
-		c.endpoint.Store(endpoints)
+func (a *attempt) run(ctx context.Context) (err error) {
+	if a.TokenEndpoint == "" {
+		err = a.discover(ctx)
 	}
 	// Keys come first: each exchange is a write at the issuer, wasted if its
-	// result cannot be verified. An opaque token needs none.
-	if c.config.Kind == Kanidm && c.keys.Load() == nil {
-		if failure := c.fetchKeys(ctx, endpoints); failure != nil {
-			return Token{}, failure
-		}
+	// result cannot be verified. Another issuer's token may be opaque, and need none.
+	if err == nil && a.Kind == Kanidm && a.keys == nil {
+		err = a.fetchKeys(ctx)
 	}
-	reply, failure := c.request(ctx, endpoints, credentials)
-	if failure != nil {
-		return Token{}, failure
+	if err == nil {
+		err = a.request(ctx)
 	}
-	token, failure := c.verify(ctx, endpoints, reply, credentials)
-	if failure != nil {
-		failure.OperationID = cmp.Or(failure.OperationID, reply.OperationID())
-		return Token{}, failure
+	if err == nil {
+		err = a.verify(ctx)
 	}
-	return token, nil
-}
-
-// audience is what a token's "aud" must hold.
-func (c *Client) audience() string {
-	return cmp.Or(c.config.Audience, c.config.Resource, c.config.ClientID)
-}
-
-// name is the issuer as messages call it.
-func (c *Client) name() string {
-	if c.config.Kind == Kanidm {
-		return "Kanidm"
-	}
-	return "the issuer"
+	return err
 }
 
 func isHTTPS(rawURL string) bool {

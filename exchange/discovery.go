@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -29,111 +28,94 @@ type IssuerInfo struct {
 	ClockSkew time.Duration
 }
 
-type discovery struct {
-	Issuer        string   `json:"issuer"`
+// metadata is an issuer's discovery document, with its keys once those have been fetched.
+type metadata struct {
+	Issuer        string
 	TokenEndpoint string   `json:"token_endpoint"`
 	KeysURL       string   `json:"jwks_uri"`
 	GrantTypes    []string `json:"grant_types_supported"`
-	ClientAuth    []string `json:"token_endpoint_auth_methods_supported"`
+	AuthMethods   []string `json:"token_endpoint_auth_methods_supported"`
+	keys          []crypto.PublicKey
 }
 
-type keySet []crypto.PublicKey
+const tooOldHint = "upgrade Kanidm to 1.9 or later"
 
 // Discover fetches the issuer's metadata anew and sends no credential. With an
 // error, which is an *Error, it still returns whatever the issuer revealed.
 func (c *Client) Discover(ctx context.Context) (IssuerInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
-	defer cancel()
-	_, info, failure := c.discover(ctx)
-	if failure != nil {
-		return info, failure.Without()
+	a := attempt{settings: c.settings}
+	err := a.discover(ctx)
+	if a.Reply == nil {
+		return IssuerInfo{}, err
 	}
-	return info, nil
+	return IssuerInfo{
+		Answered: true, URL: a.Issuer, KanidmVersion: a.KanidmVersion(), ClockSkew: a.ClockSkew(),
+		TooOld: err != nil && fault.From(err).Hint == tooOldHint,
+	}, err
 }
 
-func (c *Client) discover(ctx context.Context) (*discovery, IssuerInfo, *Error) {
-	r, err := transport.Send(ctx, c.config.Transport, c.newRequest(c.issuer+"/.well-known/openid-configuration"))
-	// A server without OpenID Connect treats that path like any other that it does
-	// not know: with 404, with 401, or with a login page.
-	if err == nil && c.config.Kind == Generic && metadata(r) == nil && !r.IsOutage() {
-		r, err = transport.Send(ctx, c.config.Transport, c.newRequest(oauthMetadataURL(c.issuer)))
+// discover decides where the subject token may go. It keeps only a document that has passed every check.
+func (a *attempt) discover(ctx context.Context) error {
+	// A server without OpenID Connect treats the first path like any other that it does not know: with 404,
+	// with 401, or with a login page. It describes itself at the second (RFC 8414, section 3.1).
+	host, path, _ := strings.Cut(strings.TrimPrefix(a.issuer, "https://"), "/")
+	addresses := []string{
+		a.issuer + "/.well-known/openid-configuration",
+		strings.TrimSuffix("https://"+host+"/.well-known/oauth-authorization-server/"+path, "/"),
 	}
-	if err != nil {
-		return nil, IssuerInfo{}, fault.From(err)
+	var found metadata
+	isFound, isKanidm := false, a.Kind == Kanidm
+	for _, address := range addresses {
+		if err := a.send(ctx, a.newRequest("discovery", address)); err != nil {
+			return err
+		}
+		isFound = a.Decode(&found) && found.Issuer != ""
+		if isFound || isKanidm || a.IsOutage() {
+			break
+		}
 	}
-	info := IssuerInfo{Answered: true, KanidmVersion: r.KanidmVersion(), ClockSkew: r.ClockSkew()}
-	// An ingress also answers 404 while Kanidm is away, but without Kanidm's headers.
-	if r.Status == http.StatusNotFound && c.config.Kind == Kanidm && (info.KanidmVersion != "" || r.OperationID() != "") {
-		return nil, info, c.unknownClient(r)
-	}
-	d := metadata(r)
-	if d == nil {
-		return nil, info, during("discovery", r.Unexpected())
-	}
-	if failure := c.checkEndpoints(d, r); failure != nil {
-		return nil, info, failure
-	}
-	info.URL = d.Issuer
-	if c.config.Kind == Kanidm && len(d.GrantTypes) > 0 && !slices.Contains(d.GrantTypes, exchangeGrant) {
-		info.TooOld = true
-		return nil, info, r.Fail(IssuerUnavailable,
-			strings.TrimSpace("Kanidm "+info.KanidmVersion)+" is too old to exchange tokens", "upgrade Kanidm to 1.9 or later")
-	}
-	return d, info, nil
-}
-
-// metadata is nil unless the reply is a discovery document.
-func metadata(r *transport.Reply) *discovery {
-	var d discovery
-	if !r.Decode(&d) || d.Issuer == "" {
-		return nil
-	}
-	return &d
-}
-
-// oauthMetadataURL is where a server without OpenID Connect describes itself (RFC 8414, section 3.1).
-func oauthMetadataURL(issuer string) string {
-	host, path, _ := strings.Cut(strings.TrimPrefix(issuer, "https://"), "/")
-	return strings.TrimSuffix("https://"+host+"/.well-known/oauth-authorization-server/"+path, "/")
-}
-
-// checkEndpoints decides where the subject token may go.
-func (c *Client) checkEndpoints(d *discovery, r *transport.Reply) *Error {
-	const hint = "set issuer_url to the address that the issuer calls itself; for Kanidm that is origin in server.toml"
-	origin := c.config.IssuerURL
+	const hint = "set issuer_url to the address that the issuer calls itself, which for Kanidm is origin in " +
+		"server.toml; to dial another, set issuer_address"
 	switch {
-	case strings.TrimRight(d.Issuer, "/") != c.issuer:
-		return r.Fail(TokenInvalid, fmt.Sprintf("the issuer at %s calls itself %.200q", c.issuer, d.Issuer), hint)
-	case !isHTTPS(d.TokenEndpoint), d.KeysURL != "" && !isHTTPS(d.KeysURL):
-		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint that is not https://",
-			"correct the issuer's public address in its own settings")
-	case c.config.Kind == Kanidm && (!transport.Within(d.TokenEndpoint, origin) || !transport.Within(d.KeysURL, origin)):
-		return r.Fail(TokenInvalid, "the discovery document of "+c.issuer+" names an endpoint on another host", hint)
+	// An ingress also answers 404 while Kanidm is away, but without Kanidm's headers.
+	case isKanidm && a.Status == http.StatusNotFound && a.KanidmVersion()+a.OperationID() != "":
+		return a.refuse(unknownClient)
+	case !isFound:
+		return a.Unexpected()
+	case strings.TrimRight(found.Issuer, "/") != a.issuer:
+		message := fmt.Sprintf("the issuer at %s calls itself %.200q", a.issuer, found.Issuer)
+		return a.Fail(TokenInvalid, message, hint).Without()
+	case !a.mayCall(found.TokenEndpoint), found.KeysURL != "" && !a.mayCall(found.KeysURL):
+		return a.Fail(TokenInvalid,
+			"the discovery document of "+a.issuer+" names an endpoint that is not https://, or is on another host",
+			"correct the issuer's public address in its own settings, or "+hint)
+	case isKanidm && len(found.GrantTypes) > 0 && !slices.Contains(found.GrantTypes, exchangeGrant):
+		return a.Fail(IssuerUnavailable, "Kanidm "+a.KanidmVersion()+" is too old to exchange tokens", tooOldHint)
 	}
+	a.metadata = found
 	return nil
 }
 
-func (c *Client) fetchKeys(ctx context.Context, d *discovery) *Error {
-	if d.KeysURL == "" {
-		return c.invalid("is signed, but the issuer publishes no keys", "have the issuer list jwks_uri in its discovery document")
+// mayCall keeps Kanidm to its own origin. Other issuers may spread over several hosts.
+func (a *attempt) mayCall(endpoint string) bool {
+	return isHTTPS(endpoint) && (a.Kind == Generic || transport.Within(endpoint, a.IssuerURL))
+}
+
+func (a *attempt) fetchKeys(ctx context.Context) error {
+	if a.KeysURL == "" {
+		return a.invalid("must be signed, but the issuer publishes no keys",
+			"have the issuer list jwks_uri in its discovery document")
 	}
-	published, reply, err := jwt.FetchKeys(ctx, c.config.Transport, c.newRequest(d.KeysURL))
+	published, reply, err := jwt.FetchKeys(ctx, a.Transport, a.newRequest("fetching its signing keys", a.KeysURL))
 	if err != nil {
 		if reply != nil {
-			c.endpoint.Store(nil) // The keys may have moved.
+			a.TokenEndpoint = "" // The keys may have moved, so the next attempt begins with discovery.
 		}
-		return during("fetching its signing keys", fault.From(err))
+		return err
 	}
-	var keys keySet
+	a.keys = nil
 	for _, key := range published {
-		keys = append(keys, key.Key)
+		a.keys = append(a.keys, key.Key)
 	}
-	c.keys.Store(&keys)
 	return nil
-}
-
-// during says which step of the protocol has failed.
-func during(step string, failure *Error) *Error {
-	failure.Message += " (" + step + ")"
-	return failure
 }

@@ -107,7 +107,7 @@ func TestEncryptionKeysVerifyNothing(t *testing.T) {
 		if _, err := trade(t, configFor(t, w), w.APIToken); accepted {
 			testkit.Check(t, err)
 		} else {
-			_ = wantFailure(t, err, exchange.TokenInvalid, "matches none of the issuer's keys")
+			_ = wantFailure(t, err, exchange.TokenInvalid, "is not signed by this issuer")
 		}
 	}
 }

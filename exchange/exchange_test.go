@@ -78,11 +78,11 @@ func TestFlawedTokensAreRefused(t *testing.T) {
 	for name, c := range map[string]struct{ token, words string }{
 		"another audience":     {signed(`"aud":"argocd"`), "another audience"},
 		"no audience":          {signed(`"aud":null`), "another audience"},
-		"another issuer":       {signed(`"iss":"https://other.example.com"`), "comes from issuer"},
+		"another issuer":       {signed(`"iss":"https://other.example.com"`), "issued by a different provider"},
 		"another client's key": {w.Sign("argocd", payload(issuer, "")), "signature"},
 		"changed payload":      {good[0] + "." + encode(payload(issuer, `"sub":"admin"`)) + "." + good[2], "signature"},
-		"alg none":             {encode([]byte(`{"alg":"none"}`)) + "." + good[1] + ".", `alg "none"`},
-		"alg HS256":            {encode([]byte(`{"alg":"HS256"}`)) + "." + good[1] + "." + good[2], `alg "HS256"`},
+		"alg none":             {encode([]byte(`{"alg":"none"}`)) + "." + good[1] + ".", `algorithm "none"`},
+		"alg HS256":            {encode([]byte(`{"alg":"HS256"}`)) + "." + good[1] + "." + good[2], `algorithm "HS256"`},
 		"opaque":               {"opaque", "not signed"},
 		"expired":              {signed(fmt.Sprintf(`"iat":%d,"exp":%d`, now-1000, now-100)), "had expired"},
 		"not yet valid":        {signed(fmt.Sprintf(`"nbf":%d`, now+600)), "not valid yet"},
@@ -265,10 +265,8 @@ func TestNewRefusesUnsafeConfig(t *testing.T) {
 		{IssuerURL: "https://idm.example.com"},
 		{IssuerURL: "https://idm.example.com", Kind: exchange.Generic},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: "okta"},
-		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, ClientAuth: "jwt"},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, Parameters: map[string]string{"Subject_Token": "x"}},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Kind: exchange.Generic, Parameters: map[string]string{"resource": "x"}},
-		{IssuerURL: "https://idm.example.com", Audience: "a", Parameters: map[string]string{"connector_id": "ci"}},
 		{IssuerURL: "https://idm.example.com", Audience: "a", Token: "refresh"},
 	} {
 		if _, err := exchange.New(config); err == nil {

@@ -93,7 +93,7 @@ func TestGenericFailures(t *testing.T) {
 		{200, `{"access_token":"opaque"}`, exchange.TokenInvalid, "no known lifetime"},
 		{200, `{"access_token":"opaque","expires_in":0}`, exchange.TokenInvalid, "had expired"},
 		{200, `{"access_token":"opaque","expires_in":60}`, exchange.TokenInvalid, "is opaque"},
-		{200, `{"access_token":"eyJhbGciOiJub25lIn0.e30.","expires_in":60}`, exchange.TokenInvalid, `alg "none"`},
+		{200, `{"access_token":"eyJhbGciOiJub25lIn0.e30.","expires_in":60}`, exchange.TokenInvalid, "must be signed"},
 		{200, `{"access_token":"eyJhbGciOiJFUzI1NiJ9.e30.c2ln","expires_in":60}`, exchange.TokenInvalid, "publishes no keys"},
 		{200, `{}`, exchange.IssuerUnavailable, "not the expected JSON"},
 		{400, `{"error":"invalid_grant","error_description":"Token is not active"}`, exchange.CredentialRejected, "Token is not active"},
@@ -104,6 +104,7 @@ func TestGenericFailures(t *testing.T) {
 		{400, `{"error":"unauthorized_client"}`, exchange.AccessDenied, "RFC 8693"},
 		{400, `{"error":"invalid_scope"}`, exchange.AccessDenied, "scopes: none"},
 		{400, `{"error":"invalid_request","error_description":"Requested connector does not exist."}`, exchange.AccessDenied, "connector_id"},
+		{403, `{"error":"access_denied","error_description":"Client is not within the token audience"}`, exchange.CredentialRejected, "an Audience mapper"},
 		{503, `{"error":"invalid_grant"}`, exchange.IssuerUnavailable, "503"},
 	} {
 		config := genericConfig(t, nil, testkit.Reply(c.status, c.body))

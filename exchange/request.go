@@ -2,10 +2,11 @@ package exchange
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -33,93 +34,85 @@ func IsProtocolField(name string) bool {
 	}, strings.ToLower(name))
 }
 
-// tokenReply has no field for the refresh token, which is dropped.
+// A tokenReply holds a token or a refusal (RFC 6749, section 5). It has no field for the refresh token.
 type tokenReply struct {
-	*transport.Reply `json:"-"`
-	AccessToken      string      `json:"access_token"`
-	IDToken          string      `json:"id_token"`
-	IssuedType       string      `json:"issued_token_type"`
-	ExpiresIn        json.Number `json:"expires_in"`
+	AccessToken string      `json:"access_token"`
+	IDToken     string      `json:"id_token"`
+	IssuedType  string      `json:"issued_token_type"`
+	ExpiresIn   json.Number `json:"expires_in"`
+	Error       string
+	Description string `json:"error_description"`
 }
 
-func (c *Client) request(ctx context.Context, d *discovery, credentials Credentials) (*tokenReply, *Error) {
-	form := url.Values{}
-	for name, value := range c.config.Parameters {
-		form.Set(name, value)
-	}
-	for name, value := range map[string]string{
+// request makes the exchange itself.
+func (a *attempt) request(ctx context.Context) error {
+	fields := map[string]string{
 		"grant_type":           exchangeGrant,
-		"subject_token":        credentials.SubjectToken.Reveal(),
-		"subject_token_type":   c.config.SubjectTokenType,
-		"audience":             c.config.Audience,
-		"resource":             c.config.Resource,
-		"requested_token_type": c.config.RequestedTokenType,
-	} {
-		if value != "" {
-			form.Set(name, value)
-		}
+		"subject_token":        a.subjectToken,
+		"subject_token_type":   a.SubjectTokenType,
+		"audience":             a.Audience,
+		"resource":             a.Resource,
+		"requested_token_type": a.RequestedTokenType,
 	}
+	maps.Copy(fields, a.Parameters)
 	// The style is always explicit. Left to guess, x/oauth2 first tries a Basic
 	// header, which Kanidm refuses even when the secret in it is empty.
 	grant := clientcredentials.Config{
-		ClientID: c.config.ClientID, TokenURL: d.TokenEndpoint, Scopes: c.config.Scopes,
-		EndpointParams: form, AuthStyle: oauth2.AuthStyleInParams,
+		ClientID: a.ClientID, TokenURL: a.TokenEndpoint, Scopes: a.Scopes,
+		EndpointParams: url.Values{}, AuthStyle: oauth2.AuthStyleInParams,
 	}
-	if secret := credentials.ClientSecret.Reveal(); c.config.Kind == Generic && secret != "" {
-		grant.ClientSecret = secret
-		if c.clientAuth(d) == ClientAuthBasic {
+	for name, value := range fields {
+		if value != "" {
+			grant.EndpointParams.Set(name, value)
+		}
+	}
+	if a.Kind == Generic && a.clientSecret != "" {
+		grant.ClientSecret = a.clientSecret
+		// RFC 8414, section 2: a server that lists no method takes Basic.
+		if a.ClientAuth == ClientAuthBasic ||
+			a.ClientAuth == "" && !slices.Contains(a.AuthMethods, "client_secret_post") {
 			grant.AuthStyle = oauth2.AuthStyleInHeader
 		}
 	}
 
-	sender := &sender{client: c}
-	_, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: sender}))
-	if sender.reply == nil {
-		return nil, fault.From(cmp.Or(sender.err, err))
+	_, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: a}))
+	if unanswered, ok := errors.AsType[*Error](err); ok {
+		return unanswered
 	}
-	// From here on err is never shown, since it quotes the body.
-	reply := &tokenReply{Reply: sender.reply}
-	if err != nil || !reply.Decode(reply) {
-		return nil, c.refusal(d, reply.Reply, credentials)
+	// Any other error is never shown, since it quotes the body.
+	if json.Unmarshal(a.Body, &a.answer) == nil && err == nil {
+		return nil
 	}
-	return reply, nil
+	failure := a.explainRefusal()
+	if a.answer.Description != "" {
+		failure.Message += ": " + text.Quoted(a.answer.Description, a.subjectToken, a.clientSecret)
+	}
+	return failure
 }
 
-// A sender takes the request that x/oauth2 has built to the issuer, and keeps
+// RoundTrip takes the request that x/oauth2 has built to the issuer, and keeps
 // the reply, whose headers that library does not show.
-type sender struct {
-	client *Client
-	reply  *transport.Reply
-	err    error
-}
-
-func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
-	request := s.client.newRequest(r.URL.String())
-	request.Header, request.Public = r.Header, false
-	request.Body, _ = io.ReadAll(r.Body) // It is in memory.
-	if s.reply, s.err = transport.Send(r.Context(), s.client.config.Transport, request); s.err != nil {
-		return nil, s.err
+func (a *attempt) RoundTrip(r *http.Request) (*http.Response, error) {
+	_ = r.ParseForm() // The library has just encoded it.
+	request := a.newRequest("the exchange", a.TokenEndpoint)
+	request.Header, request.Form, request.Public = r.Header, r.PostForm, false
+	if err := a.send(r.Context(), request); err != nil {
+		return nil, err
 	}
 	// Without its Location, the library's client cannot follow a redirect.
-	header := http.Header{"Content-Type": s.reply.Header["Content-Type"]}
-	return &http.Response{StatusCode: s.reply.Status, Header: header, Body: io.NopCloser(bytes.NewReader(s.reply.Body))}, nil
+	a.Header.Del("Location")
+	return &http.Response{StatusCode: a.Status, Header: a.Header, Body: io.NopCloser(bytes.NewReader(a.Body))}, nil
 }
 
-// newRequest asks for a public document. Whoever keeps a token fresh paces the retries, to spare the issuer.
-func (c *Client) newRequest(url string) transport.Request {
+// newRequest is for one step of the protocol. Whoever keeps a token fresh paces the retries, to spare the issuer.
+func (a *attempt) newRequest(step, url string) transport.Request {
 	return transport.Request{
-		Server: c.name() + " at " + c.config.IssuerURL, CASetting: "issuer_ca_file", URL: url, Public: true, CallerRetries: true,
+		Server: a.server + " at " + a.IssuerURL + " (" + step + ")", CASetting: "issuer_ca_file",
+		URL: url, Public: true, CallerRetries: true,
 	}
 }
 
-// clientAuth is the way in which the client's secret is sent.
-func (c *Client) clientAuth(d *discovery) ClientAuth {
-	switch {
-	case c.config.ClientAuth != "":
-		return c.config.ClientAuth
-	case slices.Contains(d.ClientAuth, "client_secret_post"):
-		return ClientAuthPost
-	}
-	// RFC 8414, section 2: a server that lists no method takes Basic.
-	return ClientAuthBasic
+func (a *attempt) send(ctx context.Context, request transport.Request) (err error) {
+	a.Reply, err = transport.Send(ctx, a.Transport, request)
+	return err
 }

@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"math"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
@@ -30,7 +29,7 @@ type Claims = jwt.Summary
 // Lifetime is how long the token lasts in all, or the longest Duration if it never expires.
 func (t Token) Lifetime() time.Duration {
 	if t.ExpiresAt.IsZero() {
-		return math.MaxInt64
+		return unlimited
 	}
 	return t.ExpiresAt.Sub(t.IssuedAt)
 }
@@ -38,7 +37,7 @@ func (t Token) Lifetime() time.Duration {
 // Remaining is how long the token has left, or the longest Duration if it never expires.
 func (t Token) Remaining() time.Duration {
 	if t.ExpiresAt.IsZero() {
-		return math.MaxInt64
+		return unlimited
 	}
 	// The monotonic clock stops while a laptop sleeps, and the wall clock can be
 	// set back. Believe whichever says that more time has passed.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/go-jose/go-jose/v4"
 	josejwt "github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
@@ -20,146 +20,120 @@ import (
 // maxTokenSize keeps a token under Linux's limit for one variable, 128 KiB.
 const maxTokenSize = 120 << 10
 
-const checkIssuerHint = "check that issuer_url and audience name the right issuer, and what stands between it and this machine"
+// unlimited is the life of a token that nothing bounds.
+const unlimited time.Duration = math.MaxInt64
 
-func (c *Client) invalid(flaw, hint string) *Error {
-	return &Error{Code: TokenInvalid, Message: fmt.Sprintf("the token for %q %s", c.audience(), flaw), Hint: hint}
+const checkIssuerHint = "check that issuer_url and audience name the right issuer, and what stands in front of it"
+
+func (a *attempt) invalid(flaw, hint string) *Error {
+	return a.Fail(TokenInvalid, `the token for "`+a.addressee+`" `+flaw, hint)
 }
 
-func (c *Client) verify(ctx context.Context, d *discovery, reply *tokenReply, credentials Credentials) (Token, *Error) {
-	raw := reply.AccessToken
+// verify turns the issuer's answer into the result.
+func (a *attempt) verify(ctx context.Context) error {
+	raw := a.answer.AccessToken
 	// RFC 8693, section 2.2.1: access_token holds whichever type was requested.
-	if c.config.Token == IDToken && reply.IssuedType != idTokenType {
-		raw = reply.IDToken
+	if a.Token == IDToken && a.answer.IssuedType != idTokenType {
+		raw = a.answer.IDToken
 	}
+	_, payload, isSigned := jwt.Split(raw)
+	claims := jwt.ParseObject(payload)
+	// JSON can escape a secret in many ways, so the decoded claims are searched too, at every depth.
+	readable := fmt.Sprintf("%s %v", payload, claims)
 	switch {
 	case raw == "":
-		return Token{}, c.invalid("is missing: the reply holds no ID token", "add openid to scopes, or set token to access")
+		return a.invalid("is missing: the reply holds no ID token", "add openid to scopes, or set token to access")
 	case len(raw) > maxTokenSize:
-		return Token{}, c.invalid("is larger than the limit of 120 KiB", "ask for groups_name in place of groups, or use a claim map")
+		return a.invalid("is larger than the limit of 120 KiB",
+			"ask for groups_name in place of groups, or use a claim map")
 	case !text.IsToken(raw):
-		return Token{}, c.invalid("holds spaces or control characters", checkIssuerHint)
-	case strings.Contains(raw, credentials.SubjectToken.Reveal()):
-		return Token{}, c.invalid("is the subject token itself", "check that issuer_url names a real token issuer")
-	case credentials.echoedIn(raw):
-		return Token{}, c.invalid("repeats the subject token or the client's secret in a claim, where every tool could read it",
-			"have the issuer leave that claim out, and replace the secret")
+		return a.invalid("holds spaces or control characters", checkIssuerHint)
+	case strings.Contains(raw, a.subjectToken), text.HoldsAny(readable, text.Forms(a.subjectToken, a.clientSecret)):
+		return a.invalid("is the subject token itself, or repeats that or the client's secret in a claim",
+			"check that issuer_url names a real token issuer, have it leave that claim out, and replace the secret")
 	}
 
-	token := Token{Value: NewSecret(raw), IssuedAt: reply.Sent, ClockSkew: reply.ClockSkew()}
-	// Once it is five minutes old, the account's next exchange revokes it for services that introspect.
-	if c.config.Kind == Kanidm && c.config.Token == AccessToken {
-		token.RenewWithin = 4 * time.Minute
+	life := unlimited
+	if seconds, err := a.answer.ExpiresIn.Int64(); err == nil {
+		life = transport.Seconds(seconds)
 	}
-	var limits []time.Duration
-	if seconds, err := reply.ExpiresIn.Int64(); err == nil {
-		limits = append(limits, time.Duration(max(min(seconds, 1<<31), 0))*time.Second)
-	}
-	var claims claimSet
-	if algorithm, _, signed := jwt.Split(raw); signed || c.config.Kind == Kanidm || c.config.Token == IDToken {
-		verified, failure := c.verifySignature(ctx, d, raw, algorithm)
-		if failure != nil {
-			return Token{}, failure
+	if isSigned || a.Kind == Kanidm || a.Token == IDToken {
+		claimed, err := a.verifyJWT(ctx, raw, claims)
+		if err != nil {
+			return err
 		}
-		claimed, failure := c.checkRegisteredClaims(d, verified, reply.Reply)
-		if failure != nil {
-			return Token{}, failure
-		}
-		limits = append(limits, claimed...)
-		_ = verified.Claims(&claims) // Verify has parsed the same bytes.
-		token.Claims = jwt.Summarize(raw, credentials.distinctiveSecrets()...)
-	}
-	if len(limits) == 0 {
-		return Token{}, c.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")
+		life = min(life, claimed)
 	}
 	// Timestamps are cut to the second, so up to one is already gone.
-	token.ExpiresAt = reply.Sent.Add(slices.Min(limits) - time.Second)
-	if remaining := token.Remaining(); remaining <= 0 {
-		// After a slow reply, or a sleep in the middle of one, the next attempt may do better.
-		if waited := token.Lifetime() - remaining; waited > 2*time.Second {
-			return Token{}, reply.Fail(IssuerUnavailable, "the token expired on its way from "+c.name(), "try again")
-		}
-		return Token{}, c.invalid("had expired when it arrived", "check the issuer's clock and its token lifetime")
+	a.result = Token{
+		Value: NewSecret(raw), IssuedAt: a.Sent, ExpiresAt: a.Sent.Add(life - time.Second),
+		ClockSkew: a.ClockSkew(), Claims: jwt.Summarize(raw, a.subjectToken),
 	}
-	if failure := c.checkRequiredClaims(claims); failure != nil {
-		return Token{}, failure
+	// Once it is five minutes old, the account's next exchange revokes it for services that introspect.
+	if a.Kind == Kanidm && a.Token == AccessToken {
+		a.result.RenewWithin = 4 * time.Minute
 	}
-	return token, nil
+	remaining := a.result.Remaining()
+	switch {
+	case life == unlimited:
+		return a.invalid("has no known lifetime", "have the issuer send expires_in, or a JWT with exp")
+	case remaining > 0:
+		return a.checkRequiredClaims(claims)
+	// After a slow reply, or a sleep in the middle of one, the next attempt may do better.
+	case a.result.Lifetime()-remaining > 2*time.Second:
+		return a.Fail(IssuerUnavailable, "the token expired on its way from "+a.server, "try again")
+	}
+	return a.invalid("had expired when it arrived", "check the issuer's clock and its token lifetime")
 }
 
-func (c *Client) verifySignature(ctx context.Context, d *discovery, raw, algorithm string) (*oidc.IDToken, *Error) {
-	if !slices.Contains(jwt.Algorithms, jose.SignatureAlgorithm(algorithm)) {
-		return nil, c.invalid(fmt.Sprintf("is not signed with a public key (alg %.10q)", algorithm), checkIssuerHint)
-	}
-	// Verify flattens its errors and trusts the local clock, so it checks the
-	// signature alone and checkRegisteredClaims does the rest.
-	config := &oidc.Config{SupportedSigningAlgs: []string{algorithm}, SkipClientIDCheck: true, SkipIssuerCheck: true, SkipExpiryCheck: true}
-	for fetched := false; ; fetched = true {
-		if keys := c.keys.Load(); keys != nil {
-			verified, err := oidc.NewVerifier(d.Issuer, &oidc.StaticKeySet{PublicKeys: *keys}, config).Verify(ctx, raw)
-			if err == nil {
-				return verified, nil
-			}
-		}
-		if fetched {
-			return nil, c.invalid("is malformed, or its signature matches none of the issuer's keys", checkIssuerHint)
-		}
+// verifyJWT returns the longest life that the token's own claims allow it.
+func (a *attempt) verifyJWT(ctx context.Context, raw string, claims jwt.Object) (time.Duration, error) {
+	token, err := a.verifySignature(ctx, raw)
+	if err != nil {
 		// The issuer may have rotated its keys.
-		if failure := c.fetchKeys(ctx, d); failure != nil {
-			return nil, failure
+		if err := a.fetchKeys(ctx); err != nil {
+			return 0, err
 		}
-	}
-}
-
-// checkRegisteredClaims returns the upper bounds that the claims put on the token's life.
-func (c *Client) checkRegisteredClaims(d *discovery, token *oidc.IDToken, r *transport.Reply) ([]time.Duration, *Error) {
-	if token.Issuer != d.Issuer {
-		return nil, c.invalid(fmt.Sprintf("comes from issuer %.200q, not %q", token.Issuer, d.Issuer), checkIssuerHint)
-	}
-	if !c.isAddressee(token) {
-		return nil, c.invalid(fmt.Sprintf("is meant for another audience, %.200s", fmt.Sprintf("%q", token.Audience)), checkIssuerHint)
-	}
-	if token.Expiry.IsZero() {
-		return nil, c.invalid("has no known lifetime", "have the issuer put exp in its tokens")
+		token, err = a.verifySignature(ctx, raw)
 	}
 	// Either our clock or the one behind the Date header may be wrong. A token is
 	// refused only when it is out of date on both.
-	earlier, later := r.ServerTime(), r.Received
-	if later.Before(earlier) {
-		earlier, later = later, earlier
-	}
+	skew := a.ServerTime().Sub(a.Received)
+	earlier, later := a.Received.Add(min(skew, 0)), a.Received.Add(max(skew, 0))
 	var validity josejwt.Claims
-	if token.Claims(&validity) == nil && validity.NotBefore.Time().After(later.Add(time.Minute)) {
-		return nil, c.invalid("is not valid yet", "check the issuer's clock")
+	switch {
+	case err != nil:
+		return 0, a.invalid(fmt.Sprintf("is not signed by this issuer (%.400v)", err), checkIssuerHint)
+	case !a.isAddressee(token.Audience, claims):
+		return 0, a.invalid(fmt.Sprintf("is meant for another audience, %.200q", strings.Join(token.Audience, " ")),
+			checkIssuerHint)
+	case token.Expiry.IsZero():
+		return 0, a.invalid("has no known lifetime", "have the issuer put exp in its tokens")
+	case token.Claims(&validity) == nil && validity.NotBefore.Time().Sub(later) > time.Minute:
+		return 0, a.invalid("is not valid yet", "check the issuer's clock")
 	}
-	limits := []time.Duration{token.Expiry.Sub(earlier)}
-	if !token.IssuedAt.IsZero() {
-		limits = append(limits, token.Expiry.Sub(token.IssuedAt))
-	}
-	return limits, nil
+	// Without "iat", the second limit is centuries.
+	return min(token.Expiry.Sub(earlier), token.Expiry.Sub(token.IssuedAt)), nil
 }
 
-// isAddressee reports whether the token is for the party that the request named.
-func (c *Client) isAddressee(token *oidc.IDToken) bool {
-	isFor := func(name string) bool { return name != "" && slices.Contains(token.Audience, name) }
+// verifySignature has go-oidc check the signature and the issuer. Its StaticKeySet takes only algorithms
+// with a public key, whatever the token names. It would trust the local clock, so it is not asked about times.
+func (a *attempt) verifySignature(ctx context.Context, raw string) (*oidc.IDToken, error) {
+	algorithm, _, _ := jwt.Split(raw)
+	checks := &oidc.Config{SupportedSigningAlgs: []string{algorithm}, SkipClientIDCheck: true, SkipExpiryCheck: true}
+	return oidc.NewVerifier(a.Issuer, &oidc.StaticKeySet{PublicKeys: a.keys}, checks).Verify(ctx, raw)
+}
+
+// isAddressee reports whether a token with this audience is for the party that the request named.
+func (a *attempt) isAddressee(audience []string, claims jwt.Object) bool {
+	isFor := func(name string) bool { return name != "" && slices.Contains(audience, name) }
 	switch {
-	case isFor(c.audience()):
+	case isFor(a.addressee), a.Kind == Generic && isFor(a.Resource):
 		return true
-	case c.config.Kind != Generic:
-		return false
-	case isFor(c.config.Resource):
-		return true
-	case c.config.Token == IDToken:
+	case a.Token == IDToken:
 		// OpenID Connect Core, section 2: an ID token is for the client that asked.
-		return isFor(c.config.ClientID)
-	case c.config.Audience != "" || c.config.Resource != "":
-		return false
+		return isFor(a.ClientID)
 	}
-	// The request named no audience, so the issuer chose one. The token must then
-	// say that it was issued to this client.
-	var issuedTo struct {
-		Party  string `json:"azp"`
-		Client string `json:"client_id"`
-	}
-	return token.Claims(&issuedTo) == nil && cmp.Or(issuedTo.Party, issuedTo.Client) == c.config.ClientID
+	// If the request named no audience, the issuer chose one. The token must then have been issued to this client.
+	return a.Audience == "" && a.Resource == "" && cmp.Or(claims["azp"], claims["client_id"]) == a.ClientID
 }

@@ -46,18 +46,15 @@ func Own() *Cluster {
 	}
 }
 
-// Call sends body, unless it is nil, and decodes the answer into reply. The body of a PATCH is a merge patch.
-// A conflict is ErrConflict.
+// Call sends body, unless it is nil, and decodes the answer into reply. A conflict is ErrConflict.
+// The body of a PATCH is a merge patch, unless the path names the fieldManager that an apply needs.
 func (c *Cluster) Call(ctx context.Context, method, path string, body, reply any) error {
 	contentType := "application/json"
-	if method == http.MethodPatch {
+	if strings.Contains(path, "?fieldManager=") {
+		contentType = "application/apply-patch+yaml"
+	} else if method == http.MethodPatch {
 		contentType = "application/merge-patch+json"
 	}
-	return c.Send(ctx, method, path, contentType, body, reply)
-}
-
-// Send is Call for a body of another type.
-func (c *Cluster) Send(ctx context.Context, method, path, contentType string, body, reply any) error {
 	token, err := os.ReadFile(c.TokenFile)
 	if err != nil {
 		return err

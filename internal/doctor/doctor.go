@@ -28,17 +28,21 @@ type Target struct {
 }
 
 // An examination adds the checks of the service to those of the source.
-type examination struct{ source.Diagnosis }
+type examination struct {
+	source.Diagnosis
+	// accountName is what the API token's account is called, once a token or Kanidm has told it.
+	accountName string
+}
 
 // BadSettings is the report when there is no chain to walk.
 func BadSettings(err error) client.Report {
 	var d source.Diagnosis
+	name := "settings"
 	switch fault.From(err).Code {
 	case fault.IssuerUnavailable, fault.CredentialRejected, fault.AccessDenied:
-		d.Fail("hub", err) // Only a hub is asked before the targets are known.
-	default:
-		d.Fail("settings", err)
+		name = "hub" // Only a hub is asked before the targets are known.
 	}
+	d.Fail(name, err)
 	return client.Report{Checks: d.Checks}
 }
 
@@ -52,6 +56,7 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 			d := &examinations[i]
 			d.Target, d.Renew = t.Spec, t.Renew
 			t.Source.Diagnose(ctx, &d.Diagnosis)
+			d.accountName = d.Token.Claims.Username
 			d.checkService(ctx)
 			return nil
 		})
@@ -59,7 +64,8 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 	_ = running.Wait()
 
 	var overall source.Diagnosis
-	overall.Pass("settings", "valid, from "+cmp.Or(settings.File, "the environment")+"; targets: "+text.Brief(settings.Names()))
+	overall.Pass("settings", "valid, from "+cmp.Or(settings.File, "the environment")+
+		"; targets: "+text.Brief(settings.Names()))
 	if settings.HubCaller != "" {
 		overall.Pass("hub", settings.Shared.Exchange.IssuerURL+" knows the caller as "+settings.HubCaller)
 	}
@@ -67,40 +73,32 @@ func Examine(ctx context.Context, settings *config.Config, targets []Target) cli
 	var names []string
 	for _, d := range examinations {
 		overall.Checks = append(overall.Checks, d.Checks...)
-		if id := d.APIToken.AccountID; id != "" && d.AccountName != "" {
-			names = append(names, "account "+id, "account "+d.AccountName+" ("+id+")")
+		if id := d.APIToken.AccountID; id != "" && d.accountName != "" {
+			names = append(names, "account "+id, "account "+d.accountName+" ("+id+")")
 		}
 	}
 	named := strings.NewReplacer(names...)
 	for i, check := range overall.Checks {
 		overall.Checks[i].Message = named.Replace(check.Message)
 	}
-	return newReport(overall.Checks)
+	return Extend(client.Report{Checks: overall.Checks})
 }
 
-// Extend puts each further check after those of its target. They are the checks
-// that only the caller can make, since they concern its own machine.
+// Extend puts each further check after those of its target, and sets the verdict. Those are
+// the checks that only the caller can make, since they concern its own machine.
 func Extend(report client.Report, further ...client.Check) client.Report {
-	known, checks := report.Checks, slices.Clone(report.Checks)
 	for _, check := range further {
-		// The broker may have found the same fault from its side.
-		isKnown := func(c client.Check) bool {
-			return c.Result == client.Fail && c.Name == check.Name && c.Target == check.Target
-		}
-		if slices.ContainsFunc(known, isKnown) {
-			continue
-		}
-		end := len(checks)
-		for i, earlier := range checks {
+		end := len(report.Checks)
+		for i, earlier := range report.Checks {
 			if earlier.Target == check.Target {
 				end = i + 1
 			}
 		}
-		checks = slices.Insert(checks, end, check)
+		// The broker may have found the same from its side.
+		if !slices.Contains(report.Checks, check) {
+			report.Checks = slices.Insert(report.Checks, end, check)
+		}
 	}
-	return newReport(checks)
-}
-
-func newReport(checks []client.Check) client.Report {
-	return client.Report{Checks: checks, OK: !slices.ContainsFunc(checks, func(c client.Check) bool { return c.Result == client.Fail })}
+	report.OK = !slices.ContainsFunc(report.Checks, func(c client.Check) bool { return c.Result == client.Fail })
+	return report
 }

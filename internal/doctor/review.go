@@ -83,22 +83,20 @@ func (r reviewer) findReadable(ctx context.Context, guarded, others []string) (s
 	return strings.Join(found, ", "), nil
 }
 
+// A question is the spec of an access review. Without a User it concerns the one who asks.
+type question struct {
+	Right  right    `json:"resourceAttributes"`
+	User   string   `json:"user,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+}
+
 func (r reviewer) allows(ctx context.Context, asked right) (bool, error) {
-	var review struct {
-		Spec struct {
-			Right  right    `json:"resourceAttributes"`
-			User   string   `json:"user,omitempty"`
-			Groups []string `json:"groups,omitempty"`
-		} `json:"spec"`
-	}
-	kind := "selfsubjectaccessreviews"
+	kind, spec := "selfsubjectaccessreviews", question{Right: asked}
 	if namespace, name, isOther := strings.Cut(r.account, "/"); isOther {
-		kind, review.Spec.User = "subjectaccessreviews", "system:serviceaccount:"+namespace+":"+name
-		review.Spec.Groups = []string{
-			"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace,
-		}
+		kind, spec.User = "subjectaccessreviews", "system:serviceaccount:"+namespace+":"+name
+		spec.Groups = []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace}
 	}
-	review.Spec.Right = asked
+	review := map[string]question{"spec": spec}
 	var reply struct{ Status struct{ Allowed bool } }
 	err := r.cluster.Call(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/"+kind, review, &reply)
 	return reply.Status.Allowed, err

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/source"
@@ -19,126 +19,116 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-const serviceLimit = 8 * time.Second
-
 // checkService asks the service itself, since only it knows whom it trusts.
 func (d *examination) checkService(ctx context.Context) {
-	t, token, provider := d.Target, d.Token, providers.Get(d.Target.Provider)
+	t, provider := d.Target, providers.Get(d.Target.Provider)
 	if t.URL == "" {
-		d.Add("service", client.Skip, "the target has no url", "")
+		d.Skip("service", "the target has no url")
 		return
 	}
-	connections := transport.NewPool(t.Route(), d.trustAsToolsDo)
-	defer connections.CloseIdleConnections()
+	// Most tools get ca_file in place of the system's roots. The proxy trusts both, and
+	// so do the OpenTofu providers to whose system roots it is added, but git does not.
+	roots := t.Route().Roots()
+	trustsOnlyThose := roots != "" && !t.HasProxy() && (!provider.SystemRootsOnly || provider.ServesGit(t.URL))
+	web := transport.NewPool(t.Route(), func(connections *http.Transport) {
+		if trustsOnlyThose {
+			connections.TLSClientConfig.RootCAs = x509.NewCertPool()
+			connections.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(roots))
+		}
+	})
+	defer web.CloseIdleConnections()
 	// This sends no credential, and takes any answer.
-	greeting, err := transport.Send(ctx, connections, transport.Request{Server: t.URL, Method: http.MethodHead, URL: t.URL + "/", CallerRetries: true})
-	switch {
-	case err != nil:
-		d.Fail("service-connection", d.unreachable(err))
+	greeting, err := transport.Send(ctx, web, transport.Request{
+		Server: t.URL, Method: http.MethodHead, URL: t.URL + "/", CallerRetries: true,
+	})
+	if err != nil {
+		failure := servicesOwn(err)
+		if trustsOnlyThose && strings.Contains(failure.Message, "unknown authority") {
+			failure.Hint = "correct or remove ca_file: the tools trust its roots in place of the system's, " +
+				"and none of them signed this certificate"
+		}
+		d.Fail("service-connection", failure)
 		return
-	case strings.HasPrefix(t.URL, "https:"):
-		d.Pass("service-connection", "DNS and TLS work for "+t.URL)
-	default:
-		d.Pass("service-connection", t.URL+" answers, without TLS")
 	}
+	d.Pass("service-connection", t.URL+" answers")
 
-	identify := provider.Identify
+	isKanidm, identify := greeting.KanidmVersion() != "", provider.Identify
 	if t.Credential.Kind == target.Static && d.APIToken != (jwt.APIToken{}) {
 		// The API token goes either to Kanidm's own API, or to a gateway that exchanges it.
-		d.CheckWriteAccess(greeting.KanidmVersion() != "")
-		if greeting.KanidmVersion() != "" {
+		d.CheckWriteAccess(isKanidm)
+		if isKanidm {
 			identify = providers.IdentifyAtKanidm
 		}
 	}
+	token, claims := d.Token.Value.Reveal(), d.Token.Claims
 	switch {
-	case token.Value.Reveal() == "":
-		d.Add("service", client.Skip, "needs a token", "")
+	case token == "":
+		d.Skip("service", "needs a token")
+		return
 	case d.AskService != nil:
 		d.AskService(ctx)
+		return
 	case identify == nil:
 		d.Add("service", client.Skip, "provider "+provider.Name+" has no way to ask who the caller is", provider.Advice)
-	default:
-		ctx, cancel := context.WithTimeout(ctx, serviceLimit)
-		defer cancel()
-		probe := providers.Probe{
-			Transport: connections, URL: t.URL, Token: token.Value.Reveal(), Namespace: t.Namespace,
-			Issuer: token.Claims.Issuer, Audience: t.Credential.Exchange.Audience, Algorithm: token.Claims.Algorithm,
-		}
-		identity, err := identify(ctx, probe)
-		if fault.Is(err, fault.AccessDenied) {
-			d.Fail("service", explainRefusal(fault.From(err), token, greeting))
-		} else if err != nil {
-			d.Fail("service", d.unreachable(err))
-		} else {
-			d.checkIdentity(identity, token, greeting)
-			d.checkRights(ctx, probe)
-		}
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, budget.Exchange)
+	defer cancel()
+	probe := providers.Probe{
+		Transport: web, URL: t.URL, Token: token, Namespace: t.Namespace,
+		Issuer: claims.Issuer, Audience: t.Credential.Exchange.Audience, Algorithm: claims.Algorithm,
+	}
+	identity, err := identify(ctx, probe)
+	if err != nil {
+		d.Fail("service", d.explainRefusal(err, greeting.ClockSkew()))
+		return
+	}
+	name := fmt.Sprintf("%.200s", identity.Username)
+	if isKanidm {
+		d.accountName = text.Safe(name, token)
+	}
+	if len(identity.Groups) > 0 {
+		name += fmt.Sprintf("; groups: %.1000s", text.Groups(identity.Groups))
+	}
+	d.Pass("service", "it knows the caller as "+name)
+	isBareID := d.IsKanidm() && strings.HasSuffix(identity.Username, claims.Subject)
+	if isBareID && provider.NameHint != "" {
+		d.Warn("service-log", "its log shows a bare UUID for the account "+claims.Subject, provider.NameHint)
+	}
+	if provider.Rights != nil {
+		d.checkRights(provider.Rights(ctx, probe))
 	}
 }
 
-// trustsOnlyOwnRoots reports whether the tools get ca_file in place of the
-// system's roots. The proxy trusts both, and so do the OpenTofu providers to
-// whose system roots it is added, but git does not.
-func (d *examination) trustsOnlyOwnRoots() bool {
-	t, provider := d.Target, providers.Get(d.Target.Provider)
-	return !t.HasProxy() && t.Route().Roots() != "" && (!provider.SystemRootsOnly || provider.ServesGit(t.URL))
-}
-
-func (d *examination) trustAsToolsDo(t *http.Transport) {
-	if d.trustsOnlyOwnRoots() {
-		t.TLSClientConfig.RootCAs = x509.NewCertPool()
-		t.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(d.Target.Route().Roots()))
-	}
-}
-
-// unreachable is the service's failure and not the issuer's, so it has no exit code of its own.
-func (d *examination) unreachable(err error) error {
+// servicesOwn keeps a service's failure from passing for the issuer's. Only a refusal has an exit code of its own.
+func servicesOwn(err error) *fault.Error {
 	failure := fault.From(err)
-	if strings.Contains(failure.Message, "unknown authority") && d.trustsOnlyOwnRoots() {
-		failure.Hint = "correct or remove ca_file: the tools trust its roots in place of the system's, and none of them signed this certificate"
+	if failure.Code != fault.AccessDenied {
+		failure.Code = fault.Internal
 	}
-	return fault.New(fault.Internal, failure.Message, failure.Hint)
+	return failure
 }
 
 // explainRefusal blames the clocks when, by the service's, the token is not valid yet or has expired.
-func explainRefusal(refusal *fault.Error, token exchange.Token, greeting *transport.Reply) error {
-	const hint = "turn on NTP on both; if the service still refuses the token, run doctor again for the next cause"
-	switch ahead := (token.ClockSkew - greeting.ClockSkew()).Round(time.Second); {
-	case token.Claims.Algorithm == "":
-	case ahead >= source.NotableSkew:
-		return fault.New(client.AccessDenied, fmt.Sprintf("it refused the token, which is not valid yet: the issuer's clock is %s ahead of the service's", ahead), hint)
-	case -ahead >= token.Remaining():
-		return fault.New(client.AccessDenied, fmt.Sprintf("it refused the token as expired: the issuer's clock is %s behind the service's", -ahead), hint)
+func (d *examination) explainRefusal(err error, servicesSkew time.Duration) error {
+	failure, ahead := servicesOwn(err), d.Token.ClockSkew-servicesSkew
+	isOutOfDate := ahead >= source.NotableSkew || -ahead >= d.Token.Remaining()
+	if isOutOfDate && failure.Code == fault.AccessDenied && d.Token.Claims.Algorithm != "" {
+		failure.Message = "it refused the token as not valid at this time: " +
+			"the issuer's clock is " + source.DescribeSkew(ahead) + " the service's"
+		failure.Hint = "turn on NTP on both; if the service still refuses it, run doctor again for the next cause"
 	}
-	return refusal
+	return failure
 }
 
-func (d *examination) checkIdentity(identity providers.Identity, token exchange.Token, greeting *transport.Reply) {
-	if greeting.KanidmVersion() != "" {
-		d.LearnName(d.APIToken.AccountID, identity.Username)
-	}
-	known := fmt.Sprintf("it knows the caller as %.200s", identity.Username)
-	if len(identity.Groups) > 0 {
-		known += fmt.Sprintf("; groups: %.1000s", text.Groups(identity.Groups))
-	}
-	d.Pass("service", known)
-	if id, hint := token.Claims.Subject, providers.Get(d.Target.Provider).NameHint; d.IsKanidm() && hint != "" && id != "" && strings.HasSuffix(identity.Username, id) {
-		d.Add("service-log", client.Warn, "its log shows a bare UUID for the account "+id, hint)
-	}
-}
-
-func (d *examination) checkRights(ctx context.Context, probe providers.Probe) {
-	if providers.Get(d.Target.Provider).Rights == nil {
-		return
-	}
-	switch rights := providers.Get(d.Target.Provider).Rights(ctx, probe); {
-	case rights == nil:
-		d.Add("rights", client.Skip, "it will not say what the account may do", "")
-	case len(rights.Allowed) > 0:
+func (d *examination) checkRights(rights *providers.Rights) {
+	switch {
+	case rights != nil && len(rights.Allowed) > 0:
 		d.Pass("rights", fmt.Sprintf("%s: %.1000s", rights.Where, strings.Join(rights.Allowed, "; ")))
-	case rights.Incomplete:
-		d.Add("rights", client.Skip, "it lists none "+rights.Where+", but says that its list is incomplete", "")
+	case rights == nil || rights.Incomplete:
+		d.Skip("rights", "it will not say what the account may do")
 	default:
-		d.Add("rights", client.Warn, "the account may do nothing "+rights.Where, rights.Hint)
+		d.Warn("rights", "the account may do nothing "+rights.Where, rights.Hint)
 	}
 }

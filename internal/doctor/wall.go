@@ -31,15 +31,16 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 	const name = "wall"
 	var d source.Diagnosis
 	if own == nil {
-		d.Add(name, client.Skip, "the hub is not in a pod, so it cannot ask what runners may read", "")
+		d.Skip(name, "the hub is not in a pod, so it cannot ask what runners may read")
 		return d.Checks
 	}
 	pods, patterns := hub.GrantedPods()
 	roots := slices.Sorted(maps.Keys(pods))
 	readers, err := findReaders(ctx, own, hub, roots)
 	for _, account := range slices.Sorted(maps.Keys(readers)) {
-		if message := account + " can read Secrets in " + readers[account]; slices.Contains(trusted, account) {
-			d.Add(name, client.Warn, message+"; `hub adopt` was told to trust it", "")
+		message := account + " can read Secrets in " + readers[account]
+		if slices.Contains(trusted, account) {
+			d.Warn(name, message+"; `hub adopt` was told to trust it", "")
 		} else {
 			d.Fail(name, fault.New(fault.AccessDenied, message, narrowRights))
 		}
@@ -52,7 +53,7 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 			"; what a root's account may do is under its targets")
 	}
 	if patterns != nil {
-		d.Add(name, client.Warn, "the runners "+text.Brief(unique(patterns))+" were not checked",
+		d.Warn(name, "the runners "+text.Brief(unique(patterns))+" were not checked",
 			"name each namespace and service_account in the grant")
 	}
 	return d.Checks

@@ -44,7 +44,7 @@ func (t *entry) openCache() error {
 	secrets, err := t.source.Secrets()
 	c := &t.cache
 	c.memo.Key = fmt.Sprint(format, t.fingerprint, source.Digest(secrets, nil), t.Credential.Issuer.Roots())
-	if t.source.IsIssued() {
+	if t.IsIssued() {
 		c.memo.Path = files.Dir(t.engine.Config.Dir).Cached(t.Name + "-" + t.fingerprint)
 	}
 	c.fetch = func(ctx context.Context) (exchange.Token, error) {

@@ -57,7 +57,7 @@ func (t *entry) holder(ctx context.Context) (renewal.Holder, error) {
 	}
 	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange. Otherwise this
 	// spares a caller the wait for the next poll, if the file is the credential or may just have been mended.
-	mustRead := t.engine.OnDemand || !t.source.IsIssued() || t.renewer.State().Err != nil
+	mustRead := t.engine.OnDemand || !t.IsIssued() || t.renewer.State().Err != nil
 	if mustRead && t.renewIfChanged() {
 		ctx, cancel := context.WithTimeout(ctx, budget.Glance)
 		defer cancel()
@@ -73,7 +73,7 @@ func (t *entry) fetch(ctx context.Context) (token exchange.Token, err error) {
 	if err == nil {
 		token, err = t.source.Fetch(ctx, secrets)
 	}
-	if !t.source.IsIssued() || errors.Is(ctx.Err(), context.Canceled) {
+	if !t.IsIssued() || errors.Is(ctx.Err(), context.Canceled) {
 		return token, err
 	}
 	result := "success"

@@ -27,7 +27,7 @@ func (e *Engine) Status() (all []client.TargetStatus) {
 		case state.Err != nil:
 			status.State = "failing"
 		}
-		if t.source.IsIssued() {
+		if t.IsIssued() {
 			status.NextRenewal = state.NextAttempt.UTC().Truncate(time.Second)
 		}
 		all = append(all, status)

@@ -12,7 +12,8 @@ import (
 )
 
 // ReplaceHint is the cure for an API token that Kanidm does not take, or soon will not.
-const ReplaceHint = "make a new one with `kanidm service-account api-token generate ACCOUNT LABEL` and put it in subject_token_file (in a pod, its Secret)"
+const ReplaceHint = "make a new one with `kanidm service-account api-token generate ACCOUNT LABEL` " +
+	"and put it in subject_token_file (in a pod, its Secret)"
 
 // An APIToken is the public part of a Kanidm API token.
 type APIToken struct {
@@ -30,13 +31,6 @@ type APIToken struct {
 
 // Account stands for the token's account in a `kanidm` command, which takes a UUID as it does a name.
 func (i APIToken) Account() string { return cmp.Or(i.AccountID, "ACCOUNT") }
-
-// RefusedHint is the cure when Kanidm does not say why it refused the token. It
-// answers alike for a revoked token and an expired account, which no new token mends.
-func (i APIToken) RefusedHint() string {
-	return "if `kanidm service-account validity show " + i.Account() + "` says that the account has expired, mend that with `validity expire-at`; " +
-		"else the token is at fault: " + ReplaceHint
-}
 
 // ExpiresSoon reports whether it is time to replace the token.
 func (i APIToken) ExpiresSoon() bool {
@@ -60,8 +54,9 @@ func ParseAPIToken(token string) (APIToken, bool) {
 	}
 	if json.Unmarshal(payload, &claims) == nil && claims.AccountID != "" {
 		return APIToken{
-			ID: text.Printable(claims.TokenID), AccountID: text.Printable(claims.AccountID), Label: text.Printable(claims.Label),
-			IssuedAt: claims.IssuedAt.Time().UTC(), Expiry: claims.Expiry.Time().UTC(), ReadWrite: claims.Purpose == "readwrite",
+			ID: text.Printable(claims.TokenID), AccountID: text.Printable(claims.AccountID),
+			Label: text.Printable(claims.Label), ReadWrite: claims.Purpose == "readwrite",
+			IssuedAt: claims.IssuedAt.Time().UTC(), Expiry: claims.Expiry.Time().UTC(),
 		}, true
 	}
 	const uuidSize = 16

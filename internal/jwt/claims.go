@@ -7,7 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"strconv"
+	"fmt"
 	"strings"
 	"time"
 
@@ -48,30 +48,45 @@ func Times(token string) (issued, expiry time.Time) {
 // Claims are the facts in a token. A claim that is an array has several values.
 type Claims map[string][]string
 
-// ParseClaims reads a token's payload. A number or a boolean counts as the text
-// that spells it. Objects and nulls are left out, so they match nothing.
-func ParseClaims(payload []byte) (Claims, error) {
-	var object map[string]any
+// An Object is a token's payload as JSON has it, with each number as a json.Number.
+type Object = map[string]any
+
+// ParseObject returns nil unless the payload is one JSON object.
+func ParseObject(payload []byte) (object Object) {
 	decoder := json.NewDecoder(bytes.NewReader(payload))
 	decoder.UseNumber() // A float would round a long ID to its neighbour's.
-	if decoder.Decode(&object) != nil || object == nil || len(bytes.TrimSpace(payload[decoder.InputOffset():])) > 0 {
+	if decoder.Decode(&object) != nil || len(bytes.TrimSpace(payload[decoder.InputOffset():])) > 0 {
+		return nil
+	}
+	return object
+}
+
+// Values reads one member of an Object: an array's items, or the one value. A number or a boolean
+// counts as the text that spells it. Objects and nulls are left out, so they match nothing.
+func Values(claim any) (values []string) {
+	items, isArray := claim.([]any)
+	if !isArray {
+		items = []any{claim}
+	}
+	for _, item := range items {
+		switch item.(type) {
+		case string, json.Number, bool:
+			values = append(values, fmt.Sprint(item))
+		}
+	}
+	return values
+}
+
+// ParseClaims reads a token's payload. A claim without Values is left out.
+func ParseClaims(payload []byte) (Claims, error) {
+	object := ParseObject(payload)
+	if object == nil {
 		return nil, errors.New("the claims are not a JSON object")
 	}
-	claims := make(Claims, len(object))
-	for name, value := range object {
-		items, isArray := value.([]any)
-		if !isArray {
-			items = []any{value}
-		}
-		for _, item := range items {
-			switch item := item.(type) {
-			case string:
-				claims[name] = append(claims[name], item)
-			case json.Number:
-				claims[name] = append(claims[name], item.String())
-			case bool:
-				claims[name] = append(claims[name], strconv.FormatBool(item))
-			}
+	claims := Claims{}
+	for name, claim := range object {
+		if values := Values(claim); values != nil {
+			claims[name] = values
 		}
 	}
 	return claims, nil

@@ -12,7 +12,8 @@ import (
 
 // Algorithms are those with a public key. With "none" or an HMAC, anyone could sign.
 var Algorithms = []jose.SignatureAlgorithm{
-	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
+	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
 }
 
 // FetchKeys returns the public signing keys of a JWK Set. With an error it also returns the reply, if

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -15,6 +14,14 @@ import (
 
 // NotableSkew is the difference between two clocks of which the log and doctor warn.
 const NotableSkew = 30 * time.Second
+
+// DescribeSkew says how far one clock is ahead of or behind another.
+func DescribeSkew(ahead time.Duration) string {
+	if ahead < 0 {
+		return ahead.Abs().String() + " behind"
+	}
+	return ahead.String() + " ahead of"
+}
 
 // A Diagnosis collects what doctor finds out about one target.
 type Diagnosis struct {
@@ -29,8 +36,6 @@ type Diagnosis struct {
 	AskService func(context.Context)
 	// APIToken is zero unless the secret is a Kanidm API token.
 	APIToken jwt.APIToken
-	// AccountName is the name of that token's account, once a token or a service has told it.
-	AccountName string
 	// secrets are kept out of every check.
 	secrets []string
 }
@@ -46,6 +51,12 @@ func (d *Diagnosis) Add(name, result, message, hint string) {
 // Pass records a check that went well.
 func (d *Diagnosis) Pass(name, message string) { d.Add(name, client.Pass, message, "") }
 
+// Warn records something that works, but should be mended.
+func (d *Diagnosis) Warn(name, message, hint string) { d.Add(name, client.Warn, message, hint) }
+
+// Skip records a check that cannot be made.
+func (d *Diagnosis) Skip(name, reason string) { d.Add(name, client.Skip, reason, "") }
+
 // Fail records a broken link.
 func (d *Diagnosis) Fail(name string, err error) {
 	failure := fault.From(err)
@@ -53,22 +64,5 @@ func (d *Diagnosis) Fail(name string, err error) {
 	d.Checks[len(d.Checks)-1].Code = failure.Code
 }
 
-// LearnName notes the name that goes with the API token's account, which the token itself has only as a UUID.
-func (d *Diagnosis) LearnName(id, name string) {
-	if id == d.APIToken.AccountID && id != "" {
-		d.AccountName = text.Safe(fmt.Sprintf("%.200s", name), d.secrets...)
-	}
-}
-
 // IsKanidm reports whether the target's tokens come straight from Kanidm.
 func (d *Diagnosis) IsKanidm() bool { return d.Target.Credential.Exchange.Kind == exchange.Kanidm }
-
-// checkExchange goes on past a failure wherever later links can still be judged.
-func (d *Diagnosis) checkExchange(ctx context.Context, hasSecret bool, discover discoverFunc) {
-	d.CheckWriteAccess(false)
-	if d.checkIssuer(ctx, discover) && hasSecret {
-		d.checkToken(ctx)
-	} else {
-		d.Add("exchange", client.Skip, "needs the links above", "")
-	}
-}

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -12,39 +11,30 @@ import (
 const Exchanged target.Kind = "exchanged"
 
 func init() {
-	kinds[Exchanged] = func(f *Factory, t target.Spec) (Source, error) { return f.exchanger(t.Credential) }
+	kinds[Exchanged] = func(b base) (Source, error) { return newExchanger(b) }
 }
 
 // An exchanger trades the subject token at the issuer.
 type exchanger struct {
-	issued
-	*exchange.Client
-	subject      subject
-	clientSecret target.Secret
+	base
+	issuer *exchange.Client
 }
 
-func (f *Factory) exchanger(c target.Credential) (exchanger, error) {
-	web := f.Pool(c.Issuer)
-	c.Exchange.Transport = web
-	client, err := exchange.New(c.Exchange)
-	return exchanger{Client: client, subject: subject{c.Secret, c.Exchange.IssuerURL, web}, clientSecret: c.ClientSecret}, err
-}
-
-func (e exchanger) Secrets() (exchange.Credentials, error) {
-	token, err := e.subject.read()
-	clientSecret, secretErr := readClientSecret(e.clientSecret)
-	return exchange.Credentials{SubjectToken: token, ClientSecret: clientSecret}, cmp.Or(err, secretErr)
+func newExchanger(b base) (exchanger, error) {
+	b.Exchange.Transport = b.factory.Pool(b.Issuer)
+	issuer, err := exchange.New(b.Exchange)
+	return exchanger{b, issuer}, err
 }
 
 func (e exchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	presented, err := e.subject.token(ctx, secrets.SubjectToken)
+	subject, err := e.subjectToken(ctx, secrets.SubjectToken)
 	if err != nil {
-		return exchange.Token{}, err
+		return subject, err
 	}
-	secrets.SubjectToken = presented.Value
-	return e.Exchange(ctx, secrets)
+	secrets.SubjectToken = subject.Value
+	return e.issuer.Exchange(ctx, secrets)
 }
 
 func (e exchanger) Diagnose(ctx context.Context, d *Diagnosis) {
-	d.checkExchange(ctx, d.checkSecret(e), e.Discover)
+	d.checkExchange(ctx, d.checkSecret(e.base), e.issuer)
 }

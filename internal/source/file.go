@@ -2,7 +2,6 @@ package source
 
 import (
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,28 +23,14 @@ const maxFileSize = 120 << 10
 func Read(c target.Secret) (exchange.Secret, error) {
 	content, err := readText(c)
 	token := clean(content)
-	switch {
-	case err != nil:
-		return exchange.Secret{}, err
-	case token == "":
-		return exchange.Secret{}, rejected(c, "is empty", "put the token in it")
-	case !text.IsToken(token):
-		return exchange.Secret{}, rejected(c, "holds more than a token: spaces, several lines or non-ASCII characters",
-			"keep only the token itself, on one line")
+	if err == nil && !text.IsToken(token) {
+		problem := "holds more than a token: spaces, several lines or non-ASCII characters"
+		if token == "" {
+			problem = "is empty"
+		}
+		return exchange.Secret{}, rejected(c, problem, "put only the token itself in it, on one line")
 	}
-	return exchange.NewSecret(token), nil
-}
-
-// readClientSecret only trims: unlike a token, a password may hold any character.
-func readClientSecret(c target.Secret) (exchange.Secret, error) {
-	if !c.IsSet() {
-		return exchange.Secret{}, nil
-	}
-	content, err := readText(c)
-	if err == nil && content == "" {
-		err = rejected(c, "is empty", "put the client's secret in it")
-	}
-	return exchange.NewSecret(content), err
+	return exchange.NewSecret(token), err
 }
 
 func readText(c target.Secret) (string, error) {
@@ -60,19 +45,23 @@ func readText(c target.Secret) (string, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", rejected(c, "does not exist",
-			"create it with the token inside; in a pod, check the Secret's name and key; in a CI job, check that the secret's variable is not empty")
+			"create it with the token inside; in a pod, check the Secret's name and key; "+
+				"in a CI job, check that the secret's variable is not empty")
 	case errors.Is(err, fs.ErrPermission):
 		return "", rejected(c, fmt.Sprintf("is not readable by uid %d", os.Geteuid()),
 			"change its owner or mode; in a pod without fsGroup, give the Secret volume defaultMode 0444")
 	case err != nil:
-		return "", rejected(c, "cannot be read: "+err.Error(), files.Cure(err, "name a file that holds only the token"))
+		return "", rejected(c, "cannot be read: "+err.Error(),
+			files.Cure(err, "name a file that holds only the token"))
 	}
 	return strings.TrimSpace(text.Decode(content)), nil
 }
 
+// describe names a secret in messages.
+func describe(c target.Secret) string { return strings.TrimSpace(c.Setting + " " + c.File) }
+
 func rejected(c target.Secret, problem, cure string) error {
-	subject := strings.TrimSpace(c.Setting + " " + c.File)
-	return fault.New(fault.CredentialRejected, text.Safe(subject+" "+problem), cure)
+	return fault.New(fault.CredentialRejected, text.Safe(describe(c)+" "+problem), cure)
 }
 
 // clean undoes what copying and templating do to a token.
@@ -103,10 +92,9 @@ func unwrap(s string) string {
 }
 
 func isRecognisable(token string) bool {
-	const forgejoTokenSize = 20
+	const forgejoTokenLength = 40
 	_, _, isJWS := jwt.Split(token)
-	raw, err := hex.DecodeString(token)
-	return isJWS || err == nil && len(raw) == forgejoTokenSize
+	return isJWS || len(token) == forgejoTokenLength && text.LooksLikeToken(token)
 }
 
 // Reveal lists each secret as it was saved and as it is sent, so that both can be

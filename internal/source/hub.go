@@ -25,38 +25,22 @@ import (
 const FromHub target.Kind = "hub"
 
 func init() {
-	kinds[FromHub] = func(f *Factory, t target.Spec) (Source, error) { return f.Hub(t.Credential), nil }
-	kinds[target.Relayed] = func(f *Factory, t target.Spec) (Source, error) { return relay{f.Hub(t.Credential)}, nil }
-}
-
-// A Hub is a tokenbroker hub as one caller sees it. As a Source it yields one target's token.
-type Hub struct {
-	issued
-	url, target string
-	subject     subject
-}
-
-// Hub does no I/O.
-func (f *Factory) Hub(c target.Credential) Hub {
-	address := c.Exchange.IssuerURL
-	return Hub{url: address, target: c.Exchange.Audience, subject: subject{c.Secret, address, f.Pool(c.Issuer)}}
-}
-
-// Secrets implements Source.
-func (h Hub) Secrets() (exchange.Credentials, error) {
-	secret, err := h.subject.read()
-	return exchange.Credentials{SubjectToken: secret}, err
-}
-
-// Fetch implements Source. The hub has verified the token, and TLS vouches for the hub.
-func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	own, err := h.subject.token(ctx, secrets.SubjectToken)
-	if err != nil {
-		return exchange.Token{}, err
+	kinds[FromHub] = func(b base) (Source, error) {
+		b.Exchange.Kind = exchange.Generic
+		exchanger, err := newExchanger(b)
+		return hubExchanger{exchanger}, err
 	}
+	kinds[target.Relayed] = func(b base) (Source, error) { return Hub{b}, nil }
+}
+
+// A hubExchanger is diagnosed like any issuer's. Its exchange differs, since the hub has
+// verified the token, TLS vouches for the hub, and the hub has more to say than RFC 8693.
+type hubExchanger struct{ exchanger }
+
+func (h hubExchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (token exchange.Token, err error) {
 	form := url.Values{
-		"grant_type": {hubwire.ExchangeGrant}, "audience": {h.target},
-		"subject_token": {own.Value.Reveal()}, "subject_token_type": {hubwire.JWTType},
+		"grant_type": {hubwire.ExchangeGrant}, "audience": {h.Exchange.Audience},
+		"subject_token_type": {hubwire.JWTType},
 	}
 	need := renewal.NeedOf(ctx)
 	if need.MinTTL > 0 { // The reply takes time, and is rounded down.
@@ -65,143 +49,112 @@ func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.
 	if need.Refused.Reveal() != "" {
 		form.Set(hubwire.ReplacesField, hubwire.Digest(need.Refused))
 	}
+	var granted hubwire.Token
 	sent := time.Now()
-	granted, err := askHub[hubwire.Token](ctx, h, hubwire.TokenPath, own.Value, form)
-	value := granted.AccessToken
+	own, err := h.askHub(ctx, secrets, form, &granted)
 	if err != nil {
-		return exchange.Token{}, err
+		return token, err
 	}
+	value := granted.AccessToken
 	if !text.IsToken(value) || len(value) > maxFileSize || granted.ExpiresIn <= 0 || value == own.Value.Reveal() {
-		return exchange.Token{}, fault.New(fault.TokenInvalid, "the hub's reply holds no usable token",
+		return token, fault.New(fault.TokenInvalid, "the hub's reply holds no usable token",
 			"check that issuer_url names a tokenbroker hub")
 	}
 	// The token keeps its true age, so that it is renewed when it would be without a hub.
-	expiry := sent.Add(seconds(granted.ExpiresIn))
+	expiry := sent.Add(transport.Seconds(granted.ExpiresIn))
 	return exchange.Token{
-		Value: exchange.NewSecret(value), Claims: jwt.Summarize(value), RenewWithin: seconds(granted.RenewWithin),
-		IssuedAt: expiry.Add(-seconds(max(granted.Lifetime, granted.ExpiresIn))), ExpiresAt: expiry,
+		Value: exchange.NewSecret(value), Claims: jwt.Summarize(value),
+		IssuedAt: expiry.Add(-transport.Seconds(max(granted.Lifetime, granted.ExpiresIn))), ExpiresAt: expiry,
+		RenewWithin: transport.Seconds(granted.RenewWithin),
 	}, nil
 }
 
-func seconds(n int64) time.Duration {
-	return time.Duration(min(max(n, 0), math.MaxInt32)) * time.Second
-}
+// A Hub is a tokenbroker hub as one caller sees it. As a Source it is one of the hub's static
+// targets, whose credential here is the caller's own token, which the hub's proxy replaces.
+type Hub struct{ base }
 
-// Diagnose implements Source.
-func (h Hub) Diagnose(ctx context.Context, d *Diagnosis) {
-	d.checkExchange(ctx, d.checkSecret(h), h.discover)
-}
-
-func (h Hub) discover(ctx context.Context) (exchange.IssuerInfo, error) {
-	r, err := transport.Send(ctx, h.subject.web, h.newRequest("/.well-known/oauth-authorization-server"))
-	if err != nil {
-		return exchange.IssuerInfo{}, err
-	}
-	info := exchange.IssuerInfo{Answered: true, URL: h.url, ClockSkew: r.ClockSkew()}
-	var metadata struct{ Issuer string }
-	if !r.Decode(&metadata) || metadata.Issuer == "" {
-		return info, r.Unexpected()
-	} else if metadata.Issuer != h.url {
-		return info, fault.Usage(fmt.Sprintf("the hub at %s calls itself %.200q", h.url, metadata.Issuer),
-			"set issuer_url to that; to dial another address, set issuer_address")
-	}
-	return info, nil
-}
-
-func (h Hub) newRequest(path string) transport.Request {
-	return transport.Request{
-		Server: "the hub at " + h.url, CASetting: "issuer_ca_file", URL: h.url + path, MaxReply: 8 << 20,
-	}
-}
+// Hub does no I/O.
+func (f *Factory) Hub(c target.Credential) Hub { return Hub{base{Credential: c, factory: f}} }
 
 // Targets asks which targets the caller is granted.
-func (h Hub) Targets(ctx context.Context) (hubwire.Targets, error) {
+func (h Hub) Targets(ctx context.Context) (granted hubwire.Targets, err error) {
 	secrets, err := h.Secrets()
-	if err != nil {
-		return hubwire.Targets{}, err
+	if err == nil {
+		_, err = h.askHub(ctx, secrets, nil, &granted)
 	}
-	_, granted, err := h.targets(ctx, secrets)
 	return granted, err
 }
 
-func (h Hub) targets(
-	ctx context.Context, secrets exchange.Credentials,
-) (own exchange.Token, granted hubwire.Targets, err error) {
-	if own, err = h.subject.token(ctx, secrets.SubjectToken); err == nil {
-		granted, err = askHub[hubwire.Targets](ctx, h, hubwire.TargetsPath, own.Value, nil)
+// Fetch implements Source. It asks the hub first, so that a caller learns of a refusal before it starts its work.
+func (h Hub) Fetch(ctx context.Context, secrets exchange.Credentials) (token exchange.Token, err error) {
+	var granted hubwire.Targets
+	own, err := h.askHub(ctx, secrets, nil, &granted)
+	if err != nil {
+		return token, err
 	}
-	return own, granted, err
+	i := slices.IndexFunc(granted.Targets, func(t hubwire.Target) bool { return t.Name == h.Exchange.Audience })
+	if i < 0 {
+		return token, fault.New(fault.AccessDenied, "the hub no longer grants it to this caller",
+			"look at the hub's grants")
+	}
+	if failure := granted.Targets[i].Failure; failure != nil {
+		return token, hubsFailure(failure).Without(own.Value.Reveal())
+	}
+	return own, nil
 }
 
-func askHub[T hubwire.Token | hubwire.Targets](
-	ctx context.Context, h Hub, path string, own exchange.Secret, form url.Values,
-) (answer T, err error) {
-	request := h.newRequest(path)
-	// Attempts for a token back off by themselves. A command that asks for its targets does so only once.
-	if request.Form, request.CallerRetries = form, form != nil; form == nil {
-		request.Bearer = own.Reveal()
+// askHub presents the caller's own token, and returns it. With a form it asks for a token, and else for the targets.
+func (b base) askHub(
+	ctx context.Context, secrets exchange.Credentials, form url.Values, answer any,
+) (exchange.Token, error) {
+	own, err := b.subjectToken(ctx, secrets.SubjectToken)
+	if err != nil {
+		return own, err
 	}
-	r, err := transport.Send(ctx, h.subject.web, request)
-	if err != nil || r.Decode(&answer) {
-		return answer, err
+	hub, presented := b.Exchange.IssuerURL, own.Value.Reveal()
+	request := transport.Request{
+		Server: "the hub at " + hub, CASetting: "issuer_ca_file", Form: form, MaxReply: 8 << 20,
 	}
-	return answer, h.refusal(r).Without(own.Reveal())
+	if form == nil {
+		request.URL, request.Bearer = hub+hubwire.TargetsPath, presented
+	} else {
+		// Attempts for a token back off by themselves. A command that asks for its targets does so only once.
+		request.URL, request.CallerRetries = hub+hubwire.TokenPath, true
+		form.Set("subject_token", presented)
+	}
+	reply, err := transport.Send(ctx, b.factory.Pool(b.Issuer), request)
+	if err == nil && !reply.Decode(answer) {
+		err = b.explainHubsRefusal(reply).Without(presented)
+	}
+	return own, err
 }
 
-func (h Hub) refusal(r *transport.Reply) *fault.Error {
+func (b base) explainHubsRefusal(r *transport.Reply) *fault.Error {
 	var refusal hubwire.Refusal
-	_ = json.Unmarshal(r.Body, &refusal)
+	_ = json.Unmarshal(r.Body, &refusal) // Whatever is not the hub's JSON leaves the fields empty.
 	request := fmt.Sprintf(" (request %.40s)", refusal.RequestID)
 	const look = "the hub's log has the reason under that request's ID; "
 	switch {
 	case refusal.Cause != nil:
-		return hubsFailure(*refusal.Cause)
+		return hubsFailure(refusal.Cause)
 	case refusal.RequestID == "":
 		return r.Unexpected()
 	case r.IsOutage():
 		return r.Fail(fault.IssuerUnavailable, fmt.Sprintf("%.300s", refusal.Description),
 			look+"tokenbroker keeps retrying")
 	case refusal.Error == "invalid_target", r.Status == http.StatusForbidden:
-		return fault.New(fault.AccessDenied,
-			"the hub does not grant "+cmp.Or(h.target, "any target")+" to this caller"+request,
+		return r.Fail(fault.AccessDenied,
+			"the hub does not grant "+cmp.Or(b.Exchange.Audience, "any target")+" to this caller"+request,
 			look+"add a grant that matches the caller")
 	}
-	return fault.New(fault.CredentialRejected, "the hub refused this caller's token"+request,
-		look+"the token must be current, come from one of the hub's callers, and have the audience "+h.url)
+	return r.Fail(fault.CredentialRejected, "the hub refused this caller's token"+request,
+		look+"the token must be current, come from one of the hub's callers, and have the audience "+
+			b.Exchange.IssuerURL)
 }
 
 // hubsFailure is why the hub itself has no credential. It keeps its kind, and so its exit code.
-func hubsFailure(cause fault.Error) *fault.Error {
+func hubsFailure(cause *fault.Error) *fault.Error {
 	cause.Message = fmt.Sprintf("at the hub: %.2000s", cause.Message)
 	cause.Hint = fmt.Sprintf("at the hub, %.2000s", cause.Hint)
-	return &cause
-}
-
-// A relay is a static target of a hub. Its credential here is the caller's own
-// token, which the hub's proxy replaces.
-type relay struct{ Hub }
-
-// IsIssued keeps the caller's own token out of the cache on disk.
-func (relay) IsIssued() bool { return false }
-
-func (r relay) Diagnose(ctx context.Context, d *Diagnosis) {
-	if d.checkSecret(r) {
-		d.checkToken(ctx)
-	}
-}
-
-// Fetch asks the hub first, so that a caller learns of a refusal before it starts its work.
-func (r relay) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	own, granted, err := r.targets(ctx, secrets)
-	if err != nil {
-		return exchange.Token{}, err
-	}
-	switch i := slices.IndexFunc(granted.Targets, func(t hubwire.Target) bool { return t.Name == r.target }); {
-	case i < 0:
-		return exchange.Token{}, fault.New(fault.AccessDenied, "the hub no longer grants it to this caller",
-			"look at the hub's grants")
-	case granted.Targets[i].Failure != nil:
-		return exchange.Token{}, hubsFailure(*granted.Targets[i].Failure).Without(own.Value.Reveal())
-	}
-	return own, nil
+	return cause
 }

@@ -12,9 +12,9 @@ import (
 const Kept target.Kind = "kept"
 
 func init() {
-	kinds[Kept] = func(f *Factory, t target.Spec) (Source, error) {
-		exchanger, err := f.exchanger(t.Credential)
-		return kept{exchanger, f.Keeper, t.Credential.Account}, err
+	kinds[Kept] = func(b base) (Source, error) {
+		exchanger, err := newExchanger(b)
+		return kept{exchanger}, err
 	}
 }
 
@@ -25,32 +25,26 @@ type Keeper interface {
 
 // A kept source exchanges an API token that it gets from the keeper each time. The keeper owns that token,
 // since all targets of an account share it.
-type kept struct {
-	exchanger
-	keeper  Keeper
-	account string
-}
+type kept struct{ exchanger }
 
-func (kept) Secrets() (exchange.Credentials, error) { return exchange.Credentials{}, nil }
-
-func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (_ exchange.Token, err error) {
-	secrets.SubjectToken, err = k.keeper.Token(ctx, k.account)
+func (k kept) Fetch(ctx context.Context, secrets exchange.Credentials) (token exchange.Token, err error) {
+	secrets.SubjectToken, err = k.factory.Keeper.Token(ctx, k.Account)
 	if fault.Is(err, fault.CredentialRejected) {
 		// A refusal would be remembered for minutes, and no file changes to say that `hub adopt` has mended it.
 		err = fault.New(fault.IssuerUnavailable, err.Error(), fault.From(err).Hint)
 	}
 	if err != nil {
-		return exchange.Token{}, err
+		return token, err
 	}
-	return k.Exchange(ctx, secrets)
+	return k.issuer.Exchange(ctx, secrets)
 }
 
 func (k kept) Diagnose(ctx context.Context, d *Diagnosis) {
-	_, err := k.keeper.Token(ctx, k.account)
-	if d.AccountName = k.account; err != nil {
+	_, err := k.factory.Keeper.Token(ctx, k.Account)
+	if err != nil {
 		d.Fail(SecretCheck, err)
 	} else {
-		d.Pass(SecretCheck, "the keeper minted one for "+k.account)
+		d.Pass(SecretCheck, "the keeper minted one for "+k.Account)
 	}
-	d.checkExchange(ctx, err == nil, k.Discover)
+	d.checkExchange(ctx, err == nil, k.issuer)
 }

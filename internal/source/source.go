@@ -3,6 +3,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -22,8 +23,6 @@ type Source interface {
 	Secrets() (exchange.Credentials, error)
 	// Fetch gets a credential with secrets that the caller has read.
 	Fetch(context.Context, exchange.Credentials) (exchange.Token, error)
-	// IsIssued reports whether a server issues each credential. Only such attempts are counted and cached on disk.
-	IsIssued() bool
 	// Diagnose checks each link up to the credential, and sets the Diagnosis's Token if there is one.
 	Diagnose(context.Context, *Diagnosis)
 	// Close ends the credentials that would otherwise outlast the broker.
@@ -36,33 +35,58 @@ type Resumable interface {
 	Resume(exchange.Token, exchange.Credentials)
 }
 
-// issued is embedded by a Source whose credentials a server issues, and which simply expire.
-type issued struct{}
+// A base is embedded by each kind of Source. It has the methods of one that presents
+// a secret, asks no issuer, and has nothing to end.
+type base struct {
+	target.Credential
+	factory *Factory
+	// staysInProxy means that a running broker gives its callers only a key.
+	staysInProxy bool
+}
 
-func (issued) IsIssued() bool              { return true }
-func (issued) Close(context.Context) error { return nil }
+// Secrets implements Source. There are none if no setting could name one, as when the hub mints or signs.
+func (b base) Secrets() (secrets exchange.Credentials, err error) {
+	if b.Secret.Setting == "" {
+		return secrets, nil
+	}
+	secrets.SubjectToken, err = b.readSubject()
+	// Unlike a token, a client's secret may hold any character, so it is only trimmed.
+	clientSecret, secretErr := readText(b.ClientSecret)
+	secrets.ClientSecret = exchange.NewSecret(clientSecret)
+	return secrets, cmp.Or(err, secretErr)
+}
 
-// A Factory makes Sources, which share their connections to an issuer. The zero Factory is ready for use.
+// Diagnose implements Source.
+func (b base) Diagnose(ctx context.Context, d *Diagnosis) {
+	if d.checkSecret(b) {
+		d.checkToken(ctx)
+	}
+}
+
+// Close implements Source.
+func (base) Close(context.Context) error { return nil }
+
+// A Factory makes Sources, which share their connections to a server. The zero Factory is ready for use.
 type Factory struct {
 	// Transport, if set, replaces the network, as in a simulation.
 	Transport http.RoundTripper
 	// Keeper is needed only for targets of the kind Kept.
 	Keeper Keeper
 	// Sign makes the tokens of signed targets. Only a hub has it.
-	Sign Signer
+	Sign func(audience, subject string) (exchange.Token, error)
 
-	mu    sync.Mutex
-	pools map[transport.Route]*transport.Pool
+	// pools has a *transport.Pool for each transport.Route.
+	pools sync.Map
 }
 
 // kinds has the constructor of each kind of source, which that kind's file adds.
-var kinds = map[target.Kind]func(*Factory, target.Spec) (Source, error){}
+var kinds = map[target.Kind]func(base) (Source, error){}
 
 // New makes the target's kind of source. It does no I/O.
 func (f *Factory) New(t target.Spec) (Source, error) {
-	from, err := kinds[t.Credential.Kind](f, t)
+	from, err := kinds[t.Credential.Kind](base{t.Credential, f, t.OnlyKey()})
 	if t.VaultRole != "" {
-		from = newVaultLogin(t, from)
+		from = &vaultLogin{Source: from, vaultAPI: vaultAPI{Service: t.Service, web: f.Pool(t.Route())}}
 	}
 	return from, err
 }
@@ -72,23 +96,14 @@ func (f *Factory) Pool(route transport.Route) http.RoundTripper {
 	if f.Transport != nil {
 		return f.Transport
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.pools == nil {
-		f.pools = map[transport.Route]*transport.Pool{}
-	}
-	if f.pools[route] == nil {
-		f.pools[route] = transport.NewPool(route, nil)
-	}
-	return f.pools[route]
+	pool, _ := f.pools.LoadOrStore(route, transport.NewPool(route, nil))
+	return pool.(*transport.Pool)
 }
 
 // Close drops the idle connections.
 func (f *Factory) Close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, pool := range f.pools {
-		pool.CloseIdleConnections()
+	for _, pool := range f.pools.Range {
+		pool.(*transport.Pool).CloseIdleConnections()
 	}
 }
 

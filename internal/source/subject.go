@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"time"
@@ -15,58 +14,52 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
-// The variables with which a job of Forgejo or GitHub Actions asks for its OIDC token.
 const (
-	actionsURLVariable   = "ACTIONS_ID_TOKEN_REQUEST_URL"
-	actionsTokenVariable = target.ActionsTokenVariable
-	enableActionsHint    = "give the job `enable-openid-connect: true` on Forgejo 15 or later, " +
+	// actionsURLVariable says where a job of Forgejo or GitHub Actions asks for its OIDC token.
+	actionsURLVariable = "ACTIONS_ID_TOKEN_REQUEST_URL"
+	enableActionsHint  = "give the job `enable-openid-connect: true` on Forgejo 15 or later, " +
 		"or `permissions: {id-token: write}` on GitHub"
 )
 
-// A subject is the token that is presented to the issuer: a secret, or a CI job's own token.
-type subject struct {
-	target.Secret
-	audience string
-	web      http.RoundTripper
+// readSubject returns the secret itself or, for a CI job, the one with which it asks for its token.
+func (b base) readSubject() (exchange.Secret, error) {
+	if !b.Secret.FromActions {
+		return Read(b.Secret)
+	}
+	secret := os.Getenv(target.ActionsTokenVariable)
+	if secret == "" {
+		return exchange.Secret{}, rejected(b.Secret,
+			"is actions, but this job has no "+actionsURLVariable+" and "+target.ActionsTokenVariable,
+			enableActionsHint)
+	}
+	return exchange.NewSecret(secret), nil
 }
 
-// read returns the secret itself or, for a CI job, the one with which it asks for its token.
-func (s subject) read() (exchange.Secret, error) {
-	if !s.FromActions {
-		return Read(s.Secret)
-	}
-	if os.Getenv(actionsURLVariable) == "" || os.Getenv(actionsTokenVariable) == "" {
-		return exchange.Secret{}, rejected(s.Secret,
-			"is actions, but this job has no "+actionsURLVariable+" and "+actionsTokenVariable, enableActionsHint)
-	}
-	return exchange.NewSecret(os.Getenv(actionsTokenVariable)), nil
-}
-
-// token turns what read returned into the token to present.
-func (s subject) token(ctx context.Context, secret exchange.Secret) (exchange.Token, error) {
-	if !s.FromActions {
+// subjectToken turns what readSubject returned into the token to present.
+func (b base) subjectToken(ctx context.Context, secret exchange.Secret) (token exchange.Token, err error) {
+	if !b.Secret.FromActions {
 		return exchange.Token{Value: secret}, nil
 	}
 	service, err := url.Parse(os.Getenv(actionsURLVariable))
 	if err != nil || service.Scheme != "https" {
-		return exchange.Token{}, rejected(s.Secret, "is actions, but "+actionsURLVariable+" is not an https:// URL",
+		return token, rejected(b.Secret, "is actions, but "+actionsURLVariable+" is not an https:// URL",
 			"give the forge an https:// root URL")
 	}
 	query := service.Query()
-	query.Set("audience", s.audience)
+	query.Set("audience", b.Exchange.IssuerURL)
 	service.RawQuery = query.Encode()
-	reply, err := transport.Send(ctx, s.web, transport.Request{
+	reply, err := transport.Send(ctx, b.factory.Pool(b.Issuer), transport.Request{
 		Server: "the CI job's token service at " + service.Host, CASetting: "issuer_ca_file",
 		URL: service.String(), Bearer: secret.Reveal(),
 	})
 	var job struct{ Value string }
 	switch {
 	case err != nil:
-		return exchange.Token{}, err
+		return token, err
 	case reply.IsOutage():
-		return exchange.Token{}, reply.Unexpected()
+		return token, reply.Unexpected()
 	case !reply.Decode(&job) || !text.IsToken(job.Value):
-		return exchange.Token{}, rejected(s.Secret,
+		return token, rejected(b.Secret,
 			fmt.Sprintf("is actions, but the job's token service gave no token (HTTP %d)", reply.Status),
 			"check that the job still runs, and "+enableActionsHint)
 	}

@@ -10,13 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
-	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 const (
@@ -30,47 +27,45 @@ const (
 // it renews each token for as long as Vault allows. Fetch and Close must be called one at a time.
 type vaultLogin struct {
 	Source
-	api *vaultAPI
+	vaultAPI
 	// leases has every token that may still be valid, since a tool may hold it. The last is the current one.
 	leases []*vaultLease
 	// account is the one to which the secrets with this digest last led.
 	account string
 	digest  [sha256.Size]byte
-	// spare is a JWT that Vault has not judged yet. It saves the issuer an exchange for each retry while Vault is down.
-	spare       exchange.Token
-	spareDigest [sha256.Size]byte
+	// spare is a JWT of that account which Vault has not judged yet. While Vault is down,
+	// it saves the issuer an exchange for each retry.
+	spare exchange.Token
 }
-
-func newVaultLogin(t target.Spec, jwts Source) *vaultLogin {
-	return &vaultLogin{Source: jwts, api: &vaultAPI{Service: t.Service, connections: transport.NewPool(t.Route(), nil)}}
-}
-
-func (v *vaultLogin) IsIssued() bool { return true }
 
 func (v *vaultLogin) Resume(token exchange.Token, secrets exchange.Credentials) {
-	v.leases, v.digest = []*vaultLease{{Token: token}}, Digest(secrets, nil)
+	v.leases, v.digest, v.spare = []*vaultLease{{Token: token}}, Digest(secrets, nil), exchange.Token{}
 }
 
 // Fetch renews the tokens, and logs in if the current one needs a successor.
-func (v *vaultLogin) Fetch(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
+func (v *vaultLogin) Fetch(ctx context.Context, secrets exchange.Credentials) (token exchange.Token, err error) {
 	// Vault may have granted a renewal whose reply was lost, so a token is kept past the end that is known of it.
-	v.leases = slices.DeleteFunc(v.leases, func(l *vaultLease) bool { return l.Remaining() < -max(l.Lifetime(), time.Minute) })
-	if err := v.followSecrets(ctx, secrets); err != nil {
-		return exchange.Token{}, err
+	v.leases = slices.DeleteFunc(v.leases, func(l *vaultLease) bool {
+		return l.Remaining() < -max(l.Lifetime(), time.Minute)
+	})
+	// New secrets may be another account's. If the issuer cannot say so now, the next renewal asks again.
+	if Digest(secrets, nil) != v.digest && slices.ContainsFunc(v.leases, (*vaultLease).isRenewable) {
+		if err := v.getSpare(ctx, secrets); err != nil && !fault.IsOutage(err) {
+			return token, err
+		}
 	}
 	current := &vaultLease{}
-	var err error
 	for _, current = range v.leases {
-		err = v.renew(ctx, current)
+		err = v.extend(ctx, current)
 	}
 	// While a renewal may still work, a login would only make one more token to look after.
 	if !current.isRenewable() || err != nil && current.Remaining() < current.Lifetime()/4 {
-		current, err = v.logIn(ctx, secrets)
+		current, err = v.addLease(ctx, secrets)
 	}
 	if err != nil {
-		return exchange.Token{}, err
+		return token, err
 	}
-	token := current.Token
+	token = current.Token
 	for _, earlier := range v.leases {
 		if due := max(earlier.Remaining()/2, time.Second); earlier != current && earlier.isRenewable() {
 			token.RenewWithin = min(due, cmp.Or(token.RenewWithin, due))
@@ -79,77 +74,64 @@ func (v *vaultLogin) Fetch(ctx context.Context, secrets exchange.Credentials) (e
 	return token, nil
 }
 
-// followSecrets lets the tokens run out if the secrets have become another account's.
-// Most changes are only rotations, as of a pod's own token.
-func (v *vaultLogin) followSecrets(ctx context.Context, secrets exchange.Credentials) error {
-	if Digest(secrets, nil) == v.digest || !slices.ContainsFunc(v.leases, (*vaultLease).isRenewable) {
+// getSpare makes sure of a fresh JWT for these secrets. If they have become another account's,
+// it lets the tokens run out. Most changes are only rotations, as of a pod's own token.
+func (v *vaultLogin) getSpare(ctx context.Context, secrets exchange.Credentials) error {
+	digest := Digest(secrets, nil)
+	if digest == v.digest && v.spare.Value.Reveal() != "" && v.spare.Remaining() > v.spare.Lifetime()/2 {
 		return nil
 	}
-	jwt, err := v.jwt(ctx, secrets)
-	if fault.IsOutage(err) {
-		return nil // The next renewal asks again.
-	} else if err != nil {
+	token, err := v.Source.Fetch(ctx, secrets)
+	if err != nil {
 		return err
 	}
-	v.digest = Digest(secrets, nil)
+	claims := jwt.Summarize(token.Value.Reveal())
+	account := claims.Issuer + " " + claims.Subject
 	for _, lease := range v.leases {
-		lease.isFinal = lease.isFinal || accountOf(jwt) != v.account
+		lease.isFinal = lease.isFinal || account != v.account
 	}
+	v.spare, v.account, v.digest = token, account, digest
 	return nil
 }
 
-func accountOf(token exchange.Token) string {
-	claims := jwt.Summarize(token.Value.Reveal())
-	return claims.Issuer + " " + claims.Subject
-}
-
-// renew fails only in an outage. A refusal, or less time than was asked for, makes this lease the token's last.
-func (v *vaultLogin) renew(ctx context.Context, lease *vaultLease) error {
+// extend fails only in an outage. A refusal, or less time than was asked for, makes this lease the token's last.
+func (v *vaultLogin) extend(ctx context.Context, lease *vaultLease) error {
 	if !lease.isRenewable() {
 		return nil
 	}
 	length := min(lease.Lifetime().Round(time.Second), longestLease)
-	renewed, err := v.api.renew(ctx, lease.Value, length)
+	renewed, err := v.renew(ctx, lease.Value, length)
 	if fault.IsOutage(err) {
 		return err
 	}
-	if lease.isFinal = err != nil || renewed.isFinal || renewed.Lifetime() < length; err == nil {
+	lease.isFinal = err != nil || renewed.isFinal || renewed.Lifetime() < length
+	if err == nil {
 		lease.IssuedAt, lease.ExpiresAt = renewed.IssuedAt, renewed.ExpiresAt
 	}
 	return nil
 }
 
-func (v *vaultLogin) jwt(ctx context.Context, secrets exchange.Credentials) (exchange.Token, error) {
-	digest := Digest(secrets, nil)
-	if digest == v.spareDigest && v.spare.Value.Reveal() != "" && v.spare.Remaining() > v.spare.Lifetime()/2 {
-		return v.spare, nil
-	}
-	jwt, err := v.Source.Fetch(ctx, secrets)
-	if err == nil {
-		v.spare, v.spareDigest = jwt, digest
-	}
-	return jwt, err
-}
-
-func (v *vaultLogin) logIn(ctx context.Context, secrets exchange.Credentials) (*vaultLease, error) {
-	jwt, err := v.jwt(ctx, secrets)
-	if err != nil {
+// addLease logs in, and shortens a long lease at once.
+func (v *vaultLogin) addLease(ctx context.Context, secrets exchange.Credentials) (*vaultLease, error) {
+	if err := v.getSpare(ctx, secrets); err != nil {
 		return nil, err
 	}
-	lease, err := v.api.logIn(ctx, jwt.Value)
+	presented := v.spare
+	lease, err := v.logIn(ctx, presented.Value)
 	if !fault.IsOutage(err) {
 		v.spare = exchange.Token{}
 	}
 	if err != nil {
 		return nil, err
 	}
-	lease.Claims, lease.ClockSkew = jwt.Claims, jwt.ClockSkew
-	v.leases, v.account, v.digest = append(v.leases, lease), accountOf(jwt), Digest(secrets, nil)
+	lease.Claims, lease.ClockSkew = presented.Claims, presented.ClockSkew
+	v.leases = append(v.leases, lease)
 	if lease.Lifetime() > longestLease {
-		err = v.renew(ctx, lease)
+		err = v.extend(ctx, lease)
 	}
 	if lease.isFinal && lease.Lifetime() > longestFixedLease {
-		err = fault.New(fault.AccessDenied, "Vault's token would last "+lease.Lifetime().String()+", and Vault does not shorten it",
+		err = fault.New(fault.AccessDenied,
+			"Vault's token would last "+lease.Lifetime().String()+", and Vault does not shorten it",
 			"set the role's token_ttl to an hour or less, or "+vaultSelfHint)
 	}
 	return lease, err
@@ -157,15 +139,14 @@ func (v *vaultLogin) logIn(ctx context.Context, secrets exchange.Credentials) (*
 
 // Close revokes every token that may still be valid, all at once.
 func (v *vaultLogin) Close(ctx context.Context) error {
-	defer v.api.connections.CloseIdleConnections()
 	var revoking errgroup.Group
 	for _, lease := range v.leases {
-		revoking.Go(func() error { return v.api.revoke(ctx, lease) })
+		revoking.Go(func() error { return v.revoke(ctx, lease) })
 	}
 	v.leases = nil
 	awaited, ended := context.WithCancel(ctx)
 	go func() {
-		v.api.logins.Wait()
+		v.logins.Wait()
 		ended()
 	}()
 	<-awaited.Done()
@@ -190,8 +171,7 @@ func (v *vaultLogin) Diagnose(ctx context.Context, d *Diagnosis) {
 }
 
 func (v *vaultLogin) checkLogin(ctx context.Context, d *Diagnosis) {
-	defer v.api.connections.CloseIdleConnections()
-	lease, err := v.api.logIn(ctx, d.Token.Value)
+	lease, err := v.logIn(ctx, d.Token.Value)
 	if err != nil {
 		d.Fail("vault-login", err)
 		return
@@ -199,21 +179,23 @@ func (v *vaultLogin) checkLogin(ctx context.Context, d *Diagnosis) {
 	lifetime := lease.Lifetime()
 	d.secrets = append(d.secrets, lease.Value.Reveal())
 	d.Pass("vault-login", fmt.Sprintf("role %s gives a token for %s; policies: %.1000s",
-		v.api.VaultRole, lifetime, text.Brief(lease.policies)))
-	warn := func(message, hint string) { d.Add("vault-token", client.Warn, message, hint) }
-	if lease.uses > 0 {
-		warn(fmt.Sprintf("it is good for only %d requests, which all tools share", lease.uses), "set the role's token_num_uses to 0")
+		v.VaultRole, lifetime, text.Brief(lease.Policies)))
+	const name = "vault-token"
+	if lease.Uses > 0 {
+		d.Warn(name, fmt.Sprintf("it is good for only %d requests, which all tools share", lease.Uses),
+			"set the role's token_num_uses to 0")
 	}
-	renewed, renewErr := v.api.renew(ctx, lease.Value, 2*lifetime)
-	switch revokeErr := v.api.revoke(context.WithoutCancel(ctx), lease); {
+	renewed, renewErr := v.renew(ctx, lease.Value, 2*lifetime)
+	revokeErr := v.revoke(context.WithoutCancel(ctx), lease)
+	switch {
 	case renewErr != nil:
-		warn(renewErr.Error()+", so a tool loses it after "+lifetime.String(), fault.From(renewErr).Hint)
+		d.Warn(name, renewErr.Error()+", so a tool loses it after "+lifetime.String(), fault.From(renewErr).Hint)
 	case revokeErr != nil:
-		warn(revokeErr.Error()+", so it outlives the broker", fault.From(revokeErr).Hint)
+		d.Warn(name, revokeErr.Error()+", so it outlives the broker", fault.From(revokeErr).Hint)
 	case renewed.isFinal && renewed.Lifetime() <= lifetime && !d.Target.HasProxy():
-		warn("a renewal adds no time, so a tool loses the token after "+lifetime.String()+" at most",
+		d.Warn(name, "a renewal adds no time, so a tool loses the token after "+lifetime.String()+" at most",
 			"raise the role's token_max_ttl above its token_ttl, or remove `proxy_addr: none`")
 	default:
-		d.Pass("vault-token", "Vault renews and revokes it")
+		d.Pass(name, "Vault renews and revokes it")
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,16 +19,13 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
-// maxVaultLease keeps the sums of times from overflowing. It is ten years, in seconds.
-const maxVaultLease = 10 * 365 * 24 * 3600
-
 const vaultSelfHint = "give the role service tokens with the default policy, " +
 	"or with update on auth/token/renew-self and auth/token/revoke-self"
 
 // A vaultAPI makes the three calls to Vault that a token's life takes.
 type vaultAPI struct {
 	target.Service
-	connections *transport.Pool
+	web http.RoundTripper
 	// logins counts those that are under way.
 	logins sync.WaitGroup
 }
@@ -37,11 +33,16 @@ type vaultAPI struct {
 // A vaultLease is a token, and what Vault says of it.
 type vaultLease struct {
 	exchange.Token
-	policies []string
-	// uses is how many requests the token is good for, or zero for any number.
-	uses int
+	vaultTerms
 	// isFinal means that no renewal will add time.
 	isFinal bool
+}
+
+// vaultTerms are what Vault allows a token.
+type vaultTerms struct {
+	Policies []string
+	// Uses is how many requests the token is good for, or zero for any number.
+	Uses int `json:"num_uses"`
 }
 
 func (l *vaultLease) isRenewable() bool {
@@ -50,7 +51,7 @@ func (l *vaultLease) isRenewable() bool {
 
 // logIn trades a JWT for a new token. If Vault is silent for a while, a second login starts beside the first.
 // Neither is cut off, since that could leave a token that nobody can revoke. One that comes too late revokes its own.
-func (v *vaultAPI) logIn(ctx context.Context, jwt exchange.Secret) (*vaultLease, error) {
+func (v *vaultAPI) logIn(ctx context.Context, proof exchange.Secret) (*vaultLease, error) {
 	type outcome struct {
 		lease *vaultLease
 		err   error
@@ -59,7 +60,7 @@ func (v *vaultAPI) logIn(ctx context.Context, jwt exchange.Secret) (*vaultLease,
 	ctx, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	try := func() {
-		lease, err := v.logInOnce(detached, jwt)
+		lease, err := v.logInOnce(detached, proof)
 		select {
 		case outcomes <- outcome{lease, err}:
 		case <-ctx.Done():
@@ -76,64 +77,65 @@ func (v *vaultAPI) logIn(ctx context.Context, jwt exchange.Secret) (*vaultLease,
 		case <-silence:
 			v.logins.Go(try)
 		case <-ctx.Done():
-			return nil, fault.New(fault.IssuerUnavailable, "cannot reach Vault at "+v.URL+": no answer in time", "look at `vault status`")
+			return nil, fault.New(fault.IssuerUnavailable, "cannot reach Vault at "+v.URL+": no answer in time",
+				"look at `vault status`")
 		}
 	}
 }
 
-func (v *vaultAPI) logInOnce(ctx context.Context, jwt exchange.Secret) (*vaultLease, error) {
+func (v *vaultAPI) logInOnce(ctx context.Context, proof exchange.Secret) (*vaultLease, error) {
 	mount, role := "auth/"+cmp.Or(v.VaultMount, "jwt"), v.VaultRole
-	request := transport.Request{Once: true, JSON: map[string]string{"role": role, "jwt": jwt.Reveal()}}
-	reply, err := v.post(ctx, mount+"/login", request, jwt)
-	switch said := reply.words; {
+	request := transport.Request{Once: true, JSON: map[string]string{"role": role, "jwt": proof.Reveal()}}
+	reply, err := v.post(ctx, mount+"/login", request, proof)
+	message := fmt.Sprintf("Vault refused the login with role %q: %s", role, reply.words)
+	hint := fmt.Sprintf("compare the token's issuer, audience and claims with `vault read %[1]s/config` "+
+		"and `vault read %[1]s/role/%s`", mount, role)
+	switch {
 	case err != nil:
 		return nil, err
 	case reply.Status == http.StatusOK:
 		return reply.lease()
 	case reply.Status == http.StatusForbidden, reply.Status == http.StatusNotFound:
-		return nil, fault.New(fault.AccessDenied, fmt.Sprintf("Vault has no JWT login at %s, or denies it: %s", mount, said),
-			"compare vault_mount with `vault auth list`, set vault_namespace if the login is inside a namespace, "+
-				"and check that url is Vault's own address")
-	case strings.Contains(said, "could not be found"):
-		return nil, fault.New(fault.AccessDenied, fmt.Sprintf("Vault has no role %q at %s", role, mount),
-			fmt.Sprintf("create it, or set vault_role to one from `vault list %s/role`", mount))
-	default:
-		return nil, fault.New(fault.AccessDenied, fmt.Sprintf("Vault refused the login with role %q: %s", role, said),
-			fmt.Sprintf("compare the token's issuer, audience and claims with `vault read %[1]s/config` and `vault read %[1]s/role/%s`",
-				mount, role))
+		message = "Vault has no JWT login at " + mount + ", or denies it: " + reply.words
+		hint = "compare vault_mount with `vault auth list`, set vault_namespace if the login is inside a namespace, " +
+			"and check that url is Vault's own address"
+	case strings.Contains(reply.words, "could not be found"):
+		message = fmt.Sprintf("Vault has no role %q at %s", role, mount)
+		hint = "create it, or set vault_role to one from `vault list " + mount + "/role`"
 	}
+	return nil, fault.New(fault.AccessDenied, message, hint)
 }
 
 // renew asks for a lease of this length from now, which may be shorter than the one that the token has.
 func (v *vaultAPI) renew(ctx context.Context, token exchange.Secret, length time.Duration) (*vaultLease, error) {
-	request := transport.Request{
-		CallerRetries: true, Header: http.Header{"X-Vault-Token": {token.Reveal()}},
-		JSON: map[string]int64{"increment": int64(length / time.Second)},
-	}
-	switch reply, err := v.post(ctx, "auth/token/renew-self", request, token); {
+	request := transport.Request{CallerRetries: true, JSON: map[string]int{"increment": int(length.Seconds())}}
+	reply, err := v.post(ctx, "auth/token/renew-self", request, token)
+	switch {
 	case err != nil:
 		return nil, err
-	case reply.isRefusal():
+	case reply.isRefusal:
 		return nil, fault.New(fault.AccessDenied, "Vault does not renew the token: "+reply.words, vaultSelfHint)
 	case reply.Auth.Token == "": // A gateway has answered, and the token may be as good as ever.
 		return nil, reply.Unexpected()
-	default:
-		return reply.lease()
 	}
+	return reply.lease()
 }
 
 // revoke ends a token. One that has ended already is no failure.
 func (v *vaultAPI) revoke(ctx context.Context, lease *vaultLease) error {
-	request := transport.Request{Method: http.MethodPost, Header: http.Header{"X-Vault-Token": {lease.Value.Reveal()}}}
-	reply, err := v.post(ctx, "auth/token/revoke-self", request, lease.Value)
-	if err == nil && reply.Status/100 != 2 && !reply.isRefusal() {
-		reply, err = v.post(ctx, "auth/token/revoke-self", request, lease.Value) // A gateway has answered.
+	const path = "auth/token/revoke-self"
+	request := transport.Request{Method: http.MethodPost}
+	reply, err := v.post(ctx, path, request, lease.Value)
+	if err == nil && reply.Status/100 != 2 && !reply.isRefusal {
+		reply, err = v.post(ctx, path, request, lease.Value) // A gateway has answered.
 	}
 	if err != nil {
-		return fault.New(fault.IssuerUnavailable, err.Error(), "once Vault is back, revoke it by its accessor, or let it run out")
+		return fault.New(fault.IssuerUnavailable, err.Error(),
+			"once Vault is back, revoke it by its accessor, or let it run out")
 	}
 	// For a dead token OpenBao says only "permission denied". With the default policy that can mean nothing else.
-	isDead := reply.Status == http.StatusForbidden && (lease.Remaining() <= 0 || slices.Contains(lease.policies, "default"))
+	isDead := reply.Status == http.StatusForbidden &&
+		(lease.Remaining() <= 0 || slices.Contains(lease.Policies, "default"))
 	if reply.Status/100 == 2 || isDead || strings.Contains(reply.words, "invalid token") {
 		return nil
 	}
@@ -142,45 +144,50 @@ func (v *vaultAPI) revoke(ctx context.Context, lease *vaultLease) error {
 
 type vaultReply struct {
 	*transport.Reply `json:"-"`
-	// words are Errors in a form that is safe to show.
-	words            string
 	Errors, Warnings []string
 	Auth             struct {
-		Token    string `json:"client_token"`
-		Seconds  int64  `json:"lease_duration"`
-		Uses     int    `json:"num_uses"`
-		Policies []string
+		Token   string `json:"client_token"`
+		Seconds int64  `json:"lease_duration"`
+		vaultTerms
 	}
-}
-
-// isRefusal reports whether Vault itself has said no.
-func (r vaultReply) isRefusal() bool {
-	return len(r.Errors) > 0 && (r.Status == http.StatusBadRequest || r.Status == http.StatusForbidden)
+	// words are Errors in a form that is safe to show.
+	words string
+	// isRefusal means that Vault itself has said no.
+	isRefusal bool
 }
 
 // post returns a success or a refusal as a reply, and anything else as an outage.
-func (v *vaultAPI) post(ctx context.Context, path string, request transport.Request, secret exchange.Secret) (reply vaultReply, err error) {
+// The secret is the JWT of a login, and otherwise the token that acts on itself.
+func (v *vaultAPI) post(
+	ctx context.Context, path string, request transport.Request, secret exchange.Secret,
+) (reply vaultReply, err error) {
 	header := http.Header{"X-Vault-Request": {"true"}}
-	if maps.Copy(header, request.Header); v.VaultNamespace != "" {
+	if !strings.HasSuffix(path, "/login") {
+		header.Set("X-Vault-Token", secret.Reveal())
+	}
+	if v.VaultNamespace != "" {
 		header.Set("X-Vault-Namespace", v.VaultNamespace)
 	}
 	request.Server, request.URL, request.Header = "Vault at "+v.URL, v.URL+"/v1/"+path, header
-	if reply.Reply, err = transport.Send(ctx, v.connections, request); err != nil {
+	reply.Reply, err = transport.Send(ctx, v.web, request)
+	if err != nil {
 		return reply, fault.From(err).Without(secret.Reveal())
 	}
 	_ = json.Unmarshal(reply.Body, &reply) // Whatever is not Vault's JSON leaves the fields empty.
-	if reply.words = fmt.Sprintf("HTTP %d", reply.Status); len(reply.Errors) > 0 {
+	status := reply.Status
+	reply.words = fmt.Sprint("HTTP ", status)
+	if len(reply.Errors) > 0 {
 		reply.words = text.Quoted(strings.ReplaceAll(strings.Join(reply.Errors, "; "), `"`, ""), secret.Reveal())
+		reply.isRefusal = status == http.StatusBadRequest || status == http.StatusForbidden
 	}
-	switch cannotUse := "cannot use " + request.Server + ": "; {
-	case reply.Status/100 == 3:
-		return reply, reply.Fail(fault.IssuerUnavailable, cannotUse+"it redirects, and a token is never sent on",
-			"set url to Vault's own address, or to that of its active node")
-	case reply.IsOutage(), reply.Status == http.StatusPreconditionFailed:
-		return reply, reply.Fail(fault.IssuerUnavailable, cannotUse+"it answers "+reply.words,
+	switch {
+	case status/100 == 3:
+		err = reply.Unexpected()
+	case reply.IsOutage(), status == http.StatusPreconditionFailed:
+		err = reply.Fail(fault.IssuerUnavailable, "cannot use "+request.Server+": it answers "+reply.words,
 			"look at `vault status` and at Vault's log; tokenbroker keeps retrying")
 	}
-	return reply, nil
+	return reply, err
 }
 
 func (r vaultReply) lease() (*vaultLease, error) {
@@ -188,11 +195,13 @@ func (r vaultReply) lease() (*vaultLease, error) {
 		return nil, fault.New(fault.TokenInvalid, "the reply from url holds no Vault token with a lifetime",
 			"check that url is Vault's own address, and that the role needs no second factor")
 	}
-	lifetime := time.Duration(min(r.Auth.Seconds, maxVaultLease)) * time.Second
-	return &vaultLease{
-		Token:    exchange.Token{Value: exchange.NewSecret(r.Auth.Token), IssuedAt: r.Sent, ExpiresAt: r.Sent.Add(lifetime)},
-		policies: r.Auth.Policies, uses: r.Auth.Uses,
-		// The same warning about a period means nothing, since a periodic token renews for ever.
-		isFinal: slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "max_ttl") && !strings.Contains(w, "period") }),
-	}, nil
+	// The same warning about a period means nothing, since a periodic token renews for ever.
+	isCapped := func(warning string) bool {
+		return strings.Contains(warning, "max_ttl") && !strings.Contains(warning, "period")
+	}
+	token := exchange.Token{
+		Value:    exchange.NewSecret(r.Auth.Token),
+		IssuedAt: r.Sent, ExpiresAt: r.Sent.Add(transport.Seconds(r.Auth.Seconds)),
+	}
+	return &vaultLease{token, r.Auth.vaultTerms, slices.ContainsFunc(r.Warnings, isCapped)}, nil
 }

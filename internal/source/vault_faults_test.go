@@ -102,7 +102,7 @@ func TestAFailedRevocationDoesNotPromiseARetry(t *testing.T) {
 
 func TestEachCallToVaultNamesTheNamespace(t *testing.T) {
 	s := newVaultStory(t)
-	s.api.VaultNamespace = "team/a"
+	s.VaultNamespace = "team/a"
 	for _, call := range []string{"login", "renew-self", "revoke-self"} {
 		s.answer(call, func(w http.ResponseWriter, r *http.Request) {
 			if got := r.Header.Get("X-Vault-Namespace"); got != "team/a" {

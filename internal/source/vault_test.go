@@ -39,7 +39,9 @@ func newVaultStory(t *testing.T) *vaultStory {
 	s := &vaultStory{t: t, secret: "alice/1", replies: map[string]http.HandlerFunc{}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
-	s.vaultLogin = newVaultLogin(target.Spec{Service: target.Service{URL: server.URL, VaultRole: "deploy"}}, storyIssuer{story: s})
+	s.vaultLogin = &vaultLogin{Source: storyIssuer{story: s}, vaultAPI: vaultAPI{
+		Service: target.Service{URL: server.URL, VaultRole: "deploy"}, web: server.Client().Transport,
+	}}
 	return s
 }
 
@@ -185,7 +187,7 @@ func TestVaultsOddRepliesAreNamedAndHoldNoSecret(t *testing.T) {
 		vaultSays(http.StatusBadRequest, fmt.Sprintf(`{"errors":[%q]}`, body))(w, r)
 	}
 	for want, reply := range map[string]http.HandlerFunc{
-		"it redirects":               vaultSays(http.StatusTemporaryRedirect, ""),
+		"a redirect":                 vaultSays(http.StatusTemporaryRedirect, ""),
 		"it answers HTTP 502":        vaultSays(http.StatusBadGateway, "<html>"),
 		"no JWT login at auth/jwt":   vaultSays(http.StatusNotFound, ""),
 		"holds no Vault token":       vaultSays(http.StatusOK, "<html>"),

@@ -25,5 +25,7 @@ func Choose[T Identified](all []T, ids ...string) ([]T, error) {
 			return nil, fault.NoSuchTarget(id, known)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(t T) bool { return len(ids) > 0 && !slices.Contains(ids, t.ID()) }), nil
+	return slices.DeleteFunc(slices.Clone(all), func(t T) bool {
+		return len(ids) > 0 && !slices.Contains(ids, t.ID())
+	}), nil
 }

@@ -68,6 +68,12 @@ func (s Spec) saltWithCIJob(fingerprint string) string {
 	return digest(fingerprint, os.Getenv(ActionsTokenVariable))
 }
 
+// IsIssued reports whether a server issues each credential. Only such attempts are counted and cached on disk,
+// which keeps a static token and a caller's own out of that cache.
+func (s Spec) IsIssued() bool {
+	return s.VaultRole != "" || s.Credential.Kind != Static && s.Credential.Kind != Relayed
+}
+
 // NeedsBroker reports whether the credential is used only inside a running broker's proxy.
 func (s Spec) NeedsBroker() bool {
 	return s.ProxyAddr != "" && s.ProxyAddr != None || s.Credential.Kind == Relayed
@@ -94,7 +100,8 @@ func (s Spec) Describe(onlyKey bool) client.Target {
 		FingerprintWithoutSecrets: s.saltWithCIJob(s.LocalFingerprints.WithoutSecrets),
 	}
 	d := &described.Service
-	if d.CAFile, d.CA = "", ""; onlyKey {
+	d.CAFile, d.CA = "", ""
+	if onlyKey {
 		described.Upstream = s.URL
 		d.URL, d.TLSServerName, d.HTTPSProxy, d.ClientCertFile, d.ClientKeyFile = "", "", "", "", ""
 	}

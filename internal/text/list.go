@@ -1,7 +1,9 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,18 +17,10 @@ func Brief(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
+var endsInUUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
 // Groups words a list of groups, leaving out the UUID that Kanidm sends with each name.
 func Groups(groups []string) string {
-	named := slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
-		const uuidLength = 36
-		tail := group[max(0, len(group)-uuidLength):]
-		return len(tail) == uuidLength && strings.Count(tail, "-") == 4 && strings.Trim(tail, "0123456789abcdef-") == ""
-	})
-	switch {
-	case len(named) > 0:
-		return Brief(named)
-	case len(groups) > 0:
-		return Brief(groups)
-	}
-	return "none"
+	named := slices.DeleteFunc(slices.Clone(groups), endsInUUID.MatchString)
+	return cmp.Or(Brief(named), Brief(groups), "none")
 }

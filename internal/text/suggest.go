@@ -21,15 +21,7 @@ func Closest(word string, candidates []string) string {
 			best, bestDistance = candidate, d
 		}
 	}
-	if best != "" || len(word) < 4 {
-		return best
-	}
-	for _, candidate := range candidates {
-		if strings.Contains(strings.ToLower(candidate), word) {
-			return candidate
-		}
-	}
-	return ""
+	return best
 }
 
 // Suggest is the hint for an unknown word: the closest candidate, or else all of them after the introduction.

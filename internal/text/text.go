@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 
 	xunicode "golang.org/x/text/encoding/unicode"
@@ -19,13 +18,11 @@ import (
 const Redacted = "[redacted]"
 
 // A JWT, a JWT in base64 once more, or a Forgejo token.
-var tokenShape = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`eyJ[\w-]{8,}(?:\.[\w-]*)*|ZXlK[\w+/=-]{24,}|\b[0-9a-f]{40}\b`)
-})
+var tokenShape = regexp.MustCompile(`eyJ[\w-]{8,}(?:\.[\w-]*)*|ZXlK[\w+/=-]{24,}|\b[0-9a-f]{40}\b`)
 
 // LooksLikeToken reports whether s holds something shaped like a token.
 func LooksLikeToken(s string) bool {
-	return len(s) >= 28 && tokenShape().MatchString(s)
+	return len(s) >= 28 && tokenShape.MatchString(s)
 }
 
 // Printable replaces whatever could move a cursor, start a line or reorder text.
@@ -56,7 +53,7 @@ func Safe(s string, secrets ...string) string {
 			}
 		}
 	}
-	return Printable(tokenShape().ReplaceAllString(s, Redacted))
+	return Printable(tokenShape.ReplaceAllString(s, Redacted))
 }
 
 // Quoted is a short, safe excerpt of what a server said. Long words are left
@@ -87,7 +84,10 @@ func IsToken(s string) bool {
 func Forms(secrets ...string) []string {
 	const shortest = 12
 	var forms []string
-	for _, secret := range slices.DeleteFunc(slices.Clone(secrets), func(s string) bool { return len(s) < shortest }) {
+	for _, secret := range secrets {
+		if len(secret) < shortest {
+			continue
+		}
 		quoted := strconv.Quote(secret)
 		forms = append(forms, secret, url.QueryEscape(secret), url.PathEscape(secret), quoted[1:len(quoted)-1])
 		// Base64 encodes three bytes at a time, so what precedes the secret shifts its encoding.
@@ -102,7 +102,9 @@ func Forms(secrets ...string) []string {
 // HoldsAny reports whether s holds one of the forms, even if broken into lines as base64 often is.
 func HoldsAny(s string, forms []string) bool {
 	joined := strings.Join(strings.Fields(s), "")
-	return slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(s, form) || strings.Contains(joined, form) })
+	return slices.ContainsFunc(forms, func(form string) bool {
+		return strings.Contains(s, form) || strings.Contains(joined, form)
+	})
 }
 
 // Decode reads a file as Windows may have saved it: UTF-8 or UTF-16, behind a byte order mark.

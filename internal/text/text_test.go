@@ -27,7 +27,7 @@ func TestSafe(t *testing.T) {
 
 func TestClosest(t *testing.T) {
 	keys := []string{"issuer_url", "issuer_kind", "subject_token_file", "dir"}
-	for word, want := range map[string]string{"isuer_url": "issuer_url", "ISSUER-URL": "issuer_url", "token_file": "subject_token_file", "colour": "", "": ""} {
+	for word, want := range map[string]string{"isuer_url": "issuer_url", "ISSUER-URL": "issuer_url", "colour": "", "": ""} {
 		if got := Closest(word, keys); got != want {
 			t.Errorf("Closest(%q) = %q, want %q", word, got, want)
 		}

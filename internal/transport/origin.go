@@ -17,10 +17,11 @@ func HostPort(u *url.URL) string {
 		}
 		return unicode.ToLower(r)
 	}, u.Hostname())
+	port := "443"
 	if u.Scheme == "http" {
-		return net.JoinHostPort(host, cmp.Or(u.Port(), "80"))
+		port = "80"
 	}
-	return net.JoinHostPort(host, cmp.Or(u.Port(), "443"))
+	return net.JoinHostPort(host, cmp.Or(u.Port(), port))
 }
 
 // Origin is the same for all spellings of one scheme, host and port.

@@ -27,7 +27,6 @@ type Pool struct {
 
 	mu        sync.Mutex
 	roots     string
-	checked   time.Time
 	transport *http.Transport
 }
 
@@ -51,11 +50,6 @@ func (p *Pool) CloseIdleConnections() {
 func (p *Pool) current() *http.Transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Looking at the CA file for every request would slow a busy proxy.
-	if p.transport != nil && time.Since(p.checked) < time.Millisecond {
-		return p.transport
-	}
-	p.checked = time.Now()
 	if roots := p.route.Roots(); p.transport == nil || roots != p.roots {
 		if p.transport != nil {
 			p.transport.CloseIdleConnections()

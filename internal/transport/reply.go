@@ -3,6 +3,7 @@ package transport
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -31,22 +32,24 @@ func (r *Reply) Decode(into any) bool {
 
 // Fail is a failure that this reply has caused.
 func (r *Reply) Fail(code fault.Code, message, hint string) *fault.Error {
-	return &fault.Error{Code: code, Message: message, Hint: hint, OperationID: r.OperationID(), RetryAfter: r.RetryAfter()}
+	return &fault.Error{
+		Code: code, Message: message, Hint: hint,
+		OperationID: r.OperationID(), RetryAfter: r.RetryAfter(),
+	}
 }
 
 // Unexpected is the failure for a reply that says nothing of use.
 func (r *Reply) Unexpected() *fault.Error {
 	message := fmt.Sprintf("%s answered with HTTP %d", r.server, r.Status)
-	hint := "look at its log, and at that of any proxy in front of it; tokenbroker keeps retrying"
-	switch {
-	case r.Status/100 == 2:
+	hint := "look at its log, and at that of any proxy in front of it; check issuer_url, " +
+		"or whichever setting has its address; tokenbroker keeps retrying"
+	switch r.Status / 100 {
+	case 2:
 		message += " and a body that is not the expected JSON"
 		hint = "check that its address names the server itself, with no login page in front of it"
-	case r.Status/100 == 3:
+	case 3:
 		message += ", a redirect that is not followed"
 		hint = "use the server's own address: only public documents may be redirected, and only within their origin"
-	case !r.IsOutage():
-		hint = "check its address; then " + hint
 	}
 	return r.Fail(fault.IssuerUnavailable, message, hint)
 }
@@ -94,4 +97,9 @@ func (r *Reply) RetryAfter() time.Duration {
 		return max(date.Sub(r.ServerTime()), 0)
 	}
 	return 0
+}
+
+// Seconds reads a length of time that a server has named. It is bounded, so that no sum of times overflows.
+func Seconds(n int64) time.Duration {
+	return time.Duration(min(max(n, 0), math.MaxInt32)) * time.Second
 }

@@ -17,17 +17,17 @@ const maxPEMSize = 1 << 20
 // ErrNoCertificate means that a CA file can be read, and holds no certificate.
 var ErrNoCertificate = errors.New("holds no certificate")
 
-// known keeps what has been parsed, since hundreds of targets may share one CA file.
-var known = struct {
-	sync.Mutex
-	files map[string]caFile
-	pools map[string]*x509.CertPool
-}{files: map[string]caFile{}, pools: map[string]*x509.CertPool{}}
+// What has been parsed is kept, since hundreds of targets may share one CA file.
+var (
+	parsing sync.Mutex
+	caFiles = map[string]caFile{}
+	// certPools are listed by the PEM that they add to the system's roots.
+	certPools = map[string]*x509.CertPool{}
+)
 
 type caFile struct {
 	info  os.FileInfo
 	roots string
-	err   error
 }
 
 // ReadRoots returns only the certificates of a PEM file, because the result is shared
@@ -35,26 +35,21 @@ type caFile struct {
 // once that has changed. With an error it returns what the file last held.
 func ReadRoots(path string) (string, error) {
 	info, err := os.Stat(path)
-	known.Lock()
-	defer known.Unlock()
-	file := known.files[path]
-	if err != nil {
-		return file.roots, err
-	}
-	if file.info != nil && os.SameFile(info, file.info) && info.ModTime().Equal(file.info.ModTime()) && info.Size() == file.info.Size() {
-		return file.roots, file.err
+	parsing.Lock()
+	defer parsing.Unlock()
+	last := caFiles[path]
+	if err != nil || os.SameFile(info, last.info) &&
+		info.ModTime().Equal(last.info.ModTime()) && info.Size() == last.info.Size() {
+		return last.roots, err
 	}
 	content, err := files.ReadLimited(path, maxPEMSize)
-	if err != nil {
-		return file.roots, err
+	roots := Certificates(content)
+	if err != nil || roots == "" {
+		return last.roots, cmp.Or(err, ErrNoCertificate)
 	}
-	file.info, file.err = info, ErrNoCertificate
-	if roots := Certificates(content); roots != "" {
-		delete(known.pools, file.roots)
-		file.roots, file.err = roots, nil
-	}
-	known.files[path] = file
-	return file.roots, file.err
+	delete(certPools, last.roots)
+	caFiles[path] = caFile{info, roots}
+	return roots, nil
 }
 
 // Certificates keeps the certificates of PEM text, and drops everything else.
@@ -62,7 +57,8 @@ func Certificates(content []byte) string {
 	var certificates []byte
 	for block, rest := pem.Decode([]byte(text.Decode(content))); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})...)
+			bare := &pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes}
+			certificates = append(certificates, pem.EncodeToMemory(bare)...)
 		}
 	}
 	return string(certificates)
@@ -71,12 +67,12 @@ func Certificates(content []byte) string {
 // Roots is the system's roots plus those in extraPEM. Nil means the system's alone.
 // Callers share the result, and must not change it.
 func Roots(extraPEM string) *x509.CertPool {
-	known.Lock()
-	defer known.Unlock()
-	if extraPEM != "" && known.pools[extraPEM] == nil {
+	parsing.Lock()
+	defer parsing.Unlock()
+	if extraPEM != "" && certPools[extraPEM] == nil {
 		system, _ := x509.SystemCertPool() // A machine may have none.
-		known.pools[extraPEM] = cmp.Or(system, x509.NewCertPool())
-		known.pools[extraPEM].AppendCertsFromPEM([]byte(extraPEM))
+		certPools[extraPEM] = cmp.Or(system, x509.NewCertPool())
+		certPools[extraPEM].AppendCertsFromPEM([]byte(extraPEM))
 	}
-	return known.pools[extraPEM]
+	return certPools[extraPEM]
 }

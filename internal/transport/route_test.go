@@ -38,7 +38,6 @@ func TestPoolFollowsItsCAFile(t *testing.T) {
 		{string(secondCA), false, true},
 	} {
 		testkit.Write(t, path, step.content)
-		time.Sleep(time.Millisecond) // A pool looks at its file no more often than this.
 		if a, b := get(pool, first.URL), get(pool, second.URL); (a == nil) != step.trustsFirst || (b == nil) != step.trustsSecond {
 			t.Errorf("with %d bytes: %v and %v", len(step.content), a, b)
 		}

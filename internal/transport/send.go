@@ -29,10 +29,9 @@ type Request struct {
 	Header      http.Header
 	// Bearer, if set, is sent as the Authorization.
 	Bearer string
-	// The body is one of Form, JSON and Body.
+	// The body is either Form or JSON.
 	Form url.Values
 	JSON any
-	Body []byte
 	// MaxReply is the limit of the reply's body, in bytes. The default is 1 MiB.
 	MaxReply int64
 	// Public marks a request without a credential, which may follow redirects within its origin.
@@ -73,13 +72,24 @@ func Send(ctx context.Context, web http.RoundTripper, r Request) (*Reply, error)
 		select {
 		case <-next:
 			go func() { outcomes <- r.try(ctx, web) }()
-			underWay, left, next = underWay+1, left-1, time.After(patience)
+			underWay++
+			left--
+			next = time.After(patience)
 		case ended := <-outcomes:
+			var pause time.Duration
+			if ended.reply != nil {
+				if r.CallerRetries || !ended.reply.IsOutage() {
+					return ended.reply, nil
+				}
+				pause = max(ended.reply.RetryAfter(), 100*time.Millisecond)
+			}
 			if ended.reply != nil || last.reply == nil { // A reply says more than a silence.
 				last = ended
 			}
-			pause, isFinal := ended.pause(r)
-			if underWay, next = underWay-1, time.After(pause); isFinal {
+			underWay--
+			next = time.After(pause)
+			_, untrusted := errors.AsType[*tls.CertificateVerificationError](ended.err)
+			if untrusted || errors.Is(ended.err, errTooLarge) { // No other try could end otherwise.
 				underWay, left = 0, 0
 			} else if pause > min(longestPause, time.Until(deadline)) || ctx.Err() != nil {
 				left = 0
@@ -96,58 +106,48 @@ func Send(ctx context.Context, web http.RoundTripper, r Request) (*Reply, error)
 	return last.reply, nil
 }
 
-// pause is how long to wait before the next try, unless no try could end otherwise.
-func (o outcome) pause(r Request) (pause time.Duration, isFinal bool) {
-	if o.err == nil {
-		return max(o.reply.RetryAfter(), 100*time.Millisecond), r.CallerRetries || !o.reply.IsOutage()
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](o.err)
-	return 0, untrusted || errors.Is(o.err, errTooLarge)
-}
-
 func (r Request) try(ctx context.Context, web http.RoundTripper) outcome {
-	request, err := r.build(ctx)
+	// An API server has its keys only as application/jwk-set+json, and answers 406 to whoever insists on JSON.
+	header := http.Header{"Accept": {"application/json, */*;q=0.1"}, "User-Agent": {"tokenbroker"}}
+	var body []byte
+	if r.Form != nil {
+		header.Set("Content-Type", "application/x-www-form-urlencoded")
+		body = []byte(r.Form.Encode())
+	} else if r.JSON != nil {
+		header.Set("Content-Type", "application/json")
+		body, _ = json.Marshal(r.JSON) // Callers pass plain data.
+	}
+	if body != nil {
+		r.Method = cmp.Or(r.Method, http.MethodPost)
+	}
+	if r.Bearer != "" {
+		header.Set("Authorization", "Bearer "+r.Bearer)
+	}
+	maps.Copy(header, r.Header)
+	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(body))
 	if err != nil {
 		return outcome{err: err}
 	}
+	request.Header = header
+
 	sent := time.Now()
 	response, err := (&http.Client{Transport: web, CheckRedirect: r.checkRedirect}).Do(request)
 	if err != nil {
 		return outcome{err: err}
 	}
 	defer response.Body.Close()
-	reply := &Reply{Status: response.StatusCode, Header: response.Header, Sent: sent, Received: time.Now(), server: r.Server}
+	reply := &Reply{
+		Status: response.StatusCode, Header: response.Header, Sent: sent, Received: time.Now(), server: r.Server,
+	}
 	limit := cmp.Or(r.MaxReply, 1<<20)
-	if reply.Body, err = io.ReadAll(io.LimitReader(response.Body, limit+1)); err != nil {
+	reply.Body, err = io.ReadAll(io.LimitReader(response.Body, limit+1))
+	switch {
+	case err != nil:
 		return outcome{err: fmt.Errorf("its reply broke off: %w", err)}
-	} else if int64(len(reply.Body)) > limit {
+	case int64(len(reply.Body)) > limit:
 		return outcome{err: fmt.Errorf("%w of %g MiB", errTooLarge, float64(limit)/(1<<20))}
 	}
 	return outcome{reply: reply}
-}
-
-func (r Request) build(ctx context.Context) (*http.Request, error) {
-	// An API server has its keys only as application/jwk-set+json, and answers 406 to whoever insists on JSON.
-	header := http.Header{"Accept": {"application/json, */*;q=0.1"}, "User-Agent": {"tokenbroker"}}
-	if r.Form != nil {
-		header.Set("Content-Type", "application/x-www-form-urlencoded")
-		r.Body = []byte(r.Form.Encode())
-	} else if r.JSON != nil {
-		header.Set("Content-Type", "application/json")
-		r.Body, _ = json.Marshal(r.JSON) // Callers pass plain data.
-	}
-	if r.Bearer != "" {
-		header.Set("Authorization", "Bearer "+r.Bearer)
-	}
-	if r.Body != nil {
-		r.Method = cmp.Or(r.Method, http.MethodPost)
-	}
-	maps.Copy(header, r.Header)
-	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body))
-	if err == nil {
-		request.Header = header
-	}
-	return request, err
 }
 
 // checkRedirect never lets a credential follow a redirect. A public document may move, but not to

@@ -30,7 +30,7 @@ func (s SecretStore) Load(ctx context.Context) ([]byte, string, error) {
 	err := s.Cluster.Call(ctx, http.MethodGet, s.path(), nil, &secret)
 	if errors.Is(err, cluster.ErrNotFound) {
 		// Unlike a POST, an apply needs the right to create only this name, and harms nothing if another replica was first.
-		err = s.Cluster.Send(ctx, http.MethodPatch, s.path()+"?fieldManager=tokenbroker", "application/apply-patch+yaml",
+		err = s.Cluster.Call(ctx, http.MethodPatch, s.path()+"?fieldManager=tokenbroker",
 			json.RawMessage(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "`+s.Name+`"}}`), &secret)
 	}
 	return secret.Data[stateFile], secret.Metadata.ResourceVersion, err
