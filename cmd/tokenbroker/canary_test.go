@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -279,8 +278,8 @@ func TestCanaryCatchesPlantedLeaks(t *testing.T) {
 func TestTokenPastedIntoAnySetting(t *testing.T) {
 	t.Parallel()
 	c := newCanary(t)
-	keys := config.Keys()
-	for _, key := range config.TargetKeys() {
+	keys := fileKeys("topKeys")
+	for _, key := range fileKeys("targetKeys") {
 		keys = append(keys, "target_kubernetes_"+key)
 	}
 	for _, key := range append(keys, "targets", "config", "subject_tokn") {

@@ -2,64 +2,45 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/check"
-	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-func newCheckCommand(g *connect.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "check [FILE...]",
-		Short: "Find mistakes in a settings file or in rendered manifests, offline and with no secret",
-		Long: `Find mistakes in a settings file or in rendered manifests, offline and with no secret.
-
-A FILE of - is standard input. Without any, it checks the file that --config names.
-It exits with 2 if it finds a problem. Warnings alone do not fail it.`,
-		Example: `  tokenbroker check tokenbroker.yaml
-  kustomize build . | tokenbroker check -
-  tokenbroker check hub.yaml --caller cluster --claim namespace=iac --claim service_account=k8s-config`,
+func (in *invocation) check(context.Context) error {
+	if len(in.args) == 0 {
+		in.args = []string{cmp.Or(in.Config, os.Getenv("TOKENBROKER_CONFIG"))}
 	}
-	query := addClaimsFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		if len(names) == 0 {
-			names = []string{cmp.Or(g.Config, os.Getenv(config.Prefix+"CONFIG"))}
+	var inputs []check.Input
+	for _, name := range in.args {
+		if name == "" {
+			return usage(in.cmd, "check needs a file, or - for standard input")
 		}
-		var inputs []check.Input
-		for _, name := range names {
-			if name == "" {
-				return usage(cmd, "check needs a file, or - for standard input")
-			}
-			input, err := readInput(name)
-			if err != nil {
-				return err
-			}
-			inputs = append(inputs, input)
-		}
-		subjects := check.Run(inputs, check.Options{Environ: os.Environ(), ParseArgs: parseInvocation})
-		if err := result(checkText(subjects)); err != nil {
+		input, err := readInput(name)
+		if err != nil {
 			return err
 		}
-		switch {
-		case slices.ContainsFunc(subjects, (*check.Subject).Failed):
-			return process.Exit{Status: fault.ExitCode(client.BadRequest)}
-		case query.isAsked():
-			return query.answer(subjects)
-		}
-		return nil
+		inputs = append(inputs, input)
 	}
-	return cmd
+	subjects := check.Run(inputs, parseInvocation)
+	if err := result(checkText(subjects)); err != nil {
+		return err
+	}
+	switch {
+	case slices.ContainsFunc(subjects, (*check.Subject).Failed):
+		return process.Exit{Status: fault.ExitCode(fault.BadRequest)}
+	case in.caller != "" || in.claimsFile != "" || in.claims != nil:
+		return in.explainGrants(subjects)
+	}
+	return nil
 }
 
 // readInput waits for a pipe, unlike the reader of settings, so that <(kustomize build) works.
@@ -73,13 +54,12 @@ func readInput(name string) (input check.Input, err error) {
 		}
 		defer file.Close()
 	}
-	switch input.Content, err = io.ReadAll(io.LimitReader(file, check.MaxInputSize+1)); {
-	case err != nil:
+	if input.Content, err = io.ReadAll(io.LimitReader(file, check.MaxInputSize+1)); err != nil {
 		return input, fault.Usage(err.Error(),
 			"name a file; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
-	case len(input.Content) > check.MaxInputSize:
-		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name,
-			check.MaxInputSize>>20),
+	}
+	if len(input.Content) > check.MaxInputSize {
+		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20),
 			"check it in parts")
 	}
 	return input, nil
@@ -102,16 +82,16 @@ func checkText(subjects []*check.Subject) string {
 	var out strings.Builder
 	for _, subject := range subjects {
 		for _, finding := range subject.Findings {
-			severity := paint(red, "error")
+			severity := "error"
 			if finding.Warning {
-				severity = paint(yellow, "warning")
+				severity = "warning"
 			}
 			fmt.Fprintf(&out, "%s: %s\n    cure: %s\n", severity, finding.Message, finding.Hint)
 		}
 		if subject.Settings != nil && !subject.Failed() {
 			targets := cmp.Or(strings.Join(subject.Settings.Names(), ", "), "those that the hub grants")
-			fmt.Fprintf(&out, "%s: %s; targets: %.200s\n", paint(green, "ok"), text.Safe(subject.Name), targets)
+			fmt.Fprintf(&out, "ok: %s; targets: %.200s\n", text.Safe(subject.Name), targets)
 		}
 	}
-	return cmp.Or(out.String(), paint(green, "ok")+": no pod here has settings for tokenbroker\n")
+	return cmp.Or(out.String(), "ok: no pod here has settings for tokenbroker\n")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
@@ -18,9 +17,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
-// demoHubURL is only a name: issuer_address leads to the hub's real port.
-const demoHubURL = "https://localhost"
-
+// The hub's url is only a name: issuer_address leads to its real port.
 const demoHubSettings = `issuer_url: %q
 targets:
   kubernetes: {}
@@ -28,7 +25,7 @@ targets:
   forgejo: {}
   vault: {}
 hub:
-  url: ` + demoHubURL + `
+  url: https://localhost
   listen: 127.0.0.1:0
   state: {dir: .}
   keeper: {account: tokenbroker}
@@ -42,7 +39,7 @@ hub:
 `
 
 // demoWithHub runs a hub and a stand-in for a forge's token service, and plays a CI job.
-func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) error {
+func (in *invocation) demoWithHub(ctx context.Context, issuer *devissuer.Issuer) error {
 	jobs, err := devissuer.StartJobs()
 	if err != nil {
 		return err
@@ -60,7 +57,7 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	); err != nil {
 		return err
 	}
-	load := func() (*config.Config, error) { return demoSettings(issuer.CA, "CONFIG="+file) }
+	load := func() (*config.Config, error) { return demoSettings(issuer.CA, "TOKENBROKER_CONFIG="+file) }
 	hubs, err := load()
 	if err == nil {
 		err = hub.Adopt(ctx, nil, hubs, exchange.NewSecret(issuer.AddKeeper("tokenbroker", "tofu-demo")), nil)
@@ -81,7 +78,8 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 			_ = os.Setenv(name, content)
 		}
 		own, err := demoSettings(append(files.ReadPrivate(filepath.Join(dir, "ca.crt")), jobs.CA...),
-			"ISSUER_KIND=hub", "ISSUER_URL="+demoHubURL, "ISSUER_ADDRESS="+running.Addr, "SUBJECT_TOKEN_FROM=actions")
+			"TOKENBROKER_ISSUER_KIND=hub", "TOKENBROKER_ISSUER_URL=https://localhost",
+			"TOKENBROKER_ISSUER_ADDRESS="+running.Addr, "TOKENBROKER_SUBJECT_TOKEN_FROM=actions")
 		if err != nil {
 			return nil, err
 		}
@@ -93,18 +91,27 @@ func demoWithHub(ctx context.Context, issuer *devissuer.Issuer, args []string) e
 	if err != nil {
 		return err
 	}
-	return playDemo(ctx, own, args, func(_ client.Client, status client.Status) error {
-		fmt.Print("A hub stands before a stand-in for Kanidm. It grants two of its four targets\n" +
-			"to CI jobs of repository 42, for a push to master.\n\n")
-		fmt.Printf("Such a job holds no secret. It showed the hub its own OIDC token, as\n%s, and got:\n\n", status.Caller)
-		showTokens(status)
-		fmt.Printf("\nA job of another branch got:\n\n  %s %v\n", paint(red, "refused"), refusal)
-		fmt.Print("\nNobody holds an API token either. The hub replaced the one that `hub adopt` was given\n" +
-			"for its keeper, and then minted one for the job's account:\n\n")
-		for _, token := range append(issuer.Made("tokenbroker"), issuer.Listed("tofu-demo")...) {
-			fmt.Println(" ", token)
-		}
-		fmt.Print("\nNext, follow the chain through the hub: tokenbroker demo --hub -- tokenbroker doctor\n")
-		return nil
-	})
+	if len(in.args) > 0 {
+		return in.hostAndRun(ctx, connect.Connection{Config: own})
+	}
+	err = in.showDemo(ctx, own, `A hub stands before a stand-in for Kanidm. It grants two of its four targets
+to CI jobs of repository 42, for a push to master.
+
+Such a job holds no secret. It showed the hub its own OIDC token, and got:`)
+	if err != nil {
+		return err
+	}
+	fmt.Printf(`
+A job of another branch got:
+
+  refused: %v
+
+Nobody holds an API token either. The hub replaced the one that its keeper
+adopted, and then minted one for the job's account:
+
+`, refusal)
+	for _, token := range append(issuer.Made("tokenbroker"), issuer.Listed("tofu-demo")...) {
+		fmt.Println(" ", token)
+	}
+	return result("\nNext, follow the chain through the hub: tokenbroker demo --hub -- tokenbroker doctor\n")
 }

@@ -8,10 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/tools/git"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
@@ -21,46 +18,36 @@ import (
 // would bury the cause under a prompt, or take a person's password from askpass.
 const quit = "quit=1\n"
 
-func newGitCredentialCommand(g *connect.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "git-credential get|store|erase",
-		Short: "Answer git's request for a Forgejo target's credential",
-		Example: `  # The empty value clears your other helpers for this URL. They would save the token.
-  git config --global --replace-all credential.https://git.example.com.helper ''
-  git config --global --add credential.https://git.example.com.helper '!tokenbroker git-credential'`,
-		Args:      exactlyOneArg("get, store or erase"),
-		ValidArgs: []string{"get", "store", "erase"},
-	}
-	only := cmd.Flags().String("target", "", "answer only for the target with this `name`")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// There is nothing to store or erase, and git wants unknown actions ignored.
-		if args[0] != "get" {
-			_, err := io.Copy(io.Discard, io.LimitReader(os.Stdin, 1<<20))
-			return err
-		}
-		err := answerGit(cmd.Context(), g, *only)
-		if err != nil && *only != "" {
-			_ = result(quit)
-		}
+func (in *invocation) gitCredential(ctx context.Context) error {
+	// There is nothing to store or erase, and git wants unknown actions ignored.
+	if in.args[0] != "get" {
+		_, err := io.Copy(io.Discard, io.LimitReader(os.Stdin, 1<<20))
 		return err
 	}
-	return cmd
+	isOurs, err := in.answerGit(ctx)
+	if err != nil && (isOurs || in.gitTarget != "") {
+		_ = result(quit)
+	}
+	return err
 }
 
-func answerGit(ctx context.Context, g *connect.Flags, only string) error {
-	c, err := g.Connect(ctx, client.ViaGit)
+// answerGit also reports whether the request is for one of the targets.
+func (in *invocation) answerGit(ctx context.Context) (isOurs bool, err error) {
+	c, err := in.Connect(ctx, client.ViaGit)
 	if err != nil {
-		return err
+		return false, err
 	}
 	targets, err := c.Targets(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	asked, err := git.AskedOrigin(os.Stdin)
 	if err != nil {
-		return err
+		return false, err
 	}
-	targets = slices.DeleteFunc(targets, func(t client.Target) bool { return only != "" && t.Name != only })
+	if in.gitTarget != "" {
+		targets = slices.DeleteFunc(targets, func(t client.Target) bool { return t.Name != in.gitTarget })
+	}
 	for _, t := range git.Forges(targets) {
 		var token client.Token
 		switch {
@@ -76,16 +63,13 @@ func answerGit(ctx context.Context, g *connect.Flags, only string) error {
 			continue
 		}
 		if err = cmp.Or(git.Undecided(t, targets), err); err != nil {
-			if only == "" {
-				_ = result(quit)
-			}
-			return err
+			return true, err
 		}
 		reply := "username=tokenbroker\npassword=" + token.Token + "\n"
 		if !token.ExpiresAt.IsZero() {
 			reply += fmt.Sprintf("password_expiry_utc=%d\n", token.ExpiresAt.Unix())
 		}
-		return result(reply)
+		return true, result(reply)
 	}
-	return nil
+	return false, nil
 }

@@ -8,11 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
-	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/hub"
 )
 
@@ -20,42 +17,35 @@ import (
 // signal while some nodes still route new connections to the pod.
 const drainTime = 5 * time.Second
 
-func newHubCommand(g *connect.Flags) *cobra.Command {
-	load := func() (*config.Config, error) {
-		settings, err := g.Settings()
-		if err != nil {
-			return nil, err
-		}
-		return settings.Check()
+// load reads the settings anew, and checks them.
+func (in *invocation) load() (*config.Config, error) {
+	settings, err := in.Settings()
+	if err != nil {
+		return nil, err
 	}
-	cmd := &cobra.Command{
-		Use:   "hub",
-		Short: "Run the hub: hold every API token, and serve pods and CI jobs that hold none",
-		Args:  noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			signals := make(chan os.Signal, 4)
-			signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-			defer signal.Stop(signals)
-			first, err := load()
-			if err != nil {
-				return err
-			}
-			ctx, stop := context.WithCancel(cmd.Context())
-			defer stop()
-			log := newLogger(first, slog.LevelInfo) // It sets logOutput.
-			running, err := hub.Start(ctx, first, hub.Options{
-				Load: load, Log: log, LogOutput: logOutput, Version: releaseVersion(),
-				Cluster: cluster.Own(), Dir: g.HubDir(),
-			})
-			if err != nil {
-				return err
-			}
-			go obeySignals(running, signals, stop)
-			return running.Wait()
-		},
+	return settings.Check()
+}
+
+func (in *invocation) hub(ctx context.Context) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+	first, err := in.load()
+	if err != nil {
+		return err
 	}
-	cmd.AddCommand(newAdoptCommand(load))
-	return cmd
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	log := newLogger(first, slog.LevelInfo) // It sets logOutput.
+	running, err := hub.Start(ctx, first, hub.Options{
+		Load: in.load, Log: log, LogOutput: logOutput, Version: releaseVersion(),
+		Cluster: cluster.Own(), Dir: in.HubDir(),
+	})
+	if err != nil {
+		return err
+	}
+	go obeySignals(running, signals, stop)
+	return running.Wait()
 }
 
 // obeySignals reloads on SIGHUP, drains on the first SIGTERM, and stops on any other signal.

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/hubtest"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -84,7 +83,7 @@ func TestHubSaysWhyItCannotStart(t *testing.T) {
 
 // hubSurface lists the hub's settings, its routes, and the metrics of a running one.
 func hubSurface(t *testing.T) (entries []string) {
-	own, caller, grant := config.HubKeys()
+	own, caller, grant := fileKeys("hubKeys"), fileKeys("callerKeys"), fileKeys("grantKeys")
 	for kind, names := range map[string][]string{"setting ": own, "setting caller ": caller, "setting grant ": grant} {
 		for _, name := range names {
 			entries = append(entries, "hub "+kind+name)

@@ -15,7 +15,7 @@ import (
 
 // layers is the order of the packages. Each may import only those before it.
 var layers = strings.Fields(`
-	budget text fault files transport process jwt selfsigned cluster
+	budget text fault yamltree files transport process jwt selfsigned cluster
 	exchange renewal broker broker/client providers
 	hubwire target source hub/grants config
 	doctor engine

@@ -9,7 +9,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -65,29 +64,7 @@ func (f *outputFormat) Set(value string) error {
 	return nil
 }
 
-func addOutputFlag(cmd *cobra.Command) *outputFormat {
-	format := outputFormat("text")
-	cmd.Flags().VarP(&format, "output", "o", "the format of the result")
-	return &format
-}
-
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-// ANSI colours.
-const (
-	red    = "31"
-	green  = "32"
-	yellow = "33"
-	faint  = "2"
-)
-
-// paint colours words for standard output, if that is a terminal that wants colour.
-func paint(colour, words string) string {
-	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !isTerminal(os.Stdout) {
-		return words
-	}
-	return "\x1b[" + colour + "m" + words + "\x1b[0m"
-}
 
 // logOutput is nil unless the command has a log.
 var logOutput *process.LogWriter
@@ -96,7 +73,9 @@ func newLogger(c *config.Config, defaultLevel slog.Level) (logger *slog.Logger) 
 	logOutput.Flush()
 	// A closed pipe must not kill this process. Children still die of one.
 	process.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	logOutput = process.NewLogWriter(os.Stderr, func(lines int) { logger.Error("the log was not being read, and lines were lost", "lines", lines) })
+	logOutput = process.NewLogWriter(os.Stderr, func(lines int) {
+		logger.Error("the log was not being read, and lines were lost", "lines", lines)
+	})
 	options := &slog.HandlerOptions{Level: cmp.Or[slog.Leveler](c.LogLevel, defaultLevel)}
 	if c.LogFormat == "text" || c.LogFormat == "" && isTerminal(os.Stderr) {
 		return slog.New(slog.NewTextHandler(logOutput, options))

@@ -7,8 +7,6 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
@@ -16,46 +14,37 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/sidecar"
 )
 
-func newServeCommand(g *connect.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Run the broker: renew the tokens, and serve the socket, the files and the proxies",
-		Args:  noArgs,
+func (in *invocation) serve(ctx context.Context) error {
+	ctx, stop := process.UntilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
+	defer stop()
+	// A supervisor sends this to have files read again, which happens every second anyway.
+	process.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	running, err := in.startSidecar(ctx)
+	if err != nil {
+		return err
 	}
-	stayUp := cmd.Flags().Bool("stay-up", false, "with wrong settings, become ready anyway and give every call the cause")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, stop := process.UntilSignal(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
-		defer stop()
-		// A supervisor sends this to have files read again, which happens every second anyway.
-		process.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
-		running, err := startSidecar(ctx, g, *stayUp)
-		if err != nil {
-			return err
-		}
-		// Parsing the system's roots leaves garbage that an idle process would hold on to.
-		if running.Ready(ctx) == nil {
-			debug.FreeOSMemory()
-		}
-		return running.Wait()
+	// Parsing the system's roots leaves garbage that an idle process would hold on to.
+	if running.Ready(ctx) == nil {
+		debug.FreeOSMemory()
 	}
-	return cmd
+	return running.Wait()
 }
 
-func startSidecar(ctx context.Context, g *connect.Flags, stayUp bool) (running *sidecar.Sidecar, err error) {
+func (in *invocation) startSidecar(ctx context.Context) (running *sidecar.Sidecar, err error) {
 	start := func(own *config.Config, broken error) (*sidecar.Sidecar, error) {
 		options := sidecarOptions(own, slog.LevelInfo)
-		options.StayUp, options.Broken = stayUp, broken
+		options.StayUp, options.Broken = in.stayUp, broken
 		return sidecar.Start(ctx, options)
 	}
 	var own *config.Config
-	settings, err := g.Settings()
+	settings, err := in.Settings()
 	if err == nil {
 		own, err = settings.Check()
 	}
 	if err == nil {
 		running, err = start(own, nil)
 	}
-	if err == nil || !stayUp {
+	if err == nil || !in.stayUp {
 		return running, err
 	}
 	// A sidecar that exits keeps its runner from starting, and tofu-controller waits for that runner for ever.

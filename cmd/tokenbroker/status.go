@@ -2,43 +2,36 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"text/tabwriter"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-func newStatusCommand(g *connect.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show each target's identity, time left, next renewal and last error",
-		Args:  noArgs,
+func (in *invocation) status(ctx context.Context) error {
+	socket, err := in.Socket()
+	if hub, isRunning := in.RunningHub(); isRunning {
+		socket, err = hub, nil
 	}
-	format := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		socket, err := g.Socket()
-		if hub, isRunning := g.RunningHub(); isRunning {
-			socket, err = hub, nil
-		}
-		if err != nil {
-			return err
-		}
-		status, err := socket.Status(cmd.Context())
-		switch {
-		case err != nil:
-			return err
-		case *format == "json":
-			return resultAsJSON(status)
-		}
-		return result(statusText(status))
+	if err != nil {
+		return err
 	}
-	return cmd
+	return in.showStatus(ctx, socket)
+}
+
+func (in *invocation) showStatus(ctx context.Context, socket client.Client) error {
+	status, err := socket.Status(ctx)
+	switch {
+	case err != nil:
+		return err
+	case in.output == "json":
+		return resultAsJSON(status)
+	}
+	return result(statusText(status))
 }
 
 func statusText(status client.Status) string {
@@ -55,13 +48,15 @@ func statusText(status client.Status) string {
 	}
 	for _, t := range status.Targets {
 		if t.LastError != nil {
-			fmt.Fprintf(&out, "\n%s: last error, %s ago: %s\n", t.Name, time.Since(t.LastErrorAt).Truncate(time.Second), fault.WithOperationID(t.LastError))
+			fmt.Fprintf(&out, "\n%s: last error, %s ago: %s\n",
+				t.Name, time.Since(t.LastErrorAt).Truncate(time.Second), fault.WithOperationID(t.LastError))
 			if t.State != "ok" && t.LastError.Hint != "" {
 				fmt.Fprintf(&out, "%s: hint: %s\n", t.Name, t.LastError.Hint)
 			}
 		}
 		if t.ClockSkew != 0 {
-			fmt.Fprintf(&out, "\n%s: the issuer's clock differs from this one by %s\n", t.Name, time.Duration(t.ClockSkew)*time.Second)
+			fmt.Fprintf(&out, "\n%s: the issuer's clock differs from this one by %s\n",
+				t.Name, time.Duration(t.ClockSkew)*time.Second)
 		}
 	}
 	return out.String()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -74,15 +75,37 @@ func commandLine(cmd *cobra.Command) []string {
 			entries = append(entries, fmt.Sprintf("flag %s --%s short -%s", cmd.CommandPath(), f.Name, f.Shorthand))
 		}
 	})
+	if cmd.Name() == "completion" {
+		return entries // Its shells are cobra's own commands.
+	}
 	for _, sub := range cmd.Commands() {
 		entries = append(entries, commandLine(sub)...)
 	}
 	return entries
 }
 
+// extraVariables are those that match no key with a single value.
+var extraVariables = []string{
+	"TOKENBROKER_CONFIG", "TOKENBROKER_TARGETS", "TOKENBROKER_SUBJECT_TOKEN", "TOKENBROKER_CLIENT_SECRET",
+}
+
+// fileKeys lists the keys that a settings file may have, from the source of one of config's structs.
+func fileKeys(structName string) (keys []string) {
+	declaration := regexp.MustCompile(`(?s)\b` + structName + ` struct \{.*?\}`)
+	for _, file := range testkit.Must(filepath.Glob("../../internal/config/*.go")) {
+		fields := declaration.FindString(testkit.Read(file))
+		for _, tag := range regexp.MustCompile(`yaml:"(\w+)"`).FindAllStringSubmatch(fields, -1) {
+			if !config.IsSecretVariable(config.Prefix + strings.ToUpper(tag[1])) {
+				keys = append(keys, tag[1])
+			}
+		}
+	}
+	return keys
+}
+
 func settingsAndRoutes() (entries []string) {
 	for kind, names := range map[string][]string{
-		"setting ": append(config.Keys(), config.ExtraVariables...), "setting target ": config.TargetKeys(),
+		"setting ": append(fileKeys("topKeys"), extraVariables...), "setting target ": fileKeys("targetKeys"),
 		"setting provider ": providers.Names(), "route ": sidecar.Routes(),
 	} {
 		for _, name := range names {

@@ -1,33 +1,24 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
-
-	"github.com/spf13/cobra"
 )
 
 // version is set by the linker for a release.
 var version string
 
 func releaseVersion() string {
-	if version != "" {
-		return version
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return cmp.Or(version, info.Main.Version, "devel")
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
+	return cmp.Or(version, "devel")
 }
 
-func newVersionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  noArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return result(fmt.Sprintf("tokenbroker %s (%s, %s/%s)\n", releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH))
-		},
-	}
+func printVersion(context.Context) error {
+	_, err := fmt.Printf("tokenbroker %s (%s, %s/%s)\n", releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
@@ -14,16 +13,16 @@ import (
 
 // wrap is the program under the name of OpenTofu. It uses the broker that
 // installed it, unless a variable names another.
-func wrap(name string, args []string) error {
-	flags := connect.Flags{SocketOnly: true}
-	if installed := files.Dir(filepath.Dir(filepath.Dir(connect.Executable()))); os.Getenv(config.Prefix+"DIR") == "" {
-		if _, err := os.Stat(installed.Lock()); err == nil {
-			flags.Dir = string(installed)
-		}
+func wrap(ctx context.Context, name string, args []string) error {
+	var in invocation
+	in.SocketOnly = true
+	installed := filepath.Dir(filepath.Dir(connect.Executable()))
+	if _, err := os.Stat(files.Dir(installed).Lock()); err == nil && os.Getenv("TOKENBROKER_DIR") == "" {
+		in.Dir = installed
 	}
-	c, err := flags.Connect(context.Background(), client.ViaEnv)
+	c, err := in.Connect(ctx, client.ViaEnv)
 	if err != nil {
 		return err
 	}
-	return tools.Wrap(context.Background(), toolRequest(c, nil, 0, append([]string{name}, args...)), c.Secrets())
+	return tools.Wrap(ctx, in.toolRequest(c, nil, append([]string{name}, args...)), c.Secrets())
 }

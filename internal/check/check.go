@@ -1,6 +1,6 @@
 // Package check finds mistakes in a settings file or in rendered manifests: wrong
 // settings, and what would hang a root or expose a secret. It leaves the rest to
-// the API server. It reads nothing but what it is given.
+// the API server. It reads no file but those that it is given.
 package check
 
 import (
@@ -9,10 +9,14 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/yamltree"
 )
 
 // MaxInputSize leaves room for a whole cluster's manifests, with their CRDs.
 const MaxInputSize = 32 << 20
+
+// A node is a part of a manifest. What is absent reads as empty: it is for the API server to judge a manifest's shape.
+type node = yamltree.Node
 
 // An Input is a settings file, or a stream of manifests.
 type Input struct {
@@ -21,18 +25,12 @@ type Input struct {
 	Content []byte
 }
 
-// Options are what a check needs from the command that runs it.
-type Options struct {
-	// Environ adds to a settings file, as it would under any command. It has no
-	// effect on manifests, whose containers have variables of their own.
-	Environ []string
-	// ParseArgs reads a container's arguments. It returns the subcommand and the value of --config.
-	ParseArgs func(args []string) (subcommand, settingsFile string, err error)
-}
+// An ArgsParser reads a container's arguments as the program would. It returns the subcommand and its --config.
+type ArgsParser func(args []string) (subcommand, settingsFile string, err error)
 
 // A Finding is one mistake, with its cure. Its message starts with the place.
 type Finding struct {
-	*fault.Error
+	fault.Error
 	// Warning marks what works today, or cannot be judged from the input.
 	Warning bool
 }
@@ -45,7 +43,7 @@ type Subject struct {
 	// Settings is nil if it has none, or if they cannot be made out.
 	Settings *config.Config
 
-	// node is the object. Its Node is nil for a file as a whole.
+	// node is the object. It does not exist for a file as a whole.
 	node
 	input string
 }
@@ -57,10 +55,13 @@ func (s *Subject) Failed() bool {
 
 // report adds a finding on the line of a node, or else on the object's first.
 func (s *Subject) report(isWarning bool, place node, message, hint string) {
-	if s.Node != nil {
+	if s.Exists() {
 		message = fmt.Sprintf("%s:%d: %s: %s", s.input, max(place.Line, s.Line), s.Name, message)
 	}
-	s.Findings = append(s.Findings, Finding{fault.From(fault.Usage(message, hint)), isWarning})
+	finding := Finding{*fault.From(fault.Usage(message, hint)), isWarning}
+	if !slices.Contains(s.Findings, finding) {
+		s.Findings = append(s.Findings, finding)
+	}
 }
 
 func (s *Subject) fail(place node, message, hint string) { s.report(false, place, message, hint) }
@@ -68,22 +69,21 @@ func (s *Subject) warn(place node, message, hint string) { s.report(true, place,
 
 // A checker holds the inputs, so that an object in one can refer to an object in another.
 type checker struct {
-	Options
-	subjects []*Subject
+	parseArgs ArgsParser
+	subjects  []*Subject
 	// configMaps has the data of each, by namespace/name.
 	configMaps map[string]node
 }
 
 // Run checks the inputs together. It returns the subjects that have settings or findings.
-func Run(inputs []Input, options Options) []*Subject {
-	c := checker{Options: options, configMaps: map[string]node{}}
+// This process's variables add to a settings file, and not to a container, which has its own.
+func Run(inputs []Input, parseArgs ArgsParser) []*Subject {
+	c := checker{parseArgs: parseArgs, configMaps: map[string]node{}}
 	for _, input := range inputs {
 		c.read(input)
 	}
 	for _, s := range c.subjects {
-		if s.Node != nil {
-			c.checkObject(s)
-		}
+		c.checkObject(s)
 	}
 	c.checkTogether()
 	return slices.DeleteFunc(c.subjects, func(s *Subject) bool { return s.Settings == nil && s.Findings == nil })

@@ -24,8 +24,8 @@ type report struct {
 }
 
 func run(manifests string) (r report) {
-	options := check.Options{ParseArgs: func(args []string) (string, string, error) { return append(args, "")[0], "", nil }}
-	for _, s := range check.Run([]check.Input{{Name: "in", Content: []byte(manifests)}}, options) {
+	parseArgs := func(args []string) (string, string, error) { return append(args, "")[0], "", nil }
+	for _, s := range check.Run([]check.Input{{Name: "in", Content: []byte(manifests)}}, parseArgs) {
 		for _, f := range s.Findings {
 			if said := f.Message + " " + f.Hint; f.Warning {
 				r.warnings = append(r.warnings, said)
@@ -131,7 +131,7 @@ func TestEachMistakeIsNamedAtItsLine(t *testing.T) {
 		"a kind in capitals":          {edit(root, "kind: Terraform", "kind: TERRAFORM"), "its kind is TERRAFORM", "kind:"},
 		"a mistyped kind":             {edit(root, "kind: Terraform", "kind: Terrafrom"), "its kind is Terrafrom", "kind:"},
 		"behind a merge key":          {edit(unrendered, "- name: tokenbroker", "- <<: [{a: b}, {name: tokenbroker}]"), "not the label", "<<"},
-		"aliases in a circle":         {"kind: List\nitems: &a [*a]", "aliases expand too far", "kind"},
+		"aliases in a circle":         {"kind: List\nitems: &a [*a]", "aliases expand too far", "*a"},
 		"a kustomization":             {"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "kustomize build", "apiVersion"},
 		"a build that failed":         {"", "nothing to check", ""},
 		"broken YAML":                 {"apiVersion: v1\nkind: Secret\n\tstringData: hunter2\n", "not valid YAML", "hunter2"},

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -21,7 +22,7 @@ func isUnknown(text string) bool {
 
 // valueOf is the value of a container's variable, as far as the input tells.
 func valueOf(variable node) string {
-	if value := variable.text("value"); !isUnknown(value) && !variable.at("valueFrom").exists() {
+	if value := variable.TextAt("value"); !isUnknown(value) && !variable.At("valueFrom").Exists() {
 		return value
 	}
 	return standIn
@@ -33,21 +34,20 @@ func (s *Subject) checkSettings(container node, file, content string, isPartial 
 	sources := config.Sources{
 		FileFlag: file, Content: []byte(placeholder.ReplaceAllString(content, standIn)), SecretsComeLater: isPartial,
 	}
-	variables := container.list("env")
+	variables := container.ListAt("env")
 	for _, variable := range variables {
-		sources.Environ = append(sources.Environ, variable.text("name")+"="+valueOf(variable))
+		sources.Environ = append(sources.Environ, variable.TextAt("name")+"="+valueOf(variable))
 	}
 	var problems []error
 	s.Settings, problems = config.CheckOffline(sources)
 	for _, problem := range problems {
 		// A problem with a variable starts with its name, or says that the name is unknown.
-		failure, place := fault.From(problem), container.at("name")
+		failure := fault.From(problem)
 		rest, isUnknownName := strings.CutPrefix(failure.Message, "unknown variable ")
 		name, _, _ := strings.Cut(rest, " ")
-		if variable := named(variables, strings.Trim(name, `":`)); variable.exists() {
-			place = variable
-		}
+		place := named(variables, name)
 		if isUnknownName || !isUnknown(failure.Message+valueOf(place)) {
+			place.Line = cmp.Or(place.Line, container.At("name").Line)
 			s.report(isPartial || isUnknown(content), place, failure.Message, failure.Hint)
 		}
 	}

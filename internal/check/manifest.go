@@ -1,79 +1,50 @@
 package check
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/yamltree"
 )
 
 // read collects the objects of an input. One without any is a settings file, and is checked as that.
 func (c *checker) read(input Input) {
-	file, content := &Subject{Name: input.Name}, text.Decode(input.Content)
+	file := &Subject{Name: input.Name}
 	c.subjects = append(c.subjects, file)
-	fail := func(line int, message, hint string) {
-		file.fail(node{}, fmt.Sprintf("%s:%d: %s", input.Name, line, message), hint)
+	documents, err := yamltree.Parse(input.Name, input.Content)
+	hasObjects := false
+	for _, document := range documents {
+		hasObjects = c.addObject(document, input.Name) || hasObjects
 	}
-	decoder, hasContent, hasObjects := yaml.NewDecoder(strings.NewReader(content)), false, false
-	sizes, budget := map[*yaml.Node]int{}, len(content)+100_000
-	for {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if syntax, ok := errors.AsType[*yaml.LoadError](err); err != nil {
-			if hasContent = true; !hasObjects && !strings.Contains(content, "apiVersion") {
-				break
-			}
-			line := 1
-			if ok {
-				line = max(syntax.Mark.Line, 1)
-			}
-			// The library's own words can quote the input, which may hold a Secret.
-			fail(line, "this is not valid YAML",
-				"indent with spaces, and close quotes and brackets; give a template to check only once it is rendered")
-			return
-		}
-		if budget -= resolveAliases(&document, sizes, budget); budget == 0 {
-			fail(document.Line, "aliases expand too far", "use fewer of them")
-			return
-		}
-		for _, root := range document.Content {
-			hasContent = hasContent || node{root}.exists()
-			hasObjects = c.addObject(node{root}, input.Name) || hasObjects
-		}
-	}
-	if !hasContent {
-		fail(1, "there is nothing to check", "if a command such as `kustomize build` wrote this, read its error above")
-	} else if !hasObjects {
-		var problems []error
+	var problems []error
+	switch {
+	case err != nil:
+		problems = append(problems, err)
+	case documents == nil:
+		problems = append(problems, yamltree.Mistake(input.Name, 1, "there is nothing to check",
+			"if a command such as `kustomize build` wrote this, read its error above"))
+	case !hasObjects:
 		file.Settings, problems = config.CheckOffline(config.Sources{
-			FileFlag: input.Name, Content: input.Content, Environ: c.Environ, SecretsComeLater: true,
+			FileFlag: input.Name, Content: input.Content, Inherit: true, SecretsComeLater: true,
 		})
-		for _, problem := range problems {
-			file.Findings = append(file.Findings, Finding{Error: fault.From(problem)})
-		}
+	}
+	for _, problem := range problems {
+		file.fail(node{}, problem.Error(), fault.From(problem).Hint)
 	}
 }
 
 // addObject reports whether the node is a Kubernetes object.
 func (c *checker) addObject(n node, input string) bool {
-	kind, name := n.text("kind"), n.text("metadata.namespace")+"/"+n.text("metadata.name")
+	kind, name := n.TextAt("kind"), n.TextAt("metadata.namespace")+"/"+n.TextAt("metadata.name")
 	switch {
-	case kind+n.text("apiVersion") == "":
+	case kind+n.TextAt("apiVersion") == "":
 		return false
 	case kind == "ConfigMap":
-		c.configMaps[name] = n.at("data")
+		c.configMaps[name] = n.At("data")
 	case strings.HasSuffix(kind, "List"):
-		for _, item := range n.list("items") {
+		for _, item := range n.ListAt("items") {
 			c.addObject(item, input)
 		}
 	default:
@@ -94,24 +65,24 @@ var podPaths = map[string]string{
 }
 
 func (c *checker) checkObject(s *Subject) {
-	switch kind := s.text("kind"); {
-	case strings.HasPrefix(s.text("apiVersion"), "kustomize.config.k8s.io/"):
+	switch kind := s.TextAt("kind"); {
+	case strings.HasPrefix(s.TextAt("apiVersion"), "kustomize.config.k8s.io/"):
 		s.fail(s.node, "this is a kustomization, not what it renders",
 			"run `kustomize build FOLDER | tokenbroker check -`")
 	case kind == "HelmRelease":
 		s.checkRelease()
 	case podPaths[kind] != "":
-		spec := s.at(podPaths[kind])
-		main := spec.list("containers")
-		for _, container := range slices.Concat(spec.list("initContainers"), main) {
+		spec := s.At(podPaths[kind])
+		main := spec.ListAt("containers")
+		for _, container := range slices.Concat(spec.ListAt("initContainers"), main) {
 			if isBroker(container) {
 				c.checkBroker(s, spec, container, main)
 			}
 		}
 	case kind == "Terraform":
 		c.checkRoot(s)
-	case s.hasLabel() && (strings.EqualFold(kind, "Terraform") || strings.HasPrefix(s.text("apiVersion"), rootGroup)):
-		s.fail(s.at("kind"), "it has the label "+label+", but its kind is "+kind+", so it gets no sidecar",
+	case s.hasLabel() && strings.HasPrefix(s.TextAt("apiVersion"), "infra.contrib.fluxcd.io/"):
+		s.fail(s.At("kind"), "it has the sidecar's label, but its kind is "+kind+", so it gets no sidecar",
 			"write `kind: Terraform`")
 	}
 }

@@ -9,11 +9,8 @@ import (
 // This file knows how tofu-controller 0.16 runs a Terraform resource, which is called a root.
 
 const (
-	rootGroup = "infra.contrib.fluxcd.io/"
 	// label makes the component add the sidecar to a root.
 	label = "tokenbroker/sidecar"
-	// runnerAccount is the runner's ServiceAccount, unless the root names another.
-	runnerAccount = "tf-runner"
 	// runnerSuffix makes the name of the runner's pod from the root's.
 	runnerSuffix = "-tf-runner"
 	// imageUser is the uid of the runner and of tokenbroker's own image.
@@ -30,22 +27,19 @@ var newerFields = strings.Fields(`
 var reserved = regexp.MustCompile(`^TF_(VAR_.*|CLI_ARGS(_.*)?|LOG(_CORE|_PATH|_PROVIDER)?|INPUT|` +
 	`IN_AUTOMATION|WORKSPACE|APPEND_USER_AGENT|REATTACH_PROVIDERS|DISABLE_PLUGIN_TLS|SKIP_PROVIDER_VERIFY)$`)
 
-// redirected says what else follows a variable that seems to be only for the provider.
-var redirected = map[string]string{"KUBECONFIG": "the runner's own client", "KUBE_HOST": "the state backend"}
-
-func (s *Subject) hasLabel() bool { return s.at("metadata.labels").key(label).exists() }
+func (s *Subject) hasLabel() bool { return s.At("metadata.labels").Get(label).Exists() }
 
 func (c *checker) checkRoot(s *Subject) {
 	// The template holds the fields of the runner's container beside those of the pod.
-	runner := s.at("spec.runnerPodTemplate.spec")
-	sidecar := absent
-	for _, container := range runner.list("initContainers") {
+	runner := s.At("spec.runnerPodTemplate.spec")
+	var sidecar node
+	for _, container := range runner.ListAt("initContainers") {
 		if isBroker(container) {
 			sidecar = container
 		}
 	}
 	switch {
-	case sidecar.text("image") != "":
+	case sidecar.TextAt("image") != "":
 		c.checkBroker(s, runner, sidecar, []node{runner})
 		s.checkRunner(runner, sidecar)
 		s.checkRootSpec()
@@ -53,44 +47,46 @@ func (c *checker) checkRoot(s *Subject) {
 		s.fail(sidecar, "the root has no whole sidecar: the component was not applied",
 			"list the component in the kustomization, check the value of the label "+label+
 				", and give check what `kustomize build` prints")
-	case sidecar.exists():
+	case sidecar.Exists():
 		s.fail(sidecar, "the sidecar has no image, so no pod is ever created: "+
 			"the root has settings, but not the label "+label,
-			"add `"+label+`: "true"`+"` under metadata.labels")
+			"set that label to \"true\" under metadata.labels")
 	}
 }
 
 func (s *Subject) checkRunner(runner, sidecar node) {
-	for _, variable := range runner.list("env") {
-		if name := variable.text("name"); reserved.MatchString(name) {
+	for _, variable := range runner.ListAt("env") {
+		if name := variable.TextAt("name"); reserved.MatchString(name) {
 			s.fail(variable, "the runner fails on "+name+", and then logs all its variables",
 				"remove it; the resource has fields for variables and the workspace: vars, varsFrom and workspace")
-		} else if redirected[name] != "" {
-			s.fail(variable, name+" on the runner also redirects "+redirected[name],
+		} else if name == "KUBECONFIG" || name == "KUBE_HOST" {
+			s.fail(variable, name+" on the runner also redirects the runner's own client or the state backend",
 				"remove it; the wrapper points the provider at the target")
 		}
 	}
 	const uid = "securityContext.runAsUser"
-	user, owner := cmp.Or(runner.text(uid), imageUser), cmp.Or(sidecar.text(uid), imageUser)
-	if user != owner && user != "0" && !isUnknown(user+owner) && !sidecar.mentions("SOCKET_GROUP") {
-		s.fail(runner.at(uid), "the runner has uid "+user+" and the sidecar "+owner+
+	user, owner := cmp.Or(runner.TextAt(uid), imageUser), cmp.Or(sidecar.TextAt(uid), imageUser)
+	hasGroup := strings.Contains(sidecar.String(), "SOCKET_GROUP")
+	if user != owner && user != "0" && !isUnknown(user+owner) && !hasGroup {
+		s.fail(runner.At(uid), "the runner has uid "+user+" and the sidecar "+owner+
 			", whose socket and files are open to their owner alone", "give both the same runAsUser")
 	}
 }
 
 func (s *Subject) checkRootSpec() {
 	for _, field := range newerFields {
-		if place := s.at("spec." + field); place.exists() && s.text("apiVersion") == rootGroup+"v1alpha1" {
+		place := s.At("spec." + field)
+		if place.Exists() && strings.HasSuffix(s.TextAt("apiVersion"), "/v1alpha1") {
 			s.fail(place, "v1alpha1 has no "+field+", so the API server refuses the root",
-				"set apiVersion to "+rootGroup+"v1alpha2")
+				"set apiVersion to infra.contrib.fluxcd.io/v1alpha2")
 		}
 	}
-	if strategy := s.at("spec.retryStrategy"); strategy.Value == "ExponentialBackoff" {
+	if strategy := s.At("spec.retryStrategy"); strategy.Text == "ExponentialBackoff" {
 		s.warn(strategy,
 			"after 30 failures in a row this strategy overflows, and the controller never tries the root again",
 			"remove retryStrategy and maxRetryInterval, and set retryInterval: 5m")
 	}
-	if namespace := s.at("metadata.namespace"); namespace.Value == "flux-system" {
+	if namespace := s.At("metadata.namespace"); namespace.Text == "flux-system" {
 		s.warn(namespace, "the code of any root in flux-system can read every Secret there, this root's API token and "+
 			"Flux's own among them, and can act as the controllers",
 			"give each root a namespace of its own, as deploy/namespaces does")

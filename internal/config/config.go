@@ -40,8 +40,7 @@ type Config struct {
 	// HubCaller is who the hub took the caller for.
 	HubCaller string
 
-	settings       *Settings
-	withoutSecrets bool
+	settings *Settings
 }
 
 // HubKind is the issuer_kind of a tokenbroker hub.

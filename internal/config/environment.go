@@ -5,35 +5,35 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // Prefix starts every variable that is a setting.
 const Prefix = "TOKENBROKER_"
 
-const (
-	configVariable  = Prefix + "CONFIG"
-	targetsVariable = Prefix + "TARGETS"
-	targetPrefix    = Prefix + "TARGET_"
-)
+// targetPrefix follows it in the variables of a target.
+const targetPrefix = "TARGET_"
 
-// ExtraVariables are those that match no key with a single value.
-var ExtraVariables = []string{configVariable, targetsVariable, target.SubjectTokenVariable, Prefix + "CLIENT_SECRET"}
+// IsSecretVariable reports whether a variable holds a secret, whatever the settings that go with it.
+var IsSecretVariable = regexp.MustCompile(`^` + Prefix + `(.*_)?(SUBJECT_TOKEN|STATIC_TOKEN|CLIENT_SECRET)$`).MatchString
 
-// ownVariables leaves out empty ones, which templates and CI systems make of unset values.
-func ownVariables(environ []string) map[string]string {
+// ownVariables has the variables by their names without Prefix.
+// It leaves out empty ones, which templates and CI systems make of unset values.
+func (s *Settings) ownVariables() map[string]string {
 	variables := map[string]string{}
-	for _, entry := range environ {
-		if name, content, _ := strings.Cut(entry, "="); strings.HasPrefix(name, Prefix) && !isServiceLink(name) && tidy(content) != "" {
+	for _, entry := range s.sources.Environ {
+		whole, content, _ := strings.Cut(entry, "=")
+		if name, isOwn := strings.CutPrefix(whole, Prefix); isOwn && !isServiceLink(whole) && tidy(content) != "" {
 			variables[name] = content
 		}
+		s.secretsGiven = s.secretsGiven || IsSecretVariable(whole)
 	}
 	return variables
 }
@@ -49,9 +49,10 @@ func tidy(s string) string {
 // isServiceLink matches what Kubernetes injects for a Service whose name starts with tokenbroker.
 func isServiceLink(name string) bool {
 	return strings.HasSuffix(name, "_PORT") || strings.HasSuffix(name, "_SERVICE_HOST") ||
-		!strings.HasPrefix(name, targetPrefix) && strings.Contains(name, "_PORT_")
+		!strings.HasPrefix(name, Prefix+targetPrefix) && strings.Contains(name, "_PORT_")
 }
 
+// variablePart spells a key or a target's name as it stands in a variable.
 func variablePart(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(strings.ReplaceAll(name, "-", "_"), ".", "_"))
 }
@@ -59,84 +60,64 @@ func variablePart(name string) string {
 // An environment is a set of variables that envconfig can see.
 type environment struct {
 	variables map[string]string
-	// lent goes before their names when they are not this process's own.
-	lent string
-	// known lists the names of all settings, and secrets those among them that hold a secret.
-	known, secrets []string
+	// prefix goes before their names there.
+	prefix string
+	// uses counts the settings that each name would set.
+	uses map[string]int
 }
 
-func (s *Settings) readVariables(variables map[string]string) {
-	if len(variables) == 0 {
-		return
-	}
-	e := &environment{variables: variables, known: []string{configVariable}}
+func (c *checker) readVariables(variables map[string]string) {
+	e := environment{variables, Prefix, map[string]int{"CONFIG": 1}}
 	// envconfig reads only the real environment, so other variables, such as those of
 	// a manifest, are put there for a moment under names that nothing else uses.
-	if !s.sources.Inherit {
-		e.lent = rand.Text() + "_"
+	if !c.sources.Inherit {
+		e.prefix = rand.Text() + "_"
 		for name, content := range variables {
-			_ = os.Setenv(e.lent+name, content)
-			defer os.Unsetenv(e.lent + name)
+			_ = os.Setenv(e.prefix+name, content)
+			defer os.Unsetenv(e.prefix + name)
 		}
 	}
-	fill(e, Prefix, &s.top)
-	if list := s.top.Targets; list.text != "" {
-		s.fail(s.setTargets(list.where, list.list()))
+	fill(e, "", c.top)
+	delete(e.uses, "HUB") // That section has no variables.
+	if variables["TARGETS"] != "" {
+		c.setTargets(c.top.Targets, c.top.Targets.list())
 	}
-	for name, keys := range s.targets {
+	for name, keys := range c.targets {
 		fill(e, targetPrefix+variablePart(name)+"_", keys)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		switch i := slices.Index(e.known, name); {
-		case i < 0:
-			s.fail(s.unknownVariable(name, slices.Clone(e.known)))
-		case slices.Contains(e.known[i+1:], name):
-			s.fail(fault.Usage(name+" could be a setting of either of two targets", "rename one, or write this setting in the file"))
-		case slices.Contains(e.secrets, name) && variables[name+"_FILE"] != "":
-			s.fail(fault.Usage(name+" and "+name+"_FILE are both set", "unset one"))
+		variable := value{name: Prefix + name}
+		switch {
+		case e.uses[name] == 0:
+			c.fail(fault.Usage(fmt.Sprintf("unknown variable %.200s", variable.name), e.suggest(name)))
+		case e.uses[name] > 1:
+			c.wrong(variable, "could be a setting of either of two targets", "rename one, or write this in the file")
+		case IsSecretVariable(variable.name) && variables[name+"_FILE"] != "":
+			c.wrong(variable, "and the variable for its file are both set", "unset one")
 		}
 	}
-	s.secretsGiven = slices.ContainsFunc(e.secrets, func(name string) bool {
-		return slices.ContainsFunc(s.sources.Environ, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	})
 }
 
-// fill has envconfig set the keys whose variables start with prefix, and notes where each came from.
-func fill[Keys topKeys | targetKeys](e *environment, prefix string, keys *Keys) {
-	_ = envconfig.Process(e.lent+strings.TrimSuffix(prefix, "_"), keys) // Only Decode could fail.
-	for _, f := range fieldsOf(keys) {
-		name := prefix + variablePart(f.key)
-		if f.variableOnly {
-			e.secrets = append(e.secrets, name)
-		}
-		if !f.fileOnly {
-			e.known = append(e.known, name)
-		}
+// fill has envconfig set the keys whose variables start with prefix, and names those after their variables.
+func fill[Keys keySet](e environment, prefix string, keys *Keys) {
+	_ = envconfig.Process(strings.TrimSuffix(e.prefix+prefix, "_"), keys) // Only Decode could fail.
+	for key, f := range fieldsOf(keys) {
+		name := prefix + variablePart(key)
+		e.uses[name]++
 		if e.variables[name] != "" {
-			f.where = name
+			f.name = Prefix + name
 		}
 	}
 }
 
-func (s *Settings) unknownVariable(name string, known []string) error {
-	hint := "unset it; docs/settings.md lists the settings"
-	for i := range known {
-		known[i] = strings.TrimPrefix(known[i], Prefix)
+// suggest is the cure for an unknown variable.
+func (e environment) suggest(name string) string {
+	hint := "unset it; docs/settings.md lists the settings."
+	if closest := text.Closest(name, slices.Sorted(maps.Keys(e.uses))); closest != "" {
+		hint = "did you mean " + Prefix + closest + "?"
 	}
-	closest := text.Closest(strings.TrimPrefix(name, Prefix), known)
-	switch rest, forTarget := strings.CutPrefix(name, targetPrefix); {
-	case closest != "" && forTarget:
-		hint = fmt.Sprintf("did you mean %s%s? A target must also be listed in %s or the settings file", Prefix, closest, targetsVariable)
-	case closest != "":
-		hint = fmt.Sprintf("did you mean %s%s?", Prefix, closest)
-	case forTarget && !slices.ContainsFunc(s.names, func(n string) bool { return strings.HasPrefix(rest, variablePart(n)+"_") }):
-		hint = "list its target in " + targetsVariable
+	if strings.HasPrefix(name, targetPrefix) {
+		hint += " A target must also be listed in TOKENBROKER_TARGETS or the settings file"
 	}
-	return fault.Usage(fmt.Sprintf("unknown variable %.200s", name), hint)
-}
-
-// IsSecretVariable reports whether a variable holds a secret, whatever the settings that go with it.
-func IsSecretVariable(name string) bool {
-	return strings.HasPrefix(name, Prefix) && slices.ContainsFunc([]string{"_SUBJECT_TOKEN", "_STATIC_TOKEN", "_CLIENT_SECRET"},
-		func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	return hint
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,44 +21,49 @@ func (c *Config) Granted(names []string) *Config {
 	}
 	s := *c.settings
 	s.targets, s.takesAll = map[string]*targetKeys{}, true
-	if s.setTargets("the hub", names) != nil {
-		return c
-	}
-	return s.check(&checker{withoutSecrets: c.withoutSecrets})
+	check := checker{Settings: &s}
+	check.setTargets(value{}, names) // If a name is bad, there are no targets.
+	return check.check()
 }
 
 // WithHubTargets completes the targets with what the hub says of them. A key that is set
 // here wins, and the hub's are checked as strictly as any other.
 func (c *Config) WithHubTargets(reply hubwire.Targets) (*Config, error) {
-	granted, names := map[string]*hubwire.Target{}, []string{}
+	granted, names := map[string]hubwire.Target{}, []string{}
 	for _, t := range reply.Targets {
-		granted[t.Name], names = &t, append(names, t.Name)
+		granted[t.Name], names = t, append(names, t.Name)
 	}
-	local, check, adopted := c.Granted(names), &checker{}, *c
+	local, adopted := c.Granted(names), *c
+	check := checker{Settings: local.settings, shared: c.Shared}
 	adopted.Targets, adopted.FromHub, adopted.HubCaller = slices.Clone(local.Targets), false, text.Safe(reply.Caller)
 	if len(local.Targets) == 0 {
-		return nil, fault.New(fault.AccessDenied, "the hub lists no usable target for "+adopted.HubCaller, "look at the hub's grants")
+		return nil, fault.New(fault.AccessDenied, "the hub lists no usable target for "+adopted.HubCaller,
+			"look at the hub's grants")
 	}
 	for i, own := range local.Targets {
 		if own.Credential.Kind != source.FromHub {
 			continue
 		}
 		nameAtHub := own.Credential.Exchange.Audience
-		if granted[nameAtHub] == nil {
+		if !slices.Contains(names, nameAtHub) {
 			return nil, fault.New(fault.AccessDenied,
 				fmt.Sprintf("the hub does not grant target %s to %s", nameAtHub, adopted.HubCaller),
-				fmt.Sprintf("add it to that caller's grant at the hub, or use one of those that it has: %.500s", strings.Join(names, ", ")))
+				fmt.Sprintf("add it to that caller's grant at the hub, or use one of those that it has: %.500s",
+					strings.Join(names, ", ")))
 		}
-		t := check.target(own.Name, local.settings.targets[own.Name], c.Shared, granted[nameAtHub])
-		t.LocalFingerprints, t.Unlisted = own.LocalFingerprints, own.Unlisted
+		t := check.target(own.Name, granted[nameAtHub])
+		t.LocalFingerprints = own.LocalFingerprints
 		adopted.Targets[i] = t
 	}
-	check.distinctListeners(&adopted)
-	return &adopted, cmp.Or(check.problems...)
+	if err := check.first(); err != nil {
+		return nil, fmt.Errorf("with what the hub says of its targets, %w", err)
+	}
+	return &adopted, nil
 }
 
 // Matches reports whether a running broker's target is one of these settings.
 func (c *Config) Matches(served client.Target, own target.Spec) bool {
 	fingerprint := own.Describe(false).Fingerprint
-	return served.Fingerprint == fingerprint || !c.settings.secretsGiven && served.FingerprintWithoutSecrets == fingerprint
+	return served.Fingerprint == fingerprint ||
+		!c.settings.secretsGiven && served.FingerprintWithoutSecrets == fingerprint
 }

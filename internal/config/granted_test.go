@@ -57,7 +57,7 @@ func TestOwnKeysWinAndTheHubsAreChecked(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	granted.ProxyAddr = "0.0.0.0:80"
-	if _, err := own.WithHubTargets(grantedOnly(granted)); !strings.Contains(fmt.Sprint(err), "proxy_addr of target theirs at the hub is not a loopback") {
+	if _, err := own.WithHubTargets(grantedOnly(granted)); !strings.Contains(fmt.Sprint(err), "hub says of its targets, proxy_addr of target mine is not a loopback") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,16 +1,14 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // MaxPairs bounds the tokens that a hub keeps: one for each target as each account.
@@ -56,162 +54,166 @@ type Caller struct {
 	CAFile         string
 }
 
-// hub checks the section against the other settings, which are checked already.
-func (c *checker) hub(s *hubSettings, config *Config) *Hub {
-	if s == nil {
-		return nil
+// The `hub:` section is read from the file alone, never from variables.
+type (
+	hubKeys struct {
+		URL                 value `yaml:"url"`
+		Listen              value `yaml:"listen"`
+		TLSCertFile         value `yaml:"tls_cert_file"`
+		TLSKeyFile          value `yaml:"tls_key_file"`
+		ControllerNamespace value `yaml:"controller_namespace"`
+		State               value `yaml:"state" form:"nested"`
+		Keeper              value `yaml:"keeper" form:"nested"`
+		Accounts            value `yaml:"accounts" form:"nested"`
+		Callers             value `yaml:"callers" form:"nested"`
+		Grants              value `yaml:"grants" form:"nested"`
 	}
-	if config.FromHub {
-		c.fail(s.section.wrong("cannot stand beside issuer_kind: hub",
-			"that is for a caller's broker; the hub's own issuer is Kanidm, or a generic one"))
+	stateKeys struct {
+		Secret value `yaml:"secret"`
+		Dir    value `yaml:"dir"`
 	}
-	c.require(s.section, "url", s.URL,
-		"set it to the hub's address as callers write it, such as https://tokenbroker.tokenbroker.svc")
+	keeperKeys struct {
+		Account     value `yaml:"account"`
+		RotateEvery value `yaml:"rotate_every"`
+	}
+	accountKeys struct {
+		TokenFile value `yaml:"token_file"`
+	}
+	callerKeys struct {
+		Kind        value `yaml:"kind"`
+		IssuerURL   value `yaml:"issuer_url"`
+		OwnerClaims value `yaml:"owner_claims" form:"list"`
+		URL         value `yaml:"url"`
+		CAFile      value `yaml:"ca_file"`
+		TokenFile   value `yaml:"token_file"`
+	}
+)
+
+// hub checks the section against the targets, which are checked already.
+func (c *checker) hub(targets []target.Spec) *Hub {
+	if c.asksHub() {
+		c.wrong(c.top.Hub, "cannot stand beside issuer_kind: hub",
+			"that is for a caller's broker; the hub's own issuer is Kanidm, or a generic one")
+	}
+	s := read[hubKeys](c, c.top.Hub)
+	state := read[stateKeys](c, s.State)
 	h := &Hub{
-		URL:                 c.hubURL(s.URL),
-		Listen:              cmp.Or(c.address(s.Listen), ":8443"),
+		URL:                 c.origin(s.URL, "https"),
+		Listen:              c.address(s.Listen.or(":8443")),
 		CertFile:            c.path(s.TLSCertFile),
 		KeyFile:             c.path(s.TLSKeyFile),
-		ControllerNamespace: cmp.Or(c.name(s.ControllerNamespace), "flux-system"),
-		State:               HubState{Secret: c.name(s.state.Secret), Dir: c.path(s.state.Dir)},
-		Keeper:              c.keeper(s, config),
+		ControllerNamespace: c.name(s.ControllerNamespace.or("flux-system")),
+		State:               HubState{Secret: c.name(state.Secret), Dir: c.path(state.Dir)},
+		Keeper:              c.keeper(s.Keeper),
 		Accounts:            map[string]string{},
-		Callers:             c.callers(s.callers),
+		Policy:              &grants.Policy{Callers: map[string]grants.Caller{}, IsStatic: map[string]bool{}},
 	}
-	for _, account := range s.accounts {
-		c.require(account.section, "token_file", account.keys.TokenFile,
-			"name its API token's file, or leave it to the keeper")
-		h.Accounts[account.name] = c.path(account.keys.TokenFile)
+	c.require("set it to the hub's address as callers write it, such as https://tokenbroker.tokenbroker.svc", s.URL)
+	if strings.HasPrefix(h.Host()+".", "kubernetes.default.") {
+		c.wrong(s.URL, "is the API server's audience, which every pod's default token has", "use the hub's own address")
 	}
-	// needsState is the last thing found that the hub could not keep without a state.
-	needsState := ""
-	if h.CertFile+h.KeyFile == "" {
-		needsState = "the CA that it makes without tls_cert_file"
-	} else {
-		c.require(s.section, "tls_cert_file", s.TLSCertFile, "name the certificate of tls_key_file, or remove both")
-		c.require(s.section, "tls_key_file", s.TLSKeyFile, "name the key of the hub's certificate")
+	if h.CertFile+h.KeyFile != "" {
+		c.require("name the hub's certificate and its key, or remove both", s.TLSCertFile, s.TLSKeyFile)
 	}
-	if h.Keeper.Account != "" {
-		needsState = "the keeper's token"
+	for _, account := range c.named(s.Accounts, "account") {
+		file := read[accountKeys](c, account).TokenFile
+		c.require("name its API token's file, or leave the account to the keeper", file)
+		h.Accounts[account.Key] = c.path(file)
 	}
-	for _, t := range config.Targets {
-		if t.Credential.Kind == target.Signed {
-			needsState = "the keys that sign for target " + t.Name
-			if t.Credential.Exchange.Audience == h.URL {
-				c.fail(fault.Usage("target "+t.Name+" has hub.url as its audience, so its tokens could pass for a caller's",
-					"set audience to the one that the service has generated"))
+	for _, caller := range c.named(s.Callers, "caller") {
+		c.addCaller(h, caller)
+	}
+	needsState := h.CertFile == "" || s.Keeper.Exists()
+	for _, t := range targets {
+		keys := c.targets[t.Name]
+		switch t.Credential.Kind {
+		case target.Signed:
+			needsState = true
+			if keys.Audience.Text == h.URL {
+				c.wrong(keys.Signed, "has hub.url as its audience, so its tokens could pass for a caller's",
+					"set audience to the one that the service has generated")
 			}
-		} else if isStatic(t) && t.VaultRole != "" {
-			c.fail(fault.Usage("target "+t.Name+" is static and has vault_role, but a caller needs the JWT to log in, "+
-				"and a static token never leaves the hub",
-				"remove static_token_file, so that the hub exchanges for the JWT"))
-		} else if isStatic(t) && t.URL == "" {
-			c.fail(fault.Usage("target "+t.Name+" is static and has no url, so no caller of the hub could use it",
-				"a static token never leaves the hub: set url to the service that the hub passes calls on to"))
+		case target.Static:
+			c.forbid("cannot work, since a caller needs the JWT to log in, and a static token never leaves the hub",
+				"remove static_token_file, so that the hub exchanges for the JWT", keys.VaultRole)
+			c.require("a static token never leaves the hub: set url to the service that the hub passes calls on to", keys.URL)
 		}
 	}
 	const stateCure = "write `state: {secret: tokenbroker-state}`, or outside Kubernetes `state: {dir: PATH}`"
-	if h.State.Secret != "" && h.State.Dir != "" {
-		c.fail(s.State.wrong("has both secret and dir", stateCure))
-	} else if h.State == (HubState{}) && needsState != "" {
-		c.fail(s.section.wrong("has no state in which to keep "+needsState, stateCure))
+	if state.Secret.isSet() && state.Dir.isSet() {
+		c.wrong(s.State, "has both secret and dir", stateCure)
+	} else if h.State == (HubState{}) && needsState {
+		c.wrong(s.State, "is not set, and a keeper, a signed target and a hub without tls_cert_file each need it",
+			stateCure)
 	}
-	if h.addGrants(s, config.Targets); len(h.Policy.Pairs()) > MaxPairs {
-		c.fail(s.Grants.wrong(fmt.Sprintf("name more than the limit of %d pairs of a target and an account", MaxPairs),
-			"split them among several hubs"))
+	c.addGrants(h, s.Grants, targets)
+	if len(h.Policy.Pairs()) > MaxPairs {
+		c.wrong(s.Grants, fmt.Sprintf("name more than the limit of %d pairs of a target and an account", MaxPairs),
+			"split them among several hubs")
 	}
 	return h
 }
 
-// name is for what goes into a URL's path.
-func (c *checker) name(v value) string {
-	if v.text != "" && !isSafeName(v.text) {
-		c.fail(v.wrong("is not a plain name", nameCure))
+// named lists a mapping from names to the settings of one kind of thing.
+func (c *checker) named(mapping value, kind string) (all []value) {
+	for _, entry := range c.entries(mapping) {
+		if isSafeName(entry.Key) {
+			all = append(all, value{entry, kind + " " + entry.Key})
+		} else {
+			c.wrongAt(entry.Line, text.Quoted(entry.Key)+" cannot be the name of any "+kind, nameCure)
+		}
 	}
-	return v.text
+	return all
 }
 
-func (c *checker) keeper(s *hubSettings, config *Config) Keeper {
-	if s.Keeper.node == nil {
+func (c *checker) keeper(section value) Keeper {
+	if !section.Exists() {
 		return Keeper{}
 	}
-	if issuer := config.Shared.Exchange; issuer.Kind != exchange.Kanidm || issuer.IssuerURL == "" {
-		c.fail(s.Keeper.wrong("needs Kanidm as the issuer",
-			"set issuer_url to Kanidm's, or supply the tokens under accounts"))
+	if c.shared.Exchange.Kind != exchange.Kanidm || !c.top.IssuerURL.isSet() {
+		c.wrong(section, "needs Kanidm as the issuer", "set issuer_url to Kanidm's, or supply the tokens under accounts")
 	}
+	keys := read[keeperKeys](c, section)
 	// The keeper's token lasts 30 days, and at least half of that is left for an outage.
-	every, _ := time.ParseDuration(cmp.Or(s.keeper.RotateEvery.text, "24h"))
+	every, _ := time.ParseDuration(keys.RotateEvery.or("24h").Text)
 	if every < 5*time.Second || every > 15*24*time.Hour {
-		c.fail(s.keeper.RotateEvery.wrong("must be a duration from 5s to 360h", "remove it to get 24h"))
+		c.wrong(keys.RotateEvery, "must be a duration from 5s to 360h", "remove it to get 24h")
 	}
-	return Keeper{Account: cmp.Or(c.name(s.keeper.Account), "tokenbroker"), RotateEvery: every}
+	return Keeper{Account: c.name(keys.Account.or("tokenbroker")), RotateEvery: every}
 }
 
-func (c *checker) require(section value, key string, v value, cure string) {
-	if v.text == "" {
-		c.fail(section.wrong("has no "+key, cure))
+func (c *checker) addCaller(h *Hub, section value) {
+	keys := read[callerKeys](c, section)
+	caller := Caller{
+		Name:      section.Key,
+		Kind:      grants.Kind(c.oneOf(keys.Kind, "kubernetes", "oidc")),
+		IssuerURL: c.issuerURL(keys.IssuerURL, exchange.Generic).String(),
+		URL:       c.url(keys.URL, "https").String(),
+		TokenFile: c.path(keys.TokenFile),
+		CAFile:    c.caFile(keys.CAFile),
 	}
-}
-
-func (c *checker) httpsURL(v value) *url.URL {
-	u := c.url(v)
-	if u != nil && u.Scheme != "https" {
-		c.fail(v.wrong("is http://, so anyone on the network could pass as it", "use https://"))
-	}
-	return u
-}
-
-func (c *checker) hubURL(v value) string {
-	u := c.httpsURL(v)
-	switch {
-	case u == nil:
-		return ""
-	case u.Path != "":
-		c.fail(v.wrong("has a path", "give the hub a host name or a port of its own"))
-	case strings.HasPrefix(u.Hostname()+".", "kubernetes.default."):
-		c.fail(v.wrong("is the API server's audience, which every pod's default token has",
-			"use the hub's own address"))
-	}
-	return u.String()
-}
-
-func (c *checker) callers(all []named[callerKeys]) (callers []Caller) {
-	servers := map[string]string{}
-	for _, one := range all {
-		caller := c.caller(one.name, one.section, one.keys)
-		server := string(caller.Kind) + " " + caller.IssuerURL + caller.URL
-		if twin, taken := servers[server]; taken {
-			c.fail(one.section.wrong("accepts the same tokens as caller "+twin,
-				"keep one, and tell its tokens apart with grants"))
-		}
-		servers[server] = caller.Name
-		callers = append(callers, caller)
-	}
-	return callers
-}
-
-func (c *checker) caller(name string, section value, keys callerKeys) Caller {
-	c.require(section, "kind", keys.Kind, "set it to kubernetes or oidc")
-	kind := grants.Kind(c.oneOf(keys.Kind, string(grants.Kubernetes), string(grants.OIDC)))
-	caller := Caller{Name: name, Kind: kind, TokenFile: c.path(keys.TokenFile)}
-	caller.CAFile = c.route(keys.CAFile, value{}, value{}).CAFile
-	switch kind {
+	c.require("set it to kubernetes or oidc", keys.Kind)
+	switch caller.Kind {
 	case grants.Kubernetes:
-		c.unset("is only for kind oidc", "remove it; url names the API server", keys.IssuerURL, keys.OwnerClaims)
-		if u := c.httpsURL(keys.URL); u != nil {
+		c.forbid("is only for kind oidc", "remove it; url names the API server", keys.IssuerURL, keys.OwnerClaims)
+		if caller.URL != "" {
 			// The pod's own token must never go to another cluster by default.
-			c.require(section, "token_file", keys.TokenFile,
-				"name the hub's token for that API server, or remove url to use the hub's own cluster")
-			caller.URL = u.String()
+			c.require("name the hub's token for that API server, or remove url to use the hub's own cluster",
+				keys.TokenFile)
 		}
 	case grants.OIDC:
-		c.unset("is only for kind kubernetes", "remove it; issuer_url names the issuer", keys.URL, keys.TokenFile)
-		c.require(section, "issuer_url", keys.IssuerURL,
-			"set it to the iss of the caller's tokens, such as https://git.example.com/api/actions")
-		if u := c.httpsURL(keys.IssuerURL); u != nil {
-			caller.IssuerURL = strings.TrimSuffix(u.String(), "/.well-known/openid-configuration")
+		c.forbid("is only for kind kubernetes", "remove it; issuer_url names the issuer", keys.URL, keys.TokenFile)
+		c.require("set it to the iss of the caller's tokens, such as https://git.example.com/api/actions", keys.IssuerURL)
+	}
+	for _, earlier := range h.Callers {
+		if earlier.IssuerURL == caller.IssuerURL && earlier.URL == caller.URL {
+			c.wrong(section, "accepts the same tokens as caller "+earlier.Name,
+				"keep one, and tell its tokens apart with grants")
+			break
 		}
 	}
-	return caller
+	h.Callers = append(h.Callers, caller)
+	h.Policy.Callers[caller.Name] = grants.Caller{
+		Kind: caller.Kind, IssuerURL: caller.IssuerURL, OwnerClaims: keys.OwnerClaims.list(),
+	}
 }
-func isStatic(t target.Spec) bool { return t.Credential.Kind == target.Static }

@@ -3,68 +3,99 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/grants"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
+type grantKeys struct {
+	Name    value `yaml:"name"`
+	Caller  value `yaml:"caller"`
+	Match   value `yaml:"match" form:"nested"`
+	Account value `yaml:"account"`
+	Targets value `yaml:"targets" form:"list"`
+}
+
+// isList also takes null for an empty list.
+func (v value) isList() bool { return !v.Exists() || v.Kind == yaml.SequenceNode }
+
 // addGrants fills in Policy and BadGrants.
-func (h *Hub) addGrants(s *hubSettings, targets []target.Spec) {
-	h.Policy = &grants.Policy{Callers: map[string]grants.Caller{}, IsStatic: map[string]bool{}}
-	for i, caller := range h.Callers {
-		h.Policy.Callers[caller.Name] = grants.Caller{
-			Kind: caller.Kind, IssuerURL: caller.IssuerURL, OwnerClaims: s.callers[i].keys.OwnerClaims.list(),
-		}
+func (c *checker) addGrants(h *Hub, list value, targets []target.Spec) {
+	if !list.isList() {
+		c.wrong(list, "must be a list", "start each grant with `- caller: NAME`")
+		return
 	}
-	byName := map[string]*target.Spec{}
-	for i, t := range targets {
-		byName[t.Name], h.Policy.IsStatic[t.Name] = &targets[i], isStatic(t)
+	credentials := map[string]target.Credential{}
+	for _, t := range targets {
+		credentials[t.Name], h.Policy.IsStatic[t.Name] = t.Credential, t.Credential.Kind == target.Static
 	}
 	var bad problems
 	isTaken, callerOf := map[string]bool{}, map[string]string{}
-	for _, grant := range s.grants {
-		switch {
-		case grant.mistake != nil:
-			bad.fail(grant.mistake)
-		case isTaken[grant.Name]:
-			bad.fail(grant.section.wrong("has the name of an earlier grant",
-				"rename one, so that the audit log tells them apart"))
-		default:
-			err := h.checkAccount(grant.Grant, byName, callerOf)
-			if err == nil {
-				err = h.Policy.Add(grant.Grant)
-			}
-			if err != nil {
-				bad.fail(grant.section.wrong(err.Error(), fault.From(err).Hint))
-			}
+	for i, node := range list.Children {
+		// A grant's mistakes spoil that grant alone, so it has a checker of its own.
+		alone, section := checker{Settings: c.Settings}, value{node, fmt.Sprint("grant ", i+1)}
+		grant := alone.grant(section)
+		if grant.Name != section.name {
+			section.name = grant.Name + ": " + section.name
+		}
+		if isTaken[grant.Name] {
+			alone.wrong(section, "has the name of an earlier grant", "rename one, so that the audit log tells them apart")
 		}
 		isTaken[grant.Name] = true
+		if alone.problems == nil {
+			err := h.checkAccount(grant, credentials, callerOf)
+			if err == nil {
+				err = h.Policy.Add(grant)
+			}
+			if err != nil {
+				alone.wrong(section, err.Error(), fault.From(err).Hint)
+			}
+		}
+		bad.fail(alone.first())
 	}
 	h.BadGrants = bad
 }
 
+// grant checks how a grant is written, and not what it means.
+func (c *checker) grant(section value) grants.Grant {
+	keys := read[grantKeys](c, section)
+	name := cmp.Or(keys.Name.Text, section.name)
+	if len(name) > 100 || name != text.Safe(name) {
+		c.wrong(keys.Name, "is not fit for the audit log", "use a short name on one line")
+	}
+	// An empty account is a template's slip, and must not fall back on the target's own token.
+	if keys.Account.Line > 0 && !isSafeName(keys.Account.Text) {
+		c.wrong(keys.Account, "is not the short name of an account", nameCure)
+	}
+	return grants.Grant{
+		Name: name, Caller: keys.Caller.Text, Match: c.mapping(keys.Match),
+		Account: keys.Account.Text, Targets: keys.Targets.list(),
+	}
+}
+
 // checkAccount wants a credential for each target of the grant.
-// callerOf has, for each signed target, the one caller whose own subjects the hub signs.
-func (h *Hub) checkAccount(grant grants.Grant, targets map[string]*target.Spec, callerOf map[string]string) error {
+// own has each target's own. callerOf has, for each signed target,
+// the one caller whose own subjects the hub signs.
+func (h *Hub) checkAccount(grant grants.Grant, own map[string]target.Credential, callerOf map[string]string) error {
 	for _, name := range grant.Targets {
-		switch t := targets[name]; {
-		case t == nil || isStatic(*t):
-		case t.Credential.Kind == target.Signed: // The account is only a name in the token.
-			if grant.Account != "" {
-				continue
-			}
-			if callerOf[name] = cmp.Or(callerOf[name], grant.Caller); callerOf[name] != grant.Caller {
+		credential, isKnown := own[name]
+		isSigned := credential.Kind == target.Signed
+		switch {
+		case !isKnown || credential.Kind == target.Static:
+		case isSigned && grant.Account != "": // The account is only a name in the token.
+		case isSigned:
+			callerOf[name] = cmp.Or(callerOf[name], grant.Caller)
+			if callerOf[name] != grant.Caller {
 				return fault.Usage("has no account for the signed target "+name+", and nor has a grant of caller "+
 					callerOf[name]+", so the service could not tell their subjects apart", "give one of them an account")
 			}
-		case grant.Account == "" && !t.Credential.Secret.IsSet():
+		case grant.Account == "" && !credential.Secret.IsSet():
 			return fault.Usage("has no account, and target "+name+" has no subject_token_file",
 				"set account to the service account that its callers act as")
 		case grant.Account == "":
@@ -97,7 +128,8 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 		}
 		for _, account := range slices.Sorted(slices.Values(accounts[t.Name])) {
 			spec, file := t, c.Hub.Accounts[account]
-			switch spec.Credential.Account = account; {
+			spec.Credential.Account = account
+			switch {
 			case account == "":
 				continue
 			case !needsAPIToken:
@@ -110,50 +142,4 @@ func (c *Config) HubSpecs() (specs []target.Spec) {
 		}
 	}
 	return specs
-}
-
-// WithoutRemovedGrants is for a hub whose settings file has been edited and cannot
-// be loaded. It returns these settings with only those grants that are still written
-// in the file, so that a mistake elsewhere does not keep a removed grant alive.
-// If the file has no list of grants at all, as when it is half written, they all stay.
-func (c *Config) WithoutRemovedGrants() *Config {
-	written, hasList := grantsWrittenIn(c.File)
-	if !hasList {
-		return c
-	}
-	isWritten := map[string]bool{}
-	for _, grant := range written {
-		isWritten[meaning(grant.Grant)] = true
-	}
-	narrowed, hub := *c, *c.Hub
-	hub.Policy = hub.Policy.Only(func(grant grants.Grant) bool { return isWritten[meaning(grant)] })
-	narrowed.Hub = &hub
-	return &narrowed
-}
-
-// meaning leaves out the grant's name, which may be its place in the list.
-func meaning(grant grants.Grant) string {
-	return fmt.Sprintf("%q %q %q %q", grant.Caller, grant.Match, grant.Account, grant.Targets)
-}
-
-func grantsWrittenIn(file string) (written []listedGrant, hasList bool) {
-	content, _ := files.ReadLimited(file, MaxFileSize)
-	if s, _ := Read(Sources{FileFlag: file, Content: content}); s.hub != nil && s.hub.Grants.where != "" {
-		return s.hub.grants, true
-	}
-	// The file is not YAML as a whole, so each item of the list is parsed alone.
-	lines := strings.ReplaceAll(text.Decode(content), "\r", "") + "\n"
-	const blank = ` *(?:#.*)?\n`
-	list := regexp.MustCompile(`(?m)^ +grants:(?:` + blank + `)+( *)- `).FindStringSubmatch(lines)
-	if list == nil {
-		return nil, false
-	}
-	d, indent := &document{budget: 4 * maxValues}, list[1]
-	items := regexp.MustCompile(`(?m)^` + indent + `- .*\n(?:` + indent + ` .*\n|` + blank + `)*`)
-	for _, item := range items.FindAllString(lines, maxValues) {
-		if root, err := d.parse([]byte(item)); err == nil && root != nil && root.Content != nil {
-			written = append(written, d.readGrant("", root.Content[0]))
-		}
-	}
-	return written, true
 }

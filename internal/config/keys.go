@@ -1,11 +1,8 @@
 package config
 
-import (
-	"cmp"
-	"reflect"
-)
+import "reflect"
 
-// readKeys fills these structs from the file, and envconfig then fills them
+// read fills these structs from the file, and envconfig then fills them
 // from the variables. No field has an envconfig or a default tag: the first would
 // also read the name without its prefix, and the second would overwrite the file.
 
@@ -29,12 +26,12 @@ type topKeys struct {
 	MetricsAddr          value `yaml:"metrics_addr" split_words:"true"`
 	LogLevel             value `yaml:"log_level" split_words:"true"`
 	LogFormat            value `yaml:"log_format" split_words:"true"`
-	Targets              value `yaml:"targets" form:"section"`
-	Hub                  value `yaml:"hub" form:"section" ignored:"true"`
+	Targets              value `yaml:"targets" form:"nested"`
+	Hub                  value `yaml:"hub" form:"nested"`
 
 	// A secret is never in the file.
-	SubjectToken value `yaml:"-" variable:"subject_token" split_words:"true"`
-	ClientSecret value `yaml:"-" variable:"client_secret" split_words:"true"`
+	SubjectToken value `yaml:"subject_token" split_words:"true"`
+	ClientSecret value `yaml:"client_secret" split_words:"true"`
 }
 
 // A keySet is any of the structs that a mapping of the file fills.
@@ -45,33 +42,15 @@ type keySet interface {
 // A field is one setting within those structs.
 type field struct {
 	*value
-	key string
-	// form is what the file may hold besides a single value: a list, pairs or a section.
-	form                   string
-	variableOnly, fileOnly bool
+	// form is what the file may hold besides a single value: a list, or something nested that its reader checks.
+	form string
 }
 
-func fieldsOf[Keys keySet](keys *Keys) (fields []field) {
+// fieldsOf has the fields by their keys.
+func fieldsOf[Keys keySet](keys *Keys) map[string]field {
+	fields := map[string]field{}
 	for described, content := range reflect.ValueOf(keys).Elem().Fields() {
-		if v, ok := reflect.TypeAssert[*value](content.Addr()); ok {
-			variable := described.Tag.Get("variable")
-			fields = append(fields, field{v, cmp.Or(variable, described.Tag.Get("yaml")), described.Tag.Get("form"), variable != "", described.Tag.Get("ignored") != ""})
-		}
+		fields[described.Tag.Get("yaml")] = field{content.Addr().Interface().(*value), described.Tag.Get("form")}
 	}
 	return fields
 }
-
-func fileKeys[Keys keySet]() (keys []string) {
-	for _, f := range fieldsOf(new(Keys)) {
-		if !f.variableOnly {
-			keys = append(keys, f.key)
-		}
-	}
-	return keys
-}
-
-// Keys lists the top-level keys of a settings file.
-func Keys() []string { return fileKeys[topKeys]() }
-
-// TargetKeys lists the keys of a target.
-func TargetKeys() []string { return fileKeys[targetKeys]() }

@@ -10,49 +10,65 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
-// singlePairs takes a YAML mapping with one value for each name, or the `a=x,b=y` that fits a variable.
-func (c *checker) singlePairs(v value) map[string]string {
-	const cure = "write `{name: value}`, with quotes around a value that starts with {; in a variable, write name=value,name=value"
-	pairs := maps.Clone(v.pairs)
-	for pair := range strings.FieldsFuncSeq(v.text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if pairs == nil {
-			pairs = map[string][]string{}
-		}
+// pairs takes a YAML mapping, or the `a=x,b=y` that fits a variable.
+func (c *checker) pairs(v value) map[string][]string {
+	pairs := map[string][]string{}
+	if v.Text == "" {
+		pairs = c.mapping(v)
+	}
+	for pair := range strings.FieldsFuncSeq(v.Text, func(r rune) bool { return r == ',' || r == '\n' }) {
 		name, content, _ := strings.Cut(pair, "=")
-		pairs[strings.TrimSpace(name)] = append(pairs[strings.TrimSpace(name)], tidy(content))
+		name = strings.TrimSpace(name)
+		pairs[name] = append(pairs[name], tidy(content))
 	}
-	if len(pairs) == 0 {
-		return nil
-	}
-	single := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(pairs)) {
-		if values := pairs[name]; !text.IsToken(name) || len(values) != 1 || values[0] == "" || strings.ContainsFunc(values[0], unicode.IsControl) {
-			c.fail(v.wrong("needs one value, on one line, for "+text.Quoted(name), cure))
-		} else {
-			single[name] = values[0]
+	for name, values := range pairs {
+		if name == "" || values == nil || slices.Contains(values, "") {
+			c.wrong(v, "has an entry without a name or a value: "+text.Quoted(name),
+				"write `{name: value}`, or name=value,name=value in a variable")
 		}
+	}
+	return pairs
+}
+
+// singlePairs wants one value for each name.
+func (c *checker) singlePairs(v value) map[string]string {
+	single := map[string]string{}
+	for name, values := range c.pairs(v) {
+		if len(values) > 1 {
+			c.wrong(v, "has several values for "+text.Quoted(name), "keep one")
+		}
+		single[name] = strings.Join(values, "")
 	}
 	return single
 }
+
+// claims also takes a pasted YAML mapping, and spaces between the pairs.
+func (c *checker) claims(v value) map[string][]string {
+	v.Text = strings.NewReplacer(" = ", "=", ": ", "=", "{", "", "}", "").Replace(v.Text)
+	v.Text = strings.Join(v.list(), ",")
+	return c.pairs(v)
+}
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	// Braces around anything but a word may be meant as they stand, as in JSON.
+	placeholder = regexp.MustCompile(`\{\w+\}`)
+)
 
 // variables puts a target's own on top of those that a hub has for it.
 func (c *checker) variables(v value, fromHub map[string]string) map[string]string {
 	variables := map[string]string{}
 	maps.Copy(variables, fromHub)
 	maps.Copy(variables, c.singlePairs(v))
-	placeholders := strings.NewReplacer("{token}", "", "{token_file}", "", "{url}", "", "{ca_file}", "")
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		// Braces around anything but a word may be meant as they stand, as in JSON.
-		unknown := regexp.MustCompile(`\{\w+\}`).FindString(placeholders.Replace(variables[name]))
-		switch {
-		case !regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name):
-			c.fail(v.wrong("has "+text.Quoted(name)+", which cannot be the name of a variable", "use letters, digits and _"))
-		case strings.HasPrefix(name, Prefix):
-			c.fail(v.wrong("has "+text.Quoted(name)+", which would be a setting of tokenbroker itself", "choose another name"))
-		case strings.ContainsFunc(variables[name], unicode.IsControl):
-			c.fail(v.wrong("needs one value, on one line, for "+text.Quoted(name), "remove the line break"))
-		case unknown != "":
-			c.fail(v.wrong("has the unknown placeholder "+text.Quoted(unknown), "use {token}, {token_file}, {url} or {ca_file}"))
+	known := strings.NewReplacer("{token}", "", "{token_file}", "", "{url}", "", "{ca_file}", "")
+	for name, template := range variables {
+		if !variableName.MatchString(name) || strings.HasPrefix(name, Prefix) {
+			c.wrong(v, "has "+text.Quoted(name)+", which cannot be the name of a variable",
+				"use letters, digits and _, and leave TOKENBROKER_ to the settings of tokenbroker itself")
+		}
+		if strings.ContainsFunc(template, unicode.IsControl) || placeholder.MatchString(known.Replace(template)) {
+			c.wrong(v, "has a line break or an unknown placeholder in "+text.Quoted(name),
+				"write it on one line, with {token}, {token_file}, {url} or {ca_file}")
 		}
 	}
 	return variables

@@ -5,14 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"unicode"
-
-	"go.yaml.in/yaml/v4"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -34,74 +29,75 @@ type Sources struct {
 // Settings are read but not yet checked: enough for a command that only talks
 // to a running broker.
 type Settings struct {
-	problems
 	sources Sources
-	file    string
-	// document is nil without a file.
-	document *document
+	// file is the absolute path of the settings file, and fileName is how the user wrote it.
+	file, fileName string
 	// secretsGiven means that a variable for a secret is there, even if it is empty.
 	secretsGiven bool
-	top          topKeys
+	top          *topKeys
 	names        []string
 	targets      map[string]*targetKeys
-	hub          *hubSettings
 	// takesAll means that the names are those that a hub grants.
 	takesAll bool
-}
-
-// A value is one setting as it was written.
-type value struct {
-	// where names the setting and its place: "url of target a (x.yaml:4)", or a variable.
-	where string
-	// base is the folder that a relative path starts from.
-	base  string
-	text  string
-	pairs map[string][]string
-	node  *yaml.Node
-}
-
-// Decode takes a variable from envconfig. It never fails, because envconfig would print the value.
-func (v *value) Decode(content string) error {
-	if content = tidy(content); content != "" {
-		*v = value{text: content}
-	}
-	return nil
-}
-
-// problems collects what is wrong, so that one mistake does not hide the next.
-type problems []error
-
-func (p *problems) fail(err error) {
-	const most = 100
-	if err != nil && len(*p) < most && !slices.ContainsFunc(*p, func(known error) bool { return known.Error() == err.Error() }) {
-		*p = append(*p, err)
-	}
 }
 
 // Read gathers the settings. It fails on unknown names and bad syntax, and then
 // still returns all that it could make out.
 func Read(sources Sources) (*Settings, error) {
+	c := gather(sources)
+	return c.Settings, c.first()
+}
+
+func gather(sources Sources) *checker {
 	if sources.Inherit {
 		sources.Environ = os.Environ()
 	}
-	s := &Settings{sources: sources, targets: map[string]*targetKeys{}}
-	variables := ownVariables(sources.Environ)
-	file := value{where: "--config", text: sources.FileFlag}
-	if file.text == "" {
-		file = value{where: configVariable, text: tidy(variables[configVariable])}
+	c := &checker{Settings: &Settings{sources: sources, targets: map[string]*targetKeys{}}}
+	variables := c.ownVariables()
+	file := value{name: "--config"}.or(sources.FileFlag)
+	if file.Text == "" {
+		file = value{name: Prefix + "CONFIG"}.or(tidy(variables["CONFIG"]))
 	}
-	if file.text != "" {
-		s.fail(s.readFile(file))
+	c.top = read[topKeys](c, value{c.readFile(file), wholeFile})
+	var names []string
+	for _, entry := range c.entries(c.top.Targets) {
+		names = append(names, entry.Key)
 	}
-	s.readVariables(variables)
+	c.setTargets(c.top.Targets, names)
+	c.readVariables(variables)
 	if sources.DirFlag != "" {
-		s.top.Dir = value{where: "--dir", text: sources.DirFlag}
+		c.top.Dir = value{name: "--dir"}.or(sources.DirFlag)
 	}
-	return s, cmp.Or(s.problems...)
+	return c
+}
+
+// setTargets says which targets there are. It reads the keys of a new one from list, if that is a mapping.
+func (c *checker) setTargets(list value, names []string) {
+	if len(names) > MaxTargets {
+		c.wrong(list, fmt.Sprint("has more targets than the limit of ", MaxTargets), "split them among several brokers")
+		return
+	}
+	seen := map[string]string{}
+	for _, name := range names {
+		if !isSafeName(name) {
+			c.wrong(list, "has the name "+text.Quoted(name)+", which is not safe as a file name",
+				nameCure+"; set audience if the client has another name")
+			return
+		}
+		if twin, isTaken := seen[variablePart(name)]; isTaken {
+			c.wrong(list, "has "+twin+" and "+name+", which would share their variables", "rename or remove one")
+			return
+		}
+		seen[variablePart(name)] = name
+		if c.targets[name] == nil {
+			c.targets[name] = read[targetKeys](c, value{list.Get(name), "target " + name})
+		}
+	}
+	c.names = names
 }
 
 // None reports whether nothing says which account to use, or where a broker is.
-func (s *Settings) None() bool { return s.OnlyLocateBroker() && s.file == "" && s.top.Dir.text == "" }
+func (s *Settings) None() bool { return s.OnlyLocateBroker() && s.file == "" && s.top.Dir.Text == "" }
 
 // UserFile is the settings file in the user's configuration folder, or "" if there is none.
 func UserFile() string {
@@ -120,75 +116,23 @@ func UserFile() string {
 // OnlyLocateBroker reports whether the caller is content with any broker in Dir.
 // A caller who names an account, or a settings file without dir, wants its own.
 func (s *Settings) OnlyLocateBroker() bool {
-	return len(s.names) == 0 && s.top.SubjectToken.text == "" && s.top.SubjectTokenFile.text == "" && s.top.SubjectTokenFrom.text == "" &&
-		s.top.IssuerURL.text == "" && (s.file == "" || s.top.Dir.base != "")
+	top := s.top
+	account := cmp.Or(top.SubjectToken.Text, top.SubjectTokenFile.Text, top.SubjectTokenFrom.Text, top.IssuerURL.Text)
+	return len(s.names) == 0 && account == "" && (s.file == "" || top.Dir.Exists())
 }
 
 // Dir is the broker's folder, as an absolute path.
 func (s *Settings) Dir() (string, error) {
-	if dir := s.top.Dir; dir.text != "" {
-		return dir.path()
+	if s.top.Dir.Text == "" {
+		return client.DefaultDir()
 	}
-	return client.DefaultDir()
+	c := checker{Settings: s}
+	dir := c.path(s.top.Dir)
+	return dir, c.first()
 }
 
-func (s *Settings) setTargets(where string, names []string) error {
-	if len(names) > MaxTargets {
-		return fault.Usage(fmt.Sprintf("%s names %d targets, more than the limit of %d", where, len(names), MaxTargets),
-			"split them among several brokers")
-	}
-	seen := map[string]string{}
-	for _, name := range names {
-		if !isSafeName(name) {
-			return fault.Usage(fmt.Sprintf("%s: the target name %s is not safe as a file name", where, text.Quoted(name)),
-				"use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit; set audience if the client has another name")
-		}
-		if twin, ok := seen[variablePart(name)]; ok {
-			return fault.Usage(fmt.Sprintf("%s: targets %q and %q would share their variables", where, twin, name), "rename or remove one")
-		}
-		seen[variablePart(name)] = name
-		if s.targets[name] == nil {
-			s.targets[name] = new(targetKeys)
-		}
-	}
-	s.names = names
-	return nil
-}
+// asksHub reports whether the settings are those of a hub's caller.
+func (s *Settings) asksHub() bool { return strings.EqualFold(s.top.IssuerKind.Text, string(HubKind)) }
 
-func isSafeName(name string) bool {
-	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return strings.IndexAny(name, alphanumeric) == 0 && len(name) <= 64 &&
-		strings.Trim(name, alphanumeric+"-_.") == "" && !text.LooksLikeToken(name)
-}
-
-func (v value) wrong(problem, cure string) error { return fault.Usage(v.where+" "+problem, cure) }
-
-func (v value) path() (string, error) {
-	path := v.text
-	if path == "" {
-		return "", nil
-	}
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", v.wrong("starts with ~, but HOME is not set", "write the whole path")
-		}
-		path = filepath.Join(home, rest)
-	}
-	if strings.ContainsFunc(path, unicode.IsControl) {
-		return "", v.wrong("holds a line break or another control character", "give the path of a file, not its content")
-	}
-	// A file may be named by a commit hash, which looks like a token.
-	if text.LooksLikeToken(path) && !strings.HasPrefix(path, "/") && !strings.Contains(path, "./") {
-		return "", v.wrong("holds what looks like a token, not a path", "put the token in a file, and give that file's path")
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(v.base, path)
-	}
-	return filepath.Abs(path)
-}
-
-// list takes commas, spaces or both, and the brackets and quotes of a pasted YAML list.
-func (v value) list() []string {
-	return strings.FieldsFunc(v.text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'`, r) })
-}
+// isHub reports whether the settings are a hub's own.
+func (s *Settings) isHub() bool { return s.top.Hub.Exists() }

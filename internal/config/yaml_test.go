@@ -27,15 +27,27 @@ func TestEveryKeyIsAVariable(t *testing.T) {
 		}
 		return s
 	}
-	for i, f := range fieldsOf(new(topKeys)) {
-		if f.form != "section" && fieldsOf(&settings(Prefix + variablePart(f.key)).top)[i].text != "chosen" {
-			t.Errorf("%s was not read", f.key)
+	for key, f := range fieldsOf(new(topKeys)) {
+		if f.form != "nested" && fieldsOf(settings(Prefix + variablePart(key)).top)[key].Text != "chosen" {
+			t.Errorf("%s was not read", key)
 		}
 	}
-	for i, f := range fieldsOf(new(targetKeys)) {
-		if fieldsOf(settings(targetPrefix + "MY_API_" + variablePart(f.key)).targets["my-api"])[i].text != "chosen" {
-			t.Errorf("%s of a target was not read", f.key)
+	for key := range fieldsOf(new(targetKeys)) {
+		if fieldsOf(settings(Prefix + "TARGET_MY_API_" + variablePart(key)).targets["my-api"])[key].Text != "chosen" {
+			t.Errorf("%s of a target was not read", key)
 		}
+	}
+}
+
+// An empty secret was meant for some account, so its caller must not take the broker of an earlier step.
+func TestAnEmptySecretCountsWhenItIsTheOnlyVariable(t *testing.T) {
+	sources := Sources{FileFlag: "/x.yaml", Content: []byte("issuer_url: a\ntargets: {a: }")}
+	if s, err := Read(sources); err != nil || s.WithoutSecrets() == nil {
+		t.Fatalf("a later step has no settings: %v", err)
+	}
+	sources.Environ = []string{Prefix + "SUBJECT_TOKEN="}
+	if s, err := Read(sources); err != nil || s.WithoutSecrets() != nil {
+		t.Fatalf("it passes for a later step: %v", err)
 	}
 }
 
@@ -44,7 +56,7 @@ func TestVariablesWithoutThePrefixAreNotRead(t *testing.T) {
 		t.Setenv(name, content)
 	}
 	s, err := Read(Sources{Inherit: true})
-	if err != nil || s.top.LogLevel.text != "warn" || s.top.Dir.text+s.targets["a"].URL.text+s.targets["a"].Token.text != "" {
+	if err != nil || s.top.LogLevel.Text != "warn" || s.top.Dir.Text+s.targets["a"].URL.Text+s.targets["a"].Token.Text != "" {
 		t.Fatalf("got %+v, %v", s, err)
 	}
 }
