@@ -54,15 +54,15 @@ func readInput(name string) (input check.Input, err error) {
 		}
 		defer file.Close()
 	}
-	if input.Content, err = io.ReadAll(io.LimitReader(file, check.MaxInputSize+1)); err != nil {
-		return input, fault.Usage(err.Error(),
-			"name a file; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
-	}
+	input.Content, err = io.ReadAll(io.LimitReader(file, check.MaxInputSize+1))
 	if len(input.Content) > check.MaxInputSize {
-		return input, fault.Usage(fmt.Sprintf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20),
-			"check it in parts")
+		err = fmt.Errorf("%s is larger than the limit of %d MiB", input.Name, check.MaxInputSize>>20)
 	}
-	return input, nil
+	if err != nil {
+		err = fault.Usage(err.Error(),
+			"name a file, or a part of a large one; for a folder, run `kustomize build FOLDER | tokenbroker check -`")
+	}
+	return input, err
 }
 
 // parseInvocation reads a container's arguments as this binary would, and runs nothing.

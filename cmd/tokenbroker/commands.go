@@ -71,7 +71,8 @@ func newRootCommand() *cobra.Command {
 		Short: "Run the broker: renew the tokens, and serve the socket, the files and the proxies",
 		Args:  noArgs,
 	})
-	flags.BoolVar(&in.stayUp, "stay-up", false, "with wrong settings, become ready anyway and give every call the cause")
+	flags.BoolVar(&in.stayUp, "stay-up", false,
+		"with wrong settings, become ready anyway and give every call the cause")
 
 	hub := &cobra.Command{
 		Use:   "hub",
@@ -181,7 +182,8 @@ It exits with 2 if it finds a problem. Warnings alone do not fail it.`,
   kustomize build . | tokenbroker check -
   tokenbroker check hub.yaml --caller cluster --claim namespace=iac --claim service_account=k8s-config`,
 	})
-	flags.StringVar(&in.caller, "caller", "", "say what the hub would grant to the caller of this `name`, given its claims")
+	flags.StringVar(&in.caller, "caller", "",
+		"say what the hub would grant to the caller of this `name`, given its claims")
 	flags.StringArrayVar(&in.claims, "claim", nil, "a claim of that caller, as `name=value`; repeat it for more")
 	flags.StringVar(&in.claimsFile, "claims", "", "a `file` with the JSON payload of that caller's token")
 

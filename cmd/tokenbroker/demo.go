@@ -28,7 +28,8 @@ func (in *invocation) demo(ctx context.Context) error {
 		return in.demoWithHub(ctx, issuer)
 	}
 	own, err := demoSettings(issuer.CA, "TOKENBROKER_ISSUER_URL="+issuer.URL, "TOKENBROKER_SUBJECT_TOKEN="+apiToken,
-		"TOKENBROKER_TARGETS=kubernetes,argocd,forgejo,vault", "TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin")
+		"TOKENBROKER_TARGETS=kubernetes,argocd,forgejo,vault",
+		"TOKENBROKER_TARGET_ARGOCD_REQUIRE_CLAIMS=argocd_role=admin")
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,7 @@ To run a command with such tokens, try: tokenbroker demo -- tokenbroker doctor
 `, issuer.URL, demoLifetime)
 	return in.showDemo(ctx, own,
 		"The broker traded one API token for a verified token per target:",
-		"\nBy itself, it has them renewed near half-life. So four seconds later they have this long:")
+		"\nThey are renewed near half-life, without being asked for. So three seconds later they are fresh again:")
 }
 
 // demoSettings takes these variables, and ignores the user's own settings.
@@ -62,7 +63,7 @@ func (in *invocation) showDemo(ctx context.Context, own *config.Config, captions
 		for i, caption := range captions {
 			fmt.Print(caption, "\n\n")
 			if i > 0 {
-				time.Sleep(demoLifetime * 2 / 3)
+				time.Sleep(demoLifetime / 2)
 			}
 			if err := in.showStatus(ctx, client.Client{Dir: c.Dir}); err != nil {
 				return err

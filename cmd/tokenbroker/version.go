@@ -19,6 +19,7 @@ func releaseVersion() string {
 }
 
 func printVersion(context.Context) error {
-	_, err := fmt.Printf("tokenbroker %s (%s, %s/%s)\n", releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Printf("tokenbroker %s (%s, %s/%s)\n",
+		releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

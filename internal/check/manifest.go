@@ -54,15 +54,8 @@ func (c *checker) addObject(n node, input string) bool {
 	return true
 }
 
-// podPaths says where each kind of workload has the spec of its pod.
-var podPaths = map[string]string{
-	"Pod":         "spec",
-	"Job":         "spec.template.spec",
-	"Deployment":  "spec.template.spec",
-	"StatefulSet": "spec.template.spec",
-	"DaemonSet":   "spec.template.spec",
-	"CronJob":     "spec.jobTemplate.spec.template.spec",
-}
+// podPaths are where a Pod, a CronJob and any other workload have the spec of their pod.
+var podPaths = []string{"spec", "spec.jobTemplate.spec.template.spec", "spec.template.spec"}
 
 func (c *checker) checkObject(s *Subject) {
 	switch kind := s.TextAt("kind"); {
@@ -71,18 +64,19 @@ func (c *checker) checkObject(s *Subject) {
 			"run `kustomize build FOLDER | tokenbroker check -`")
 	case kind == "HelmRelease":
 		s.checkRelease()
-	case podPaths[kind] != "":
-		spec := s.At(podPaths[kind])
+	case kind == "Terraform":
+		c.checkRoot(s)
+	case s.hasLabel() && strings.HasPrefix(s.TextAt("apiVersion"), "infra.contrib.fluxcd.io/"):
+		s.fail(s.At("kind"), "it has the sidecar's label, but its kind is "+kind+", so it gets no sidecar",
+			"write `kind: Terraform`")
+	}
+	for _, path := range podPaths {
+		spec := s.At(path)
 		main := spec.ListAt("containers")
 		for _, container := range slices.Concat(spec.ListAt("initContainers"), main) {
 			if isBroker(container) {
 				c.checkBroker(s, spec, container, main)
 			}
 		}
-	case kind == "Terraform":
-		c.checkRoot(s)
-	case s.hasLabel() && strings.HasPrefix(s.TextAt("apiVersion"), "infra.contrib.fluxcd.io/"):
-		s.fail(s.At("kind"), "it has the sidecar's label, but its kind is "+kind+", so it gets no sidecar",
-			"write `kind: Terraform`")
 	}
 }

@@ -109,7 +109,8 @@ func (s *Subject) checkSecrets(spec, broker node, main []node) {
 			token, hub := source.At("serviceAccountToken"), hubOf(s.Settings)
 			audience := token.TextAt("audience")
 			if token.TextAt("path") == inVolume && hub != "" && audience != hub && !isUnknown(audience) {
-				s.fail(token.At("path"), fmt.Sprintf("the pod's token has the audience %q, so the hub refuses it", audience),
+				s.fail(token.At("path"),
+					fmt.Sprintf("the pod's token has the audience %q, so the hub refuses it", audience),
 					"set its audience to the hub's url, "+hub)
 			}
 		}

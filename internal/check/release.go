@@ -46,7 +46,8 @@ func grantOf(root node) string {
 	if root.TextAt("account") != "" {
 		account = ", account: " + root.At("account").String()
 	}
-	return fmt.Sprintf("{name: %q, caller: cluster, match: {namespace: %q, service_account: %s, pod: %q}, targets: %s%s}",
+	return fmt.Sprintf(
+		"{name: %q, caller: cluster, match: {namespace: %q, service_account: %s, pod: %q}, targets: %s%s}",
 		root.Key, cmp.Or(root.TextAt("namespace"), "tofu-"+root.Key), config.Runner, root.Key+runnerSuffix,
 		root.At("targets"), account)
 }

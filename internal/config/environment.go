@@ -22,7 +22,7 @@ const Prefix = "TOKENBROKER_"
 const targetPrefix = "TARGET_"
 
 // IsSecretVariable reports whether a variable holds a secret, whatever the settings that go with it.
-var IsSecretVariable = regexp.MustCompile(`^` + Prefix + `(.*_)?(SUBJECT_TOKEN|STATIC_TOKEN|CLIENT_SECRET)$`).MatchString
+var IsSecretVariable = regexp.MustCompile(`^TOKENBROKER_(.*_)?(SUBJECT_TOKEN|STATIC_TOKEN|CLIENT_SECRET)$`).MatchString
 
 // ownVariables has the variables by their names without Prefix.
 // It leaves out empty ones, which templates and CI systems make of unset values.

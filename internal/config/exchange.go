@@ -43,7 +43,8 @@ func (c *checker) sharedCredential() target.Credential {
 		shared.Issuer.Host, shared.Issuer.Address = transport.HostPort(issuer), c.address(top.IssuerAddress)
 	}
 	if c.oneOf(top.SubjectTokenFrom, "actions") != "" {
-		c.forbid("has no effect with subject_token_from", "remove one of the two", top.SubjectTokenFile, top.SubjectToken)
+		c.forbid("has no effect with subject_token_from", "remove one of the two",
+			top.SubjectTokenFile, top.SubjectToken)
 		shared.Secret = target.Secret{Setting: "subject_token_from", FromActions: true}
 		if kind == exchange.Kanidm {
 			c.wrong(top.SubjectTokenFrom, "cannot work with Kanidm, which exchanges only its own API tokens",
@@ -53,8 +54,8 @@ func (c *checker) sharedCredential() target.Credential {
 	if kind == HubKind {
 		shared.Kind, shared.Issuer.Replicated = source.FromHub, true
 		c.require("set it to the hub's url", top.IssuerURL)
-		c.requireSecret(shared.Secret,
-			"the hub needs the caller's own token: name a projected ServiceAccount token, set subject_token_from to actions")
+		c.requireSecret(shared.Secret, "the hub needs the caller's own token: "+
+			"name a projected ServiceAccount token, set subject_token_from to actions")
 	}
 	return shared
 }
@@ -86,7 +87,7 @@ func (c *checker) exchanged(name string, s *targetKeys) target.Credential {
 		e.Scopes = scopes
 	}
 	e.Token = exchange.TokenKind(c.oneOf(s.Token, "id", "access"))
-	e.RequireClaims = c.claims(s.RequireClaims)
+	e.RequireClaims = c.pairs(s.RequireClaims)
 	e.Resource = c.word(s.Resource)
 	e.RequestedTokenType = c.tokenType(s.RequestedTokenType)
 	if e.Kind == exchange.Kanidm {

@@ -86,7 +86,8 @@ func read[Keys keySet](c *checker, mapping value) *Keys {
 			c.readField(f, entry)
 		} else if len(c.problems) < maxProblems {
 			c.wrongAt(entry.Line, "unknown setting "+text.Quoted(entry.Key)+owner,
-				text.Suggest(entry.Key, slices.Sorted(maps.Keys(fields)), "check the indentation; the settings here are"))
+				text.Suggest(entry.Key, slices.Sorted(maps.Keys(fields)),
+					"check the indentation; the settings here are"))
 		}
 	}
 	return keys

@@ -136,7 +136,8 @@ func (c *checker) hub(targets []target.Spec) *Hub {
 		case target.Static:
 			c.forbid("cannot work, since a caller needs the JWT to log in, and a static token never leaves the hub",
 				"remove static_token_file, so that the hub exchanges for the JWT", keys.VaultRole)
-			c.require("a static token never leaves the hub: set url to the service that the hub passes calls on to", keys.URL)
+			c.require("a static token never leaves the hub: set url to the service that the hub passes calls on to",
+				keys.URL)
 		}
 	}
 	const stateCure = "write `state: {secret: tokenbroker-state}`, or outside Kubernetes `state: {dir: PATH}`"
@@ -171,7 +172,8 @@ func (c *checker) keeper(section value) Keeper {
 		return Keeper{}
 	}
 	if c.shared.Exchange.Kind != exchange.Kanidm || !c.top.IssuerURL.isSet() {
-		c.wrong(section, "needs Kanidm as the issuer", "set issuer_url to Kanidm's, or supply the tokens under accounts")
+		c.wrong(section, "needs Kanidm as the issuer",
+			"set issuer_url to Kanidm's, or supply the tokens under accounts")
 	}
 	keys := read[keeperKeys](c, section)
 	// The keeper's token lasts 30 days, and at least half of that is left for an outage.
@@ -203,7 +205,8 @@ func (c *checker) addCaller(h *Hub, section value) {
 		}
 	case grants.OIDC:
 		c.forbid("is only for kind kubernetes", "remove it; issuer_url names the issuer", keys.URL, keys.TokenFile)
-		c.require("set it to the iss of the caller's tokens, such as https://git.example.com/api/actions", keys.IssuerURL)
+		c.require("set it to the iss of the caller's tokens, such as https://git.example.com/api/actions",
+			keys.IssuerURL)
 	}
 	for _, earlier := range h.Callers {
 		if earlier.IssuerURL == caller.IssuerURL && earlier.URL == caller.URL {

@@ -45,7 +45,8 @@ func (c *checker) addGrants(h *Hub, list value, targets []target.Spec) {
 			section.name = grant.Name + ": " + section.name
 		}
 		if isTaken[grant.Name] {
-			alone.wrong(section, "has the name of an earlier grant", "rename one, so that the audit log tells them apart")
+			alone.wrong(section, "has the name of an earlier grant",
+				"rename one, so that the audit log tells them apart")
 		}
 		isTaken[grant.Name] = true
 		if alone.problems == nil {
@@ -80,8 +81,8 @@ func (c *checker) grant(section value) grants.Grant {
 }
 
 // checkAccount wants a credential for each target of the grant.
-// own has each target's own. callerOf has, for each signed target,
-// the one caller whose own subjects the hub signs.
+// own has the targets' own credentials.
+// callerOf has, for each signed target, the one caller whose own subjects the hub signs.
 func (h *Hub) checkAccount(grant grants.Grant, own map[string]target.Credential, callerOf map[string]string) error {
 	for _, name := range grant.Targets {
 		credential, isKnown := own[name]
@@ -93,7 +94,8 @@ func (h *Hub) checkAccount(grant grants.Grant, own map[string]target.Credential,
 			callerOf[name] = cmp.Or(callerOf[name], grant.Caller)
 			if callerOf[name] != grant.Caller {
 				return fault.Usage("has no account for the signed target "+name+", and nor has a grant of caller "+
-					callerOf[name]+", so the service could not tell their subjects apart", "give one of them an account")
+					callerOf[name]+", so the service could not tell their subjects apart",
+					"give one of them an account")
 			}
 		case grant.Account == "" && !credential.Secret.IsSet():
 			return fault.Usage("has no account, and target "+name+" has no subject_token_file",

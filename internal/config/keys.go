@@ -29,7 +29,7 @@ type topKeys struct {
 	Targets              value `yaml:"targets" form:"nested"`
 	Hub                  value `yaml:"hub" form:"nested"`
 
-	// A secret is never in the file.
+	// These are only variables: read refuses a secret in the file.
 	SubjectToken value `yaml:"subject_token" split_words:"true"`
 	ClientSecret value `yaml:"client_secret" split_words:"true"`
 }

@@ -42,13 +42,6 @@ func (c *checker) singlePairs(v value) map[string]string {
 	return single
 }
 
-// claims also takes a pasted YAML mapping, and spaces between the pairs.
-func (c *checker) claims(v value) map[string][]string {
-	v.Text = strings.NewReplacer(" = ", "=", ": ", "=", "{", "", "}", "").Replace(v.Text)
-	v.Text = strings.Join(v.list(), ",")
-	return c.pairs(v)
-}
-
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	// Braces around anything but a word may be meant as they stand, as in JSON.

@@ -49,7 +49,8 @@ type targetKeys struct {
 func (c *checker) target(name string, granted hubwire.Target) target.Spec {
 	s := c.targets[name]
 	t := target.Spec{
-		Name: name, Credential: c.credential(name, s), Service: c.service(name, s, granted.Service), Unlisted: c.takesAll,
+		Name: name, Credential: c.credential(name, s), Service: c.service(name, s, granted.Service),
+		Unlisted: c.takesAll,
 	}
 	if granted.Static {
 		t.Credential.Kind = target.Relayed

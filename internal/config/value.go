@@ -45,7 +45,9 @@ func (v value) or(text string) value {
 
 // list takes commas, spaces or both, and the brackets and quotes of a pasted YAML list.
 func (v value) list() []string {
-	return strings.FieldsFunc(v.Text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'`, r) })
+	return strings.FieldsFunc(v.Text, func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'`, r)
+	})
 }
 
 // wrong notes a problem, which is worded to follow the setting's name and place.
