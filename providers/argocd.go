@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -20,8 +22,7 @@ func init() {
 	register(Provider{
 		Name:      "argocd",
 		Variables: argocdVariables,
-		Overrides: []string{"ARGOCD_AUTH_USERNAME", "ARGOCD_AUTH_PASSWORD"},
-		Rivals:    []Rival{{"ARGOCD_INSECURE", "ca_file", skipsVerification}},
+		Overrides: argocdOverrides,
 		Programs:  []string{"argocd"},
 		Blocks: []Block{{
 			Type: "argocd", Address: "server_addr", AddressVariable: "ARGOCD_SERVER",
@@ -33,12 +34,18 @@ func init() {
 		CheckBlock:      argocdCheckBlock,
 		ReadsTokenOnce:  true,
 		SystemRootsOnly: true,
-		Key:             argocdKey,
+		KeyHeader:       "Token",
 		Authorize:       argocdAuthorize,
 		Identify:        argocdIdentify,
 		NameHint: "give the account a mail address, add email to the client's scope map, " +
 			"and set scopes to `openid groups email`",
 	})
+}
+
+// A proxy verifies the service by itself, so ARGOCD_INSECURE harms only a tool that has the token.
+func argocdOverrides(a Access, name, value string) bool {
+	return name == "ARGOCD_AUTH_USERNAME" || name == "ARGOCD_AUTH_PASSWORD" ||
+		name == "ARGOCD_INSECURE" && a.Upstream == "" && isOn(value)
 }
 
 func argocdVariables(a Access) map[string]string {
@@ -64,7 +71,7 @@ func argocdVariables(a Access) map[string]string {
 	// login from them and uses that. No file has the empty name.
 	ours = append(ours, "--config", "")
 	theirs := withoutFlags(a.Environment["ARGOCD_OPTS"], append(rivals, ours...))
-	variables["ARGOCD_OPTS"] = shellquote.Join(append(theirs, ours...)...)
+	variables["ARGOCD_OPTS"] = theirs + shellquote.Join(ours...)
 
 	// The OpenTofu provider uses TLS unless its block says otherwise, and trusts only the system's roots. On Linux,
 	// Go adds every file in these folders to them. The proxy's folder has certificates for loopback alone.
@@ -76,34 +83,28 @@ func argocdVariables(a Access) map[string]string {
 	return variables
 }
 
-// withoutFlags returns the words of ARGOCD_OPTS but for the named flags, and any header that carries a token.
-func withoutFlags(options string, names []string) (kept []string) {
-	words, _ := shellquote.Split(options)
-	for len(words) > 0 {
-		length := 1
-		if len(words) > 1 && !strings.HasPrefix(words[1], "--") {
-			length = 2
+// hasTokenHeader matches a flag whose value is the header named token, or a list that has it.
+var hasTokenHeader = regexp.MustCompile(`(?i)[ =,'"]token *:`).MatchString
+
+// withoutFlags returns ARGOCD_OPTS but for the named flags, and any header that carries a token.
+func withoutFlags(options string, names []string) (kept string) {
+	for _, flag := range strings.Split(" "+strings.Join(strings.Fields(options), " "), " --")[1:] {
+		name := flag[:strings.IndexAny(flag+" ", " =")]
+		if !slices.Contains(names, "--"+name) && !hasTokenHeader(flag) {
+			kept += "--" + flag + " "
 		}
-		name, _, _ := strings.Cut(words[0], "=")
-		// The header is named token, and may stand in a list.
-		headers := strings.ToLower(strings.Join(words[:length], ","))
-		headers = strings.NewReplacer(" ", "", `"`, "", "=", ",").Replace(headers)
-		if !slices.Contains(names, name) && !strings.Contains(headers, ",token:") {
-			kept = append(kept, words[:length]...)
-		}
-		words = words[length:]
 	}
 	return kept
 }
 
 // argocdCheckBlock finds what only the block can set. The proxy takes both TLS and plain text.
-func argocdCheckBlock(a Access, arguments map[string]string) (cause, cure string) {
-	u, _ := url.Parse(a.URL)
+func argocdCheckBlock(t client.Target, arguments map[string]string) (cause, cure string) {
+	u, _ := url.Parse(t.URL)
 	switch plain := arguments["plain_text"]; {
 	case plain == "true" && u.Scheme == "https":
 		return "sets plain_text, but target {target} is reached over TLS, so the provider would hang",
 			"remove plain_text"
-	case cmp.Or(plain, "false") == "false" && u.Scheme == "http" && (a.Upstream == "" || runtime.GOOS != "linux"):
+	case cmp.Or(plain, "false") == "false" && u.Scheme == "http" && (t.Upstream == "" || runtime.GOOS != "linux"):
 		return "would use TLS, but target {target} is reached without it",
 			"add plain_text = true to the block: no variable can set it"
 	case u.Path != "" && arguments["grpc_web_root_path"] == "":
@@ -111,13 +112,6 @@ func argocdCheckBlock(a Access, arguments map[string]string) (cause, cure string
 			fmt.Sprintf("add grpc_web_root_path = %q to the block", u.Path[1:])
 	}
 	return "", ""
-}
-
-func argocdKey(r *http.Request) string {
-	if key := r.Header.Get("Token"); key != "" {
-		return key
-	}
-	return authorizationKey(r)
 }
 
 // Argo CD prefers the token metadata, even when empty, so it must not keep the
@@ -142,11 +136,10 @@ func argocdIdentify(ctx context.Context, p Probe) (Identity, error) {
 		hint = fmt.Sprintf("in argocd-cm, oidc.config needs issuer %s and clientID %q, without enableUserInfoGroups; "+
 			"or set audience to the client that Argo CD uses", p.Issuer, p.Audience)
 	}
-	status, err := p.ask(ctx, "Argo CD", "/api/v1/session/userinfo", "", &info)
-	if status == http.StatusUnauthorized {
-		err = refusal("Argo CD refused the token", hint)
-	} else if err == nil && !info.LoggedIn {
-		err = refusal("Argo CD ignores the token and treats the caller as anonymous", hint)
+	refused := refusal("Argo CD refused the token, or ignores it and treats the caller as anonymous", hint)
+	err := p.ask(ctx, "/api/v1/session/userinfo", "", &info, refused)
+	if err == nil && !info.LoggedIn {
+		err = refused
 	}
 	return info.Identity, err
 }

@@ -3,6 +3,7 @@ package providers
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -10,7 +11,7 @@ func init() {
 	register(Provider{
 		Name:      "forgejo",
 		Variables: forgejoVariables,
-		Overrides: []string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"},
+		Overrides: forgejoOverrides,
 		Programs:  []string{"git"},
 		Blocks: []Block{{
 			Type: "forgejo", Address: "host", AddressVariable: "FORGEJO_HOST",
@@ -24,7 +25,6 @@ func init() {
 		Git:             true,
 		APIPath:         "/api/v1",
 		Challenge:       "Basic", // git asks its helper only after a Basic challenge.
-		Key:             authorizationKey,
 		Authorize:       forgejoAuthorize,
 		Failure:         forgejoFailure,
 		Identify:        forgejoIdentify,
@@ -37,6 +37,10 @@ func forgejoVariables(a Access) map[string]string {
 		variables["FORGEJO_HOST"], variables["GITEA_BASE_URL"] = a.URL, a.URL
 	}
 	return variables
+}
+
+func forgejoOverrides(_ Access, name, _ string) bool {
+	return slices.Contains([]string{"FORGEJO_USERNAME", "FORGEJO_PASSWORD", "GITEA_USERNAME", "GITEA_PASSWORD"}, name)
 }
 
 // forgejoAuthorize keeps the client's scheme, except that the API never gets
@@ -67,21 +71,15 @@ func forgejoFailure(r *http.Request, _ int, message string) (http.Header, []byte
 }
 
 func forgejoIdentify(ctx context.Context, p Probe) (Identity, error) {
-	var user struct{ Login string }
-	switch status, err := p.ask(ctx, "Forgejo", "/api/v1/user", "", &user); {
-	case status == http.StatusUnauthorized && strings.Count(p.Token, ".") == 2:
-		return Identity{}, refusal(strings.TrimSuffix("Forgejo refused the JWT of issuer "+p.Issuer, " of issuer "),
-			"Forgejo 16 needs an integration with this issuer, audience and sub, and must reach and trust the issuer; "+
-				"no Forgejo takes a Kanidm token (see docs/forgejo.md)")
-	case status == http.StatusUnauthorized:
-		return Identity{}, refusal("Forgejo refused the token",
-			"create a token under Settings > Applications and put it in static_token_file")
-	case status == http.StatusForbidden:
-		return Identity{}, refusal("Forgejo will not say whose token this is",
-			"give the token the scope read:user, and check that its user may sign in")
-	case err == nil && user.Login == "":
-		return Identity{}, unrecognisedReply("Forgejo", status)
-	default:
-		return Identity{Username: user.Login}, err
+	refused := refusal("Forgejo refused the token",
+		"create a token with the scope read:user under Settings > Applications, and put it in static_token_file; "+
+			"check that its user may sign in")
+	if strings.Count(p.Token, ".") == 2 {
+		refused = refusal("Forgejo refused the JWT",
+			"Forgejo 16 needs an integration with its issuer, audience and sub and the scope read:user, "+
+				"and must reach and trust the issuer; no Forgejo takes a Kanidm token (see docs/forgejo.md)")
 	}
+	var user struct{ Login string }
+	err := p.ask(ctx, "/api/v1/user", "", &user, refused)
+	return identified(Identity{Username: user.Login}, err)
 }

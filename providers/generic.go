@@ -8,15 +8,20 @@ import (
 )
 
 func init() {
-	// AWS's clients need no provider, since a target's own variables can point them at its token file.
-	// They prefer these keys to that file.
-	beatsFile := func(a Access, _ string) bool { return FeedsAWS(a.Target) }
 	register(Provider{
-		Name: "generic", Variables: genericVariables, Key: authorizationKey, Authorize: authorizeBearer,
-		Rivals: []Rival{{"AWS_ACCESS_KEY_ID", "", beatsFile}, {"AWS_ACCESS_KEY", "", beatsFile}},
+		Name:      "generic",
+		Variables: genericVariables,
+		Overrides: genericOverrides,
+		Authorize: authorizeBearer,
 		Advice: "if the service is Kubernetes, Argo CD or Forgejo, set provider: " +
 			"until then its tools do not use this target",
 	})
+}
+
+// AWS's clients need no provider, since a target's own variables can point them at its token file.
+// They prefer a key to that file.
+func genericOverrides(a Access, name, _ string) bool {
+	return FeedsAWS(a.Target) && (name == "AWS_ACCESS_KEY_ID" || name == "AWS_ACCESS_KEY")
 }
 
 // FeedsAWS reports whether a target's own variables give AWS's clients its token file.

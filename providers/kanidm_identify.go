@@ -2,7 +2,6 @@ package providers
 
 import (
 	"context"
-	"net/http"
 	"strings"
 )
 
@@ -14,14 +13,10 @@ func IdentifyAtKanidm(ctx context.Context, p Probe) (Identity, error) {
 			Attrs struct{ Name, MemberOf []string }
 		}
 	}
-	status, err := p.ask(ctx, "Kanidm", "/v1/self", "", &self)
+	refused := refusal("Kanidm refused the API token: it has been revoked, or its account is not valid",
+		"look at `kanidm service-account validity show ACCOUNT`; "+
+			"if the account is valid, put a new token, made with --readwrite, in static_token_file")
+	err := p.ask(ctx, "/v1/self", "", &self, refused)
 	account := self.YouAre.Attrs
-	if status == http.StatusUnauthorized {
-		err = refusal("Kanidm refused the API token: it has been revoked, or its account is not valid",
-			"look at `kanidm service-account validity show ACCOUNT`; "+
-				"if the account is valid, put a new token, made with --readwrite, in static_token_file")
-	} else if err == nil && len(account.Name) == 0 {
-		err = unrecognisedReply("Kanidm", status)
-	}
-	return Identity{Username: strings.Join(account.Name, " "), Groups: account.MemberOf}, err
+	return identified(Identity{strings.Join(account.Name, " "), account.MemberOf}, err)
 }

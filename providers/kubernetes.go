@@ -16,31 +16,13 @@ func init() {
 		Variables:  kubernetesVariables,
 		Kubeconfig: true,
 		NeedsTLS:   true,
-		// KUBE_CTX and HELM_KUBECONTEXT are left alone, since they can only choose among the targets.
-		Overrides: []string{
-			"KUBE_TOKEN", "KUBE_USER", "KUBE_PASSWORD", "KUBE_CLIENT_CERT_DATA", "KUBE_CLIENT_KEY_DATA",
-			"KUBE_HOST", "KUBE_INSECURE", "KUBE_CONFIG_PATHS", "KUBE_CTX_AUTH_INFO", "KUBE_CTX_CLUSTER",
-			"KUBE_USERNAME", // kubernetes_manifest's spelling.
-			"KUBE_CONFIG",   // The kubectl providers prefer it to KUBECONFIG.
-			"HELM_KUBETOKEN", "HELM_KUBEAPISERVER", "HELM_KUBEASUSER", "HELM_KUBEASGROUPS",
-		},
-		Rivals: []Rival{
-			{"KUBE_CLUSTER_CA_CERT_DATA", "ca_file", nil},
-			{"HELM_KUBECAFILE", "ca_file", nil},
-			{"HELM_KUBEINSECURE_SKIP_TLS_VERIFY", "ca_file", isOn},
-			{"KUBE_TLS_SERVER_NAME", "tls_server_name", nil},
-			{"HELM_KUBETLS_SERVER_NAME", "tls_server_name", nil},
-			{"KUBE_PROXY_URL", "https_proxy", isProxied},
-			// Switched off, it has the kubectl providers ignore the kubeconfig.
-			{"KUBE_LOAD_CONFIG_FILE", "", func(a Access, value string) bool { return !isOn(a, value) }},
-		},
-		Programs:  []string{"kubectl", "helm"},
-		Key:       authorizationKey,
-		Authorize: authorizeBearer,
-		Failure:   kubernetesFailure,
-		Identify:  kubernetesIdentify,
-		Rights:    kubernetesRights,
-		NameHint:  "in the API server's --authentication-config, take the username from the claim preferred_username",
+		Overrides:  kubernetesOverrides,
+		Programs:   []string{"kubectl", "helm"},
+		Authorize:  authorizeBearer,
+		Failure:    kubernetesFailure,
+		Identify:   kubernetesIdentify,
+		Rights:     kubernetesRights,
+		NameHint:   "in the API server's --authentication-config, take the username from the claim preferred_username",
 	})
 }
 
@@ -49,6 +31,25 @@ func init() {
 // preferences, which can give any flag a default, --token and --server included.
 func kubernetesVariables(a Access) map[string]string {
 	return map[string]string{"KUBECONFIG": a.KubeconfigFile, "KUBE_CONFIG_PATH": a.KubeconfigFile, "KUBERC": "off"}
+}
+
+// KUBE_CTX and HELM_KUBECONTEXT are left alone, since they can only choose among the targets.
+func kubernetesOverrides(a Access, name, value string) bool {
+	switch name {
+	case "KUBE_TOKEN", "KUBE_USER", "KUBE_PASSWORD", "KUBE_CLIENT_CERT_DATA", "KUBE_CLIENT_KEY_DATA",
+		"KUBE_HOST", "KUBE_INSECURE", "KUBE_CLUSTER_CA_CERT_DATA", "KUBE_TLS_SERVER_NAME",
+		"KUBE_CONFIG_PATHS", "KUBE_CTX_AUTH_INFO", "KUBE_CTX_CLUSTER",
+		"KUBE_USERNAME", // This is kubernetes_manifest's spelling.
+		"KUBE_CONFIG",   // The kubectl providers prefer it to KUBECONFIG.
+		"HELM_KUBETOKEN", "HELM_KUBEASUSER", "HELM_KUBEASGROUPS",
+		"HELM_KUBEAPISERVER", "HELM_KUBECAFILE", "HELM_KUBETLS_SERVER_NAME":
+		return true
+	case "HELM_KUBEINSECURE_SKIP_TLS_VERIFY":
+		return isOn(value)
+	case "KUBE_LOAD_CONFIG_FILE": // Switched off, it has the kubectl providers ignore the kubeconfig.
+		return !isOn(value)
+	}
+	return name == "KUBE_PROXY_URL" && a.Upstream != ""
 }
 
 // kubernetesFailure is a Status object, the only body whose message client-go shows.

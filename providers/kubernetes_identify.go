@@ -3,26 +3,19 @@ package providers
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/http"
-	"slices"
 	"strings"
+
+	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
 func kubernetesIdentify(ctx context.Context, p Probe) (Identity, error) {
-	const service = "a Kubernetes API server"
 	var review struct {
 		Status struct{ UserInfo Identity }
 	}
-	status, err := p.ask(ctx, service, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`, &review)
-	if status == http.StatusUnauthorized {
-		err = kubernetesDistrust(p)
-	} else if err == nil && review.Status.UserInfo.Username == "" {
-		err = unrecognisedReply(service, status)
-	}
-	return review.Status.UserInfo, err
+	err := p.ask(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`, &review, kubernetesDistrust(p))
+	return identified(review.Status.UserInfo, err)
 }
 
 // The API server answers every flaw with the same 401, and names it only in its log.
@@ -33,54 +26,43 @@ func kubernetesDistrust(p Probe) error {
 	}
 	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q "+
 		"in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
-	if p.Algorithm == "RS256" {
-		return refusal("the API server does not trust the issuer", hint)
+	if p.Algorithm != "RS256" {
+		hint += "; with --oidc-* flags, add --oidc-signing-algs=" + p.Algorithm
 	}
-	return refusal(
-		fmt.Sprintf("the API server does not trust the issuer, or its %s signatures", p.Algorithm),
-		fmt.Sprintf("%s; with --oidc-* flags, add --oidc-signing-algs=%s", hint, p.Algorithm),
-	)
+	return refusal("the API server does not trust the issuer", hint)
 }
 
-type kubernetesRule struct{ Verbs, Resources, ResourceNames []string }
-
-// kubernetesRights is nil if the API server will not list them. It can do so for
-// only one namespace at a time, and includes the rights that hold in all.
-func kubernetesRights(ctx context.Context, p Probe) *Rights {
+// kubernetesRights asks about one namespace, since the API server can list
+// the rights for only one at a time. It includes those that hold in all.
+func kubernetesRights(ctx context.Context, p Probe) (result, message, hint string) {
 	namespace := cmp.Or(p.Namespace, "default")
-	quoted, _ := json.Marshal(namespace)
 	var review struct {
 		Status struct {
-			ResourceRules []kubernetesRule
+			ResourceRules []struct{ Verbs, Resources, ResourceNames []string }
 			Incomplete    bool
 		}
 	}
-	question := `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview",
-		"spec":{"namespace":` + string(quoted) + `}}`
-	_, err := p.ask(ctx, "", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", question, &review)
-	if err != nil {
-		return nil
-	}
-	rights := &Rights{
-		Where: "in namespace " + namespace, Incomplete: review.Status.Incomplete,
-		Hint: "bind a role to the user or one of the groups above, spelled exactly so: the domain in rbac.yaml " +
-			"must be Kanidm's; if the account's rights lie in another namespace, set namespace",
-	}
+	question := fmt.Sprintf(
+		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%q}}`, namespace)
+	err := p.ask(ctx, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", question, &review, errUnrecognised)
+	var allowed []string
 	for _, rule := range review.Status.ResourceRules {
-		// Everyone who is logged in may ask about themselves, as this function does.
-		resources := slices.DeleteFunc(rule.Resources, func(resource string) bool {
-			return strings.HasPrefix(resource, "selfsubject")
-		})
-		if len(resources) == 0 {
-			continue
-		}
-		allowed := strings.Join(rule.Verbs, ", ") + " on " + strings.Join(resources, ", ")
+		resources := strings.Join(rule.Resources, ", ")
 		if len(rule.ResourceNames) > 0 {
-			allowed += " named " + strings.Join(rule.ResourceNames, ", ")
+			resources += " named " + strings.Join(rule.ResourceNames, ", ")
 		}
-		rights.Allowed = append(rights.Allowed, allowed)
+		// Everyone who is logged in may ask about themselves, as this function does.
+		if !strings.HasPrefix(resources, "selfsubject") {
+			allowed = append(allowed, strings.Join(rule.Verbs, ", ")+" on "+resources)
+		}
 	}
-	slices.Sort(rights.Allowed)
-	rights.Allowed = slices.Compact(rights.Allowed)
-	return rights
+	switch {
+	case allowed != nil:
+		return client.Pass, fmt.Sprintf("in namespace %s: %.1000s", namespace, strings.Join(allowed, "; ")), ""
+	case err != nil || review.Status.Incomplete:
+		return client.Skip, "it will not say what the account may do", ""
+	}
+	return client.Warn, "the account may do nothing in namespace " + namespace,
+		"bind a role to the user or one of the groups above, spelled exactly so: the domain in rbac.yaml " +
+			"must be Kanidm's; if the account's rights lie in another namespace, set namespace"
 }

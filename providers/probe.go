@@ -28,20 +28,9 @@ type Identity struct {
 	Groups   []string
 }
 
-// Rights are what a service lets the caller do, beyond what it lets anyone.
-type Rights struct {
-	// Where is the part of the service that was asked about, such as "in namespace default".
-	Where string
-	// Allowed has a phrase for each rule, such as "get, list on configmaps".
-	Allowed []string
-	// Incomplete means that the caller may have more rights than the service can list.
-	Incomplete bool
-	// Hint is what to do if there are none.
-	Hint string
-}
-
 // ask sends one request, a POST if it has a body. The error is nil only for a success whose JSON fits into reply.
-func (p Probe) ask(ctx context.Context, service, path, body string, reply any) (status int, err error) {
+// It is refused if the service does not take the token.
+func (p Probe) ask(ctx context.Context, path, body string, reply any, refused error) error {
 	request := transport.Request{Server: p.URL, URL: p.URL + path, Bearer: p.Token}
 	if body != "" {
 		request.JSON = json.RawMessage(body)
@@ -49,19 +38,27 @@ func (p Probe) ask(ctx context.Context, service, path, body string, reply any) (
 	answer, err := transport.Send(ctx, p.Transport, request)
 	switch {
 	case err != nil:
-		return 0, err
+		return err
+	case answer.Status == http.StatusUnauthorized, answer.Status == http.StatusForbidden:
+		return refused
 	case answer.Status == http.StatusRequestHeaderFieldsTooLarge:
-		err = refusal(transport.ExplainLargeToken(len(p.Token)))
+		return refusal(transport.ExplainLargeToken(len(p.Token)))
 	case !answer.Decode(reply):
-		err = unrecognisedReply(service, answer.Status)
+		return fmt.Errorf("%w: its status is %d", errUnrecognised, answer.Status)
 	}
-	return answer.Status, err
+	return nil
 }
 
 // refusal is a service's answer that it does not know the caller.
 func refusal(message, hint string) error { return fault.New(fault.AccessDenied, message, hint) }
 
-func unrecognisedReply(service string, status int) error {
-	return fault.New(fault.Internal, fmt.Sprintf("the reply (HTTP %d) is not what %s sends", status, service),
-		"check url: it may be wrong, or lead to a login page")
+var errUnrecognised = fault.New(fault.Internal, "the reply is not what this kind of service sends",
+	"check url: it may be wrong, or lead to a login page")
+
+// identified is the outcome of a question about the caller, in whose answer every service names one.
+func identified(identity Identity, err error) (Identity, error) {
+	if err == nil && identity.Username == "" {
+		err = errUnrecognised
+	}
+	return identity, err
 }

@@ -14,22 +14,21 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 )
 
-// A Provider describes one kind of target. Variables, Key and Authorize are required.
+// A Provider describes one kind of target. Variables, Overrides and Authorize are required.
 type Provider struct {
 	Name string
 	// Variables returns the environment that points the service's tools at a target.
 	Variables func(Access) map[string]string
-	// Overrides are variables with which those tools would act as someone else.
-	Overrides []string
-	// Rivals are variables that do harm only with some values, or only to some targets.
-	Rivals []Rival
+	// Overrides reports whether a variable, which is neither empty nor one of
+	// the target's own, would have those tools act as someone else or trust another server.
+	Overrides func(a Access, name, value string) bool
 	// Programs are the service's own commands, which use no other provider's target.
 	Programs []string
 	// Blocks are those of an OpenTofu root that read the variables.
 	Blocks []Block
 	// CheckBlock, if set, is given the arguments of such a block, and says why it cannot use the target.
 	// In its words, {target} stands for the target's name.
-	CheckBlock func(a Access, arguments map[string]string) (cause, cure string)
+	CheckBlock func(t client.Target, arguments map[string]string) (cause, cure string)
 	// ReadsTokenOnce means that the service's tools never ask for a new token, so that they need the proxy.
 	ReadsTokenOnce bool
 	// SystemRootsOnly means that no variable of the service's OpenTofu provider names a CA.
@@ -47,8 +46,8 @@ type Provider struct {
 	// APIPath is the end of a URL that people paste, and that the tools add themselves.
 	APIPath string
 
-	// Key finds the proxy's key in a client's request.
-	Key func(*http.Request) string
+	// KeyHeader is a header in which the service's clients send their token, in place of Authorization.
+	KeyHeader string
 	// Authorize replaces the key with the credential.
 	Authorize func(r *http.Request, credential string)
 	// Challenge is the scheme in which the proxy asks for its key. The default is Bearer.
@@ -62,8 +61,8 @@ type Provider struct {
 	// Identify, if set, asks the service who the token makes the caller. The error
 	// has the code access_denied if the service does not know the caller.
 	Identify func(context.Context, Probe) (Identity, error)
-	// Rights, if set, asks what the service lets the caller do. The result is nil if it will not say.
-	Rights func(context.Context, Probe) *Rights
+	// Rights, if set, asks what the service lets the caller do, and words the answer as a check of doctor's.
+	Rights func(context.Context, Probe) (result, message, hint string)
 	// NameHint is how to make the service know an account by its name, where it has only the ID.
 	NameHint string
 	// Advice is what doctor suggests for a provider without Identify.
@@ -83,25 +82,11 @@ type Access struct {
 // NoToken fills a variable that a tool would otherwise replace with the person's own login.
 const NoToken = "tokenbroker-gives-this-tool-no-token"
 
-// A Rival is a variable that can change where a tool connects, or whom it trusts.
-type Rival struct {
-	Variable string
-	// Setting, if any, is the target's setting that does the variable's job.
-	Setting string
-	// Harms is given the variable's value, which is not empty. If it is nil, every value does harm.
-	Harms func(a Access, value string) bool
-}
-
-// skipsVerification harms only a tool that has the token, since a proxy verifies the service by itself.
-func skipsVerification(a Access, value string) bool { return a.Upstream == "" && isOn(a, value) }
-
 // isOn takes whatever is not plainly off for on, since the tools differ in the spellings that they know.
-func isOn(_ Access, value string) bool {
+func isOn(value string) bool {
 	on, err := strconv.ParseBool(value)
 	return on || err != nil
 }
-
-func isProxied(a Access, _ string) bool { return a.Upstream != "" }
 
 // A Block says where one type of block in a root takes its address and its login from.
 type Block struct {
@@ -130,16 +115,12 @@ func Lookup(name string) (Provider, bool) {
 // Names lists the providers in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 
-// Get returns the provider with a name, or else the generic one.
+// Get returns the provider with a name, or else the generic one. A target that names none has that of its own name.
 func Get(name string) Provider { return registry[cmp.Or(registry[name].Name, "generic")] }
 
-// ForTarget is the provider of a target that names none. The list never grows,
-// because an existing target may have the name of a later provider.
-func ForTarget(name string) Provider {
-	if slices.Contains([]string{"kubernetes", "argocd", "forgejo", "vault"}, name) {
-		return Get(name)
-	}
-	return Get("")
+// Key finds the proxy's key in a client's request.
+func (p Provider) Key(r *http.Request) string {
+	return cmp.Or(r.Header.Get(p.KeyHeader), authorizationKey(r))
 }
 
 // HasContext reports whether a target at url belongs in a kubeconfig.

@@ -46,15 +46,15 @@ func TestIdentify(t *testing.T) {
 	}{
 		{"kubernetes", 201, `{"status":{"userInfo":{"username":"me","groups":["a"]}}}`, "{me [a]}"},
 		{"kubernetes", 401, "", "refused the token"},
-		{"kubernetes", 200, "<html>", "not what a Kubernetes API server sends"},
+		{"kubernetes", 200, "<html>", "not what this kind of service sends"},
 		{"argocd", 200, `{"loggedIn":true,"username":"me","groups":["a"]}`, "{me [a]}"},
-		{"argocd", 200, "{}", "refusal: Argo CD ignores the token"},
+		{"argocd", 200, "{}", "refusal: Argo CD refused the token, or ignores it"},
 		{"argocd", 401, "", "refused the token"},
 		{"argocd", 431, "", "refuses headers that large"},
-		{"argocd", 302, "", "other: the reply (HTTP 302)"},
+		{"argocd", 302, "", "other: the reply is not what this kind of service sends: its status is 302"},
 		{"forgejo", 200, `{"login":"me"}`, "{me []}"},
-		{"forgejo", 403, "", "will not say"},
-		{"forgejo", 200, "null", "not what Forgejo sends"},
+		{"forgejo", 403, "", "refusal: Forgejo refused the token"},
+		{"forgejo", 200, "null", "not what this kind of service sends"},
 	} {
 		server := httptest.NewServer(testkit.Reply(c.status, c.body))
 		provider, _ := providers.Lookup(c.provider)
@@ -67,5 +67,12 @@ func TestIdentify(t *testing.T) {
 			got = "other: " + err.Error()
 		}
 		testkit.WantIn(t, got, c.want)
+	}
+}
+
+// A target gets the provider of its own name, and an existing target may have the name of a later provider.
+func TestNoNewProviderIsInferredFromATargetsName(t *testing.T) {
+	if got := fmt.Sprint(providers.Names()); got != "[argocd forgejo generic kubernetes vault]" {
+		t.Errorf("the providers are %s: have config infer only those that were released", got)
 	}
 }

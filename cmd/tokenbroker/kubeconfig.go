@@ -26,18 +26,16 @@ func (in *invocation) kubeconfig(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	plugin, readCA := c.Plugin(), os.ReadFile
+	plugin := c.Plugin()
 	if c.Config != nil {
 		plugin = kubeconfig.SavedPlugin(plugin.Command, c.Config, variables.Parse(os.Environ()), c.Secrets())
 	}
 	plugin.Command = kubeconfig.LastingPath(os.Args[0], plugin.Command)
 	// With --command it is for another place, which has neither these variables nor these CA files.
 	if in.pluginPath != "" {
-		plugin.Command, plugin.Variables = in.pluginPath, nil
-	} else if c.Config != nil {
-		readCA = kubeconfig.ReferToCAFiles(targets, c.Config)
+		plugin = kubeconfig.Plugin{Command: in.pluginPath, Flags: plugin.Flags}
 	}
-	content, err := kubeconfig.Build(targets, plugin, readCA)
+	content, err := kubeconfig.Build(targets, plugin, os.ReadFile)
 	return cmp.Or(err, result(content))
 }
 

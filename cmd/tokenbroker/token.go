@@ -21,15 +21,11 @@ func (in *invocation) token(ctx context.Context) error {
 }
 
 func (in *invocation) execCredential(ctx context.Context) error {
-	request, err := kubeconfig.ParseExecRequest(os.Getenv("KUBERNETES_EXEC_INFO"))
-	if err != nil {
-		return err
-	}
 	c, err := in.Connect(ctx, client.ViaExecCredential)
 	if err != nil {
 		return err
 	}
-	reply, err := request.Ask(ctx, c.Broker, in.args[0])
+	reply, err := kubeconfig.Answer(ctx, c.Broker, in.args[0], os.Getenv("KUBERNETES_EXEC_INFO"))
 	if err != nil {
 		return err
 	}

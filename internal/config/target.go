@@ -65,7 +65,7 @@ func (c *checker) target(name string, granted hubwire.Target) target.Spec {
 // service takes from the hub's Service whatever the keys leave open.
 func (c *checker) service(name string, s *targetKeys, hub target.Service) target.Service {
 	named := c.oneOf(s.Provider.or(hub.Provider), providers.Names()...)
-	provider := providers.Get(cmp.Or(named, providers.ForTarget(name).Name))
+	provider := providers.Get(cmp.Or(named, name))
 	route := c.route(s.CAFile, s.ClientCertFile, s.ClientKeyFile)
 	if route.CAFile == "" {
 		route.CA = transport.Certificates([]byte(hub.CA))

@@ -97,7 +97,8 @@ func (d *examination) checkService(ctx context.Context) {
 		d.Warn("service-log", "its log shows a bare UUID for the account "+claims.Subject, provider.NameHint)
 	}
 	if provider.Rights != nil {
-		d.checkRights(provider.Rights(ctx, probe))
+		result, message, hint := provider.Rights(ctx, probe)
+		d.Add("rights", result, message, hint)
 	}
 }
 
@@ -120,15 +121,4 @@ func (d *examination) explainRefusal(err error, servicesSkew time.Duration) erro
 		failure.Hint = "turn on NTP on both; if the service still refuses it, run doctor again for the next cause"
 	}
 	return failure
-}
-
-func (d *examination) checkRights(rights *providers.Rights) {
-	switch {
-	case rights != nil && len(rights.Allowed) > 0:
-		d.Pass("rights", fmt.Sprintf("%s: %.1000s", rights.Where, strings.Join(rights.Allowed, "; ")))
-	case rights == nil || rights.Incomplete:
-		d.Skip("rights", "it will not say what the account may do")
-	default:
-		d.Warn("rights", "the account may do nothing "+rights.Where, rights.Hint)
-	}
 }

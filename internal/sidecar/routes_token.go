@@ -36,7 +36,7 @@ func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) er
 	}
 	token, err := s.tokenFor(r, client.ViaExecCredential, "api_version")
 	if err == nil {
-		writeText(w, "application/json", string(kubeconfig.ExecCredential(token, version)))
+		writeText(w, "application/json", string(kubeconfig.ExecCredential(token, version, nil, nil)))
 	}
 	return err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools/git"
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
+	"github.com/tokenbroker/tokenbroker/internal/tools/tofu"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -45,142 +46,142 @@ type Request struct {
 	Command []string
 	// Warn is told what the user should know although the command goes on.
 	Warn func(string)
-
-	// dryRun has stand-ins take the place of all credentials.
-	dryRun bool
-	// patience, if set, bounds the wait for each credential.
-	patience time.Duration
 }
 
 // A SetUp is what points the tools at the targets.
 type SetUp struct {
+	Request
 	// Variables go on top of the inherited ones.
 	Variables variables.Environment
 	// Secrets are the tokens and keys that the variables may hold.
 	Secrets []string
 
-	record   record
+	// dryRun has stand-ins take the place of all credentials.
+	dryRun bool
+	// inProcess has, in a dry run, the settings of targets that no running broker serves.
+	inProcess []target.Spec
+	record    tofu.Record
+	// marks are the variables by which the wrapper knows ours.
+	marks    variables.Environment
 	problems variables.Problems
-	// gitRival, which is among the problems, is something that would make git act as someone else.
+	// failure is why the targets, or the first credential, could not be had. The variables do without.
+	failure error
+	// gitRival, which is among the problems, would make git act as someone else in a command that may run it.
 	gitRival error
 }
 
 // Build returns the variables for `env` and `run`, or the first thing that would lead a tool astray.
-func Build(ctx context.Context, r Request) (SetUp, error) {
-	setUp, err := r.build(ctx)
-	if err = r.stopOrWarn(setUp.problems, err); err != nil {
-		return setUp, err
+func Build(ctx context.Context, r Request) (*SetUp, error) {
+	s := &SetUp{Request: r}
+	s.build(ctx)
+	if err := s.stopOrWarn(); err != nil {
+		return s, err
 	}
-	return setUp, r.addWrapper(&setUp)
+	return s, s.addWrapper()
 }
 
 // A credential is what a target's variables hold: forTools is the key if the target has a proxy,
 // and plain is what `token` gives.
-type credential struct{ forTools, plain string }
+type credential struct {
+	forTools, plain string
+	err             error
+}
 
-// build does without each credential that it cannot get, and returns the first such error with its result.
-func (r Request) build(ctx context.Context) (s SetUp, err error) {
-	all, err := r.Broker.Targets(ctx)
+// build works out the variables of the chosen targets, and what would keep the tools from using them.
+func (s *SetUp) build(ctx context.Context) {
+	chosen, err := s.choose(ctx)
 	if err != nil {
-		return s, err
+		s.failure = err
+		return
 	}
-	chosen, err := target.Choose(all, r.Targets...)
-	if err != nil {
-		return s, err
-	}
-	s.record = record{Dir: r.Dir, targets: demoteDuplicates(chosen)}
-	if s.record.Kubeconfig, err = r.kubeconfig(all, chosen); err != nil {
-		return s, err
-	}
+	s.Variables = variables.Environment{}
 	// Side by side, the wait is that of one target.
-	credentials, errs := make([]credential, len(chosen)), make([]error, len(chosen))
+	credentials := make([]credential, len(chosen))
 	var running sync.WaitGroup
 	for i, t := range chosen {
-		running.Go(func() { credentials[i], errs[i] = r.fetch(ctx, t) })
+		running.Go(func() { credentials[i] = s.fetch(ctx, t) })
 	}
 	running.Wait()
-	forTools := map[string]string{}
-	for i, c := range credentials {
-		forTools[chosen[i].Name] = c.forTools
+	forGit := map[string]string{}
+	for i, t := range s.record.Targets {
+		c := credentials[i]
+		s.addTarget(t, c)
+		s.failure, forGit[t.Name] = cmp.Or(s.failure, c.err), c.forTools
 		s.Secrets = slices.Compact(append(s.Secrets, c.forTools, c.plain))
-	}
-	r.addTargets(&s, chosen, credentials)
-
-	forGit, secrets, gitErr := git.Variables(git.Request{
-		Targets: chosen, Credential: func(t client.Target) string { return forTools[t.Name] },
-		Command: r.Plugin.Command, Flags: r.Plugin.Flags, Inherited: r.Inherited, Dir: r.Dir,
-	})
-	if forges := git.Forges(chosen); gitErr != nil && variables.MayRun(r.program(), forges[0].Provider) {
-		// OpenTofu itself runs git only to fetch modules.
-		fetches := slices.Contains(r.Command, "init") || slices.Contains(r.Command, "get")
-		s.gitRival = gitErr
-		s.problems = append(s.problems, variables.Problem{
-			Cause: fault.From(gitErr), Target: forges[0].Name, IsWarning: r.isOpenTofu() && !fetches,
-		})
-	}
-	s.Variables, s.Secrets = s.Variables.With(forGit), append(s.Secrets, secrets...)
-	return s, cmp.Or(errs...)
-}
-
-// fetch also asks for a token that no variable holds, since OpenTofu would hide the error of kubectl's plugin.
-func (r Request) fetch(ctx context.Context, t client.Target) (c credential, err error) {
-	if r.dryRun {
-		return credential{"key", "token"}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.patience, 2*budget.Call))
-	defer cancel()
-	if t.Proxy == "" || strings.Contains(fmt.Sprint(t.Variables), "{token}") {
-		token, err := r.Broker.Token(ctx, t.Name, r.MinTTL)
-		if c = (credential{token.Token, token.Token}); t.Proxy == "" || err != nil {
-			return c, err
-		}
-	}
-	c.forTools, err = client.Client{Dir: string(r.Dir), Via: client.ViaEnv}.Key(ctx, t.Name)
-	return c, err
-}
-
-// addTargets sets each target's variables, and finds where they contradict each other or an inherited one would win.
-func (r Request) addTargets(s *SetUp, chosen []client.Target, credentials []credential) {
-	s.Variables = variables.Environment{}
-	owned := make([]variables.Environment, len(chosen))
-	for i, t := range s.record.targets {
-		access := s.record.access(variables.ThroughProxy(t), credentials[i].forTools, r.Inherited)
-		owned[i] = variables.Of(access, s.record.access(t, credentials[i].plain, nil), &s.problems)
-		if t.Proxy != "" {
-			maps.Copy(s.Variables, variables.SpareLoopback(r.Inherited))
-		}
-		for name, value := range owned[i] {
-			if other, taken := s.Variables[name]; taken && other != value {
-				s.problems.Stop(t.Name, "target {target} and another both set "+name,
-					"rename one, or name only the targets that you need")
-			}
-			if value != "" {
-				s.Variables[name] = value
-			}
-		}
 	}
 	// Clusters share their variables, so one of them drops a variable for all.
 	for _, t := range kubeconfig.Clusters(chosen) {
 		maps.DeleteFunc(s.Variables, func(name, _ string) bool { return t.Variables[name] == variables.None })
 	}
-	targets := s.record.targets
-	for _, t := range placeholderTargets(chosen) {
-		own := variables.Of(s.record.access(t, "", r.Inherited), providers.Access{}, nil)
-		targets, owned = append(slices.Clip(targets), t), append(owned, own)
-		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
-		for name, value := range own {
-			if !slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Variables[name] != "" }) {
-				s.Variables[name] = value
-			}
+	s.addDeadEnds(chosen)
+	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
+	environment := s.Inherited.With(s.Variables)
+	for _, t := range s.record.Targets {
+		variables.Refuse(s.record.Access(variables.ThroughProxy(t), "", environment), &s.problems)
+	}
+	s.addGit(chosen, forGit)
+	s.marks = s.record.Marks(environment)
+	s.addEarlierRecord()
+}
+
+// choose starts the record with the chosen targets and their kubeconfig.
+func (s *SetUp) choose(ctx context.Context) (chosen []client.Target, err error) {
+	all, err := s.Broker.Targets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, spec := range s.inProcess {
+		all[i] = asUnderRun(all[i], spec)
+	}
+	chosen, err = target.Choose(all, s.Targets...)
+	s.record = tofu.Record{Dir: s.Dir, Targets: demoteDuplicates(chosen), Kubeconfig: s.Dir.Kubeconfig()}
+	// The broker's own kubeconfig serves unless its current context could be one that was not chosen.
+	if s.Running && len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all)) || !s.has(providers.ForClusters) {
+		return chosen, err
+	}
+	content, err := kubeconfig.Build(chosen, s.Plugin, os.ReadFile)
+	if err == nil {
+		s.record.Kubeconfig, err = s.Dir.Store("kubeconfig", content)
+	}
+	return chosen, err
+}
+
+// fetch also asks for a token that no variable holds, since OpenTofu would hide the error of kubectl's plugin.
+func (s *SetUp) fetch(ctx context.Context, t client.Target) (c credential) {
+	if s.dryRun {
+		return credential{"key", "token", nil}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*budget.Call)
+	defer cancel()
+	if t.Proxy == "" || strings.Contains(fmt.Sprint(t.Variables), "{token}") {
+		token, err := s.Broker.Token(ctx, t.Name, s.MinTTL)
+		c = credential{token.Token, token.Token, err}
+	}
+	if t.Proxy != "" && c.err == nil {
+		c.forTools, c.err = s.socket().Key(ctx, t.Name)
+	}
+	return c
+}
+
+func (s *SetUp) socket() client.Client {
+	return client.Client{Dir: string(s.record.Dir), Via: client.ViaEnv}
+}
+
+// addTarget sets a target's variables, and finds where they contradict another's.
+func (s *SetUp) addTarget(t client.Target, c credential) {
+	if t.Proxy != "" {
+		maps.Copy(s.Variables, variables.SpareLoopback(s.Inherited))
+	}
+	access := s.record.Access(variables.ThroughProxy(t), c.forTools, s.Inherited)
+	for name, value := range variables.Of(access, s.record.Access(t, c.plain, nil), &s.problems) {
+		if other, taken := s.Variables[name]; taken && other != value {
+			s.problems.Stop(t.Name, "target {target} and another both set "+name,
+				"rename one, or name only the targets that you need")
+		}
+		if value != "" {
+			s.Variables[name] = value
 		}
 	}
-	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
-	environment := r.Inherited.With(s.Variables)
-	for i, t := range targets {
-		access := s.record.access(variables.ThroughProxy(t), "", environment)
-		variables.Refuse(access, owned[i], r.program(), &s.problems)
-	}
-	s.record.remember(r.Inherited, s.Variables)
 }
 
 // demoteDuplicates handles several targets of one provider. Only one that the user has listed under the provider's
@@ -200,57 +201,79 @@ func demoteDuplicates(chosen []client.Target) []client.Target {
 	return targets
 }
 
-// placeholderTargets stand in for each provider whose variables none of its targets got.
+// addDeadEnds sets the variables of each provider whose targets have all been demoted, so that they lead nowhere.
 // Its tools would otherwise fall back on the person's own server and login.
-func placeholderTargets(chosen []client.Target) (ends []client.Target) {
-	owners := demoteDuplicates(chosen)
+func (s *SetUp) addDeadEnds(chosen []client.Target) {
 	for _, t := range chosen {
-		end := client.Target{Name: t.Provider}
-		end.Provider, end.URL = t.Provider, "https://choose-one-"+t.Provider+"-target.invalid"
-		if providers.Get(t.Provider).Blocks != nil && !hasProvider(owners, t.Provider) {
-			owners, ends = append(owners, end), append(ends, end)
+		provider := providers.Get(t.Provider)
+		if provider.Blocks == nil || s.has(t.Provider) {
+			continue
+		}
+		nowhere := providers.Access{Environment: s.Inherited}
+		nowhere.Name, nowhere.Provider = t.Provider, t.Provider
+		nowhere.URL = "https://choose-one-" + t.Provider + "-target.invalid"
+		variables.Refuse(nowhere, &s.problems)
+		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
+		for name, value := range provider.Variables(nowhere) {
+			if !slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Variables[name] != "" }) {
+				s.Variables[name] = value
+			}
 		}
 	}
-	return ends
 }
 
-func hasProvider(targets []client.Target, name string) bool {
-	return slices.ContainsFunc(targets, func(t client.Target) bool { return t.Provider == name })
+func (s *SetUp) addGit(chosen []client.Target, credentials map[string]string) {
+	forges := git.Forges(chosen)
+	if len(forges) == 0 {
+		return
+	}
+	secrets, err := git.AddVariables(s.Variables, git.Request{
+		Targets: chosen, Credentials: credentials, Plugin: s.Plugin, Inherited: s.Inherited, Dir: s.Dir,
+	})
+	s.Secrets = append(s.Secrets, secrets...)
+	switch {
+	case err == nil || !s.mayRun(forges[0].Provider):
+	// OpenTofu itself runs git only to fetch modules.
+	case s.isOpenTofu() && !slices.Contains(s.Command, "init") && !slices.Contains(s.Command, "get"):
+		s.problems.Warn(forges[0].Name, err.Message, err.Hint)
+	default:
+		s.problems.Stop(forges[0].Name, err.Message, err.Hint)
+		s.gitRival = err
+	}
 }
 
-// kubeconfig is the broker's own file if that has just the chosen clusters.
-// Otherwise its current context could be one that was not chosen.
-func (r Request) kubeconfig(all, chosen []client.Target) (string, error) {
-	hasAll := len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all))
-	if r.Running && hasAll || !hasProvider(chosen, providers.ForClusters) {
-		return r.Dir.Kubeconfig(), nil
-	}
-	content, err := kubeconfig.Build(chosen, r.Plugin, os.ReadFile)
-	if err != nil {
-		return "", err
-	}
-	return r.Dir.Store("kubeconfig", content)
+// has reports whether a target has the variables of a provider.
+func (s *SetUp) has(provider string) bool {
+	return slices.ContainsFunc(s.record.Targets, func(t client.Target) bool { return t.Provider == provider })
 }
 
-func (r Request) program() string {
-	if len(r.Command) == 0 {
-		return ""
-	}
-	return filepath.Base(r.Command[0])
-}
+// program is the name of the command's first word. It is "." if there is none.
+func (r Request) program() string { return filepath.Base(cmp.Or(r.Command...)) }
 
 // isOpenTofu also knows a name that ends in a version, such as tofu-1.11.
 func (r Request) isOpenTofu() bool {
 	return slices.Contains(files.WrapperNames, strings.TrimRight(r.program(), "0123456789.-_v"))
 }
 
-// stopOrWarn returns the first problem that stops the command, or else passes the warnings on and returns err.
-func (r Request) stopOrWarn(problems variables.Problems, err error) error {
-	if i := slices.IndexFunc(problems, func(p variables.Problem) bool { return !p.IsWarning }); i >= 0 {
-		return problems[i].Cause
+// mayRun reports whether the command could be, or start, one of a provider's tools.
+// Only another service's own program, such as kubectl, is known not to.
+func (r Request) mayRun(provider string) bool {
+	return !slices.ContainsFunc(providers.Names(), func(other string) bool {
+		return other != provider && slices.Contains(providers.Get(other).Programs, r.program())
+	})
+}
+
+// stopOrWarn returns the first problem that stops the command. Otherwise it passes the warnings on, once,
+// and returns the failure.
+func (s *SetUp) stopOrWarn() error {
+	for _, p := range s.problems {
+		if p.Result == client.Fail {
+			return fault.Usage(p.Message, p.Hint)
+		}
 	}
-	for _, p := range problems {
-		r.Warn(p.Cause.Message + "; " + p.Cause.Hint)
+	for _, p := range s.problems {
+		s.Warn(p.Message + "; " + p.Hint)
 	}
-	return err
+	s.problems = nil
+	return s.failure
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -18,16 +19,13 @@ type existingSetting struct {
 	scope, section, url, name, value string
 }
 
-// readSettings asks git for its settings in a folder, in the order in which it reads them.
+// readSettings asks git for its settings in the current folder, in the order in which it reads them.
 // Without a working git there are none to fear.
-func readSettings(folder string, environment map[string]string) (settings []existingSetting) {
+func readSettings(environment variables.Environment) (settings []existingSetting) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // git hangs on a dead network mount.
 	defer cancel()
 	git := exec.CommandContext(ctx, "git", "config", "--list", "--show-scope", "--null")
-	git.Dir, git.Env, git.WaitDelay = folder, []string{}, time.Second
-	for name, value := range environment {
-		git.Env = append(git.Env, name+"="+value)
-	}
+	git.Env, git.WaitDelay = environment.List(), time.Second
 	listing, _ := git.Output()
 	for fields := strings.Split(string(listing), "\x00"); len(fields) > 1; fields = fields[2:] {
 		key, value, _ := strings.Cut(fields[1], "\n")
@@ -95,6 +93,7 @@ func (b *builder) setHeaders(address, scope, ours string) {
 // findRivals looks for what no setting of ours can beat.
 func (b *builder) findRivals(t client.Target) {
 	service, isDirect := serviceOf(t), t.Proxy == ""
+	needsTLS := isDirect && strings.HasPrefix(service, "https:")
 	stop := func(cause, cure string) {
 		b.stop(cause+", so git would not act as target "+t.Name+", or not at its verified address", cure)
 	}
@@ -107,29 +106,19 @@ func (b *builder) findRivals(t client.Target) {
 				"remove that rule: `git config --show-origin --get-regexp insteadof` shows where it is")
 		case !isDirect || !hasLFS || s.scope == "command":
 		// A checkout's header for the whole service loses to the owners that scopes adds.
-		case s.isLogin() && transport.Within(s.url, service) && (s.scope != "local" || !transport.Within(service, s.url)):
+		case s.isLogin() && transport.Within(s.url, service) &&
+			(s.scope != "local" || !transport.Within(service, s.url)):
 			stop("git's setting http.*.extraHeader holds a credential for "+service,
 				"remove it: `git config --show-origin --name-only --get-regexp extraheader` shows where it is")
-		case s.name == "sslverify" && s.url == "" && strings.HasPrefix(service, "https:") &&
+		case s.name == "sslverify" && s.url == "" && needsTLS &&
 			slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(s.value)):
 			stop("git's setting http.sslVerify is off, which git-lfs applies to every server",
 				"remove it; for a private CA, set ca_file on the target")
 		}
 	}
-	if !isDirect || !strings.HasPrefix(service, "https:") {
-		return
-	}
-	// These variables beat every setting. To git, GIT_SSL_NO_VERIFY is on whatever its value.
-	if _, isSet := b.Inherited["GIT_SSL_NO_VERIFY"]; isSet {
+	// It beats every setting, whatever its value.
+	if _, isSet := b.Inherited["GIT_SSL_NO_VERIFY"]; isSet && needsTLS {
 		stop("GIT_SSL_NO_VERIFY is set", "unset GIT_SSL_NO_VERIFY; for a private CA, set ca_file on the target")
-	}
-	for _, ours := range []setting{
-		{"GIT_SSL_CAINFO", t.CAFile}, {"GIT_SSL_CERT", t.ClientCertFile}, {"GIT_SSL_KEY", t.ClientKeyFile},
-	} {
-		if b.lacks(ours.key, ours.value) {
-			stop(ours.key+" is set, and replaces the target's file",
-				"unset "+ours.key+", and name your file in git's settings instead")
-		}
 	}
 }
 

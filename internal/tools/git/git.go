@@ -19,6 +19,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -26,14 +28,12 @@ import (
 type Request struct {
 	// Targets may hold others besides forges.
 	Targets []client.Target
-	// Credential gives the key of a target that has a Proxy, and otherwise its token. It gives "" if it has none.
-	Credential func(client.Target) string
-	// Command and Flags are how git calls tokenbroker.
-	Command string
-	Flags   []string
-	// Inherited is the environment that git would get otherwise, and Folder is where it would start.
-	Inherited map[string]string
-	Folder    string
+	// Credentials has, by name, the key of a target with a Proxy, and otherwise its token.
+	Credentials map[string]string
+	// Plugin is how git calls tokenbroker.
+	Plugin kubeconfig.Plugin
+	// Inherited is the environment that git would get otherwise.
+	Inherited variables.Environment
 	Dir       files.Dir
 }
 
@@ -43,27 +43,23 @@ type setting struct{ key, value string }
 type builder struct {
 	Request
 	existing  []existingSetting
+	variables variables.Environment
 	settings  []setting
-	variables map[string]string
 	secrets   []string
 	// rival is the first thing found that no setting of ours can beat.
-	rival error
+	rival *fault.Error
 }
 
-// Variables returns what goes on top of the inherited environment, and the secrets that it holds
-// besides the credentials. An error names something that would make git act as someone else.
+// AddVariables adds git's to those that go on top of the inherited environment, and returns the secrets that they
+// hold besides the credentials. An error names something that would make git act as someone else.
 // The variables are whole even then, so a command that cannot run git may go on.
-func Variables(r Request) (variables map[string]string, secrets []string, err error) {
-	forges := Forges(r.Targets)
-	if len(forges) == 0 {
-		return nil, nil, nil
-	}
-	b := &builder{Request: r, existing: readSettings(r.Folder, r.Inherited), variables: map[string]string{}}
-	for _, forge := range forges {
+func AddVariables(to variables.Environment, r Request) (secrets []string, rival *fault.Error) {
+	b := &builder{Request: r, existing: readSettings(r.Inherited), variables: to}
+	for _, forge := range Forges(r.Targets) {
 		b.addForge(forge)
 	}
 	b.export()
-	return b.variables, b.secrets, b.rival
+	return b.secrets, b.rival
 }
 
 // Forges returns one target for each service that git uses. Of several that the
@@ -101,14 +97,12 @@ func (b *builder) set(key, value string) { b.settings = append(b.settings, setti
 
 func (b *builder) variable(name string) string { return cmp.Or(b.variables[name], b.Inherited[name]) }
 
-func (b *builder) stop(cause, cure string) {
-	b.rival = cmp.Or[error](b.rival, fault.Usage(cause, cure))
-}
+func (b *builder) stop(cause, cure string) { b.rival = cmp.Or(b.rival, fault.Usage(cause, cure)) }
 
 func (b *builder) addForge(t client.Target) {
-	service, credential := serviceOf(t), b.Credential(t)
+	service, credential := serviceOf(t), b.Credentials[t.Name]
 	if err := Undecided(t, b.Targets); err != nil {
-		b.rival, credential = err, "undecided" // If the command goes on, git is nobody.
+		b.rival, credential = fault.From(err), "undecided" // If the command goes on, git is nobody.
 	}
 	var header string
 	if credential != "" {
@@ -138,7 +132,7 @@ func (b *builder) addForge(t client.Target) {
 
 // setHelper has git ask tokenbroker, and nobody else, for a password at an address.
 func (b *builder) setHelper(address string, t client.Target) {
-	words := append([]string{b.Command, "git-credential", "--target", t.Name}, b.Flags...)
+	words := append([]string{b.Plugin.Command, "git-credential", "--target", t.Name}, b.Plugin.Flags...)
 	b.set("credential."+address+".helper", "") // This clears the others, which git would hand the token to keep.
 	b.set("credential."+address+".helper", "!"+shellquote.Join(words...))
 }

@@ -17,22 +17,32 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
+	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 )
 
-// request has a home folder with these settings of git's, and the credential "ours".
+// request has a home folder with these settings of git's, which is the current one, and the credential "ours".
 func request(t *testing.T, settings string, targets ...client.Target) Request {
 	home := testkit.Dir(t)
+	t.Chdir(home)
 	testkit.Write(t, home+"/.gitconfig", settings)
 	return Request{
-		Targets: targets, Credential: func(client.Target) string { return "ours" }, Command: "false",
+		Targets: targets, Credentials: map[string]string{"forgejo": "ours"}, Plugin: kubeconfig.Plugin{Command: "false"},
 		Inherited: map[string]string{"HOME": home, "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_NOSYSTEM": "1"},
-		Folder:    home, Dir: files.Dir(home),
+		Dir:       files.Dir(home),
 	}
+}
+
+func variablesOf(r Request) (added map[string]string, secrets []string, err error) {
+	added = map[string]string{}
+	secrets, rival := AddVariables(added, r)
+	if rival != nil {
+		err = rival
+	}
+	return added, secrets, err
 }
 
 func runGit(r Request, arguments ...string) ([]byte, error) {
 	git := exec.Command("git", arguments...)
-	git.Dir = r.Folder
 	for name, value := range r.Inherited {
 		git.Env = append(git.Env, name+"="+value)
 	}
@@ -57,13 +67,13 @@ func TestNoProxyLosesOnlyWhatNoToolNeeds(t *testing.T) {
 	} {
 		r := request(t, "", proxied)
 		r.Inherited["NO_PROXY"], r.Inherited["HTTPS_PROXY"] = c.noProxy, c.httpsProxy
-		variables, _, err := Variables(r)
+		variables, _, err := variablesOf(r)
 		maps.Copy(r.Inherited, variables)
 		address, _ := runGit(r, "ls-remote", "--get-url", proxied.Upstream+"/a/b")
 		if err != nil || r.Inherited["NO_PROXY"] != c.want || strings.HasPrefix(string(address), proxied.URL) != c.isRewritten {
 			t.Errorf("%+v: got NO_PROXY=%s and %s, %v", c, r.Inherited["NO_PROXY"], address, err)
 		}
-		if again, _, err := Variables(r); err != nil || again["GIT_CONFIG_COUNT"] != variables["GIT_CONFIG_COUNT"] {
+		if again, _, err := variablesOf(r); err != nil || again["GIT_CONFIG_COUNT"] != variables["GIT_CONFIG_COUNT"] {
 			t.Errorf("%+v: a nested call got %v, %v", c, again, err)
 		}
 	}
@@ -74,8 +84,8 @@ func TestASecondCallLeavesNoOldToken(t *testing.T) {
 	r.Inherited["GIT_CONFIG_COUNT"], r.Inherited["GIT_CONFIG_KEY_0"], r.Inherited["GIT_CONFIG_VALUE_0"] = "1", "user.name", "kept"
 	var secrets []string
 	for _, key := range []string{"old-key", "new-key"} {
-		r.Credential = func(client.Target) string { return key }
-		variables, masked, err := Variables(r)
+		r.Credentials["forgejo"] = key
+		variables, masked, err := variablesOf(r)
 		testkit.Check(t, err)
 		maps.Copy(r.Inherited, variables)
 		secrets = masked
@@ -126,7 +136,7 @@ func TestGitActsAsTheTargetOrStops(t *testing.T) {
 	} {
 		r := request(t, fill("[http];extraHeader = X-Gateway: kept;"+settings),
 			client.Target{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: server.URL, CAFile: caFile}})
-		variables, _, err := Variables(r)
+		variables, _, err := variablesOf(r)
 		if wantStop != "" || err != nil {
 			if wantStop == "" || !fault.Is(err, client.BadRequest) || !strings.Contains(err.Error(), wantStop) || strings.Contains(err.Error(), "mine") {
 				t.Errorf("%s: got %v", settings, err)
@@ -141,7 +151,7 @@ func TestGitActsAsTheTargetOrStops(t *testing.T) {
 			t.Errorf("%s: the server got %v; git said %v\n%s", settings, last, err, output)
 		}
 		mu.Unlock()
-		if again, _, err := Variables(r); err != nil || !maps.Equal(again, variables) {
+		if again, _, err := variablesOf(r); err != nil || !maps.Equal(again, variables) {
 			t.Errorf("%s: a nested call got %v, %v", settings, again, err)
 		}
 	}
@@ -162,7 +172,7 @@ func TestADirectTokenFollowsNoRedirect(t *testing.T) {
 	}))
 	defer forge.Close()
 	r := request(t, "", client.Target{Name: "forgejo", Service: client.Service{Provider: "forgejo", URL: forge.URL}})
-	variables, _, err := Variables(r)
+	variables, _, err := variablesOf(r)
 	testkit.Check(t, err)
 	maps.Copy(r.Inherited, variables)
 	output, _ := runGit(r, "ls-remote", forge.URL+"/a/b.git")
@@ -187,8 +197,8 @@ func TestOfTwoAccountsOnAForgeGitTakesOnlyOneThatWasChosen(t *testing.T) {
 		{[]client.Target{account("reader", false), account("forgejo", false)}, "undecided"},
 	} {
 		r := request(t, "", c.targets...)
-		r.Credential = func(t client.Target) string { return t.Name }
-		variables, _, err := Variables(r)
+		r.Credentials = map[string]string{"reader": "reader", "admin": "admin", "forgejo": "forgejo"}
+		variables, _, err := variablesOf(r)
 		maps.Copy(r.Inherited, variables)
 		proxy, _ := runGit(r, "config", "--get-urlmatch", "http.proxy", proxied.Upstream)
 		if !strings.Contains(string(proxy), ":"+c.want+"@") || (err != nil) != (c.want == "undecided") {

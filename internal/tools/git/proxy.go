@@ -21,8 +21,9 @@ func (b *builder) routeThroughProxy(t client.Target, key, header string) []setti
 	local := "http://" + t.Proxy
 	b.setHelper(local, t)
 	// GIT_SSL_CAINFO beats every setting, so git gets a copy of that file with the certificate in it.
-	if name := "GIT_SSL_CAINFO"; b.lacks(name, t.GitCAFile) {
-		b.variables[name] = b.store("git-roots", slices.Concat(read(t.GitCAFile), read(b.variable(name))))
+	theirs, ours := b.variable("GIT_SSL_CAINFO"), read(t.GitCAFile)
+	if theirs != "" && !bytes.Contains(read(theirs), ours) {
+		b.variables["GIT_SSL_CAINFO"] = b.store("git-roots", append(ours, read(theirs)...))
 	}
 	// git-lfs sends nothing for loopback through a proxy, and finds no certificate for a URL with a path.
 	// For these, and for NO_PROXY, addresses are also rewritten to the proxy's own.
@@ -70,11 +71,6 @@ func (b *builder) store(kind string, content []byte) (path string) {
 		b.stop("cannot write a file for git: "+err.Error(), "set TMPDIR to a writable folder")
 	}
 	return path
-}
-
-// lacks reports whether a variable names a file that does not have all of ours in it.
-func (b *builder) lacks(variable, ours string) bool {
-	return b.variable(variable) != "" && !bytes.Contains(read(b.variable(variable)), bytes.TrimSpace(read(ours)))
 }
 
 func read(path string) []byte {

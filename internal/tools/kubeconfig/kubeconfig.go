@@ -3,13 +3,12 @@ package kubeconfig
 
 import (
 	"encoding/base64"
-	"maps"
-	"os"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -18,7 +17,9 @@ type Plugin struct {
 	Command string
 	Flags   []string
 	// Variables are settings that a saved kubeconfig has to carry along.
-	Variables map[string]string
+	Variables variables.Environment
+	// CAFiles has, by target, the user's own file. The kubeconfig refers to it, and so follows its rotation.
+	CAFiles map[string]string
 }
 
 // SocketPlugin asks the broker in dir, whatever settings its caller has.
@@ -98,8 +99,7 @@ type kubeExec struct {
 
 type kubeVariable struct{ Name, Value string }
 
-// Build has a context for each Kubernetes target, and no secret. readCA reads
-// a target's CAFile. If it returns nothing, the kubeconfig refers to the file.
+// Build has a context for each Kubernetes target, and no secret. readCA reads a target's CAFile.
 //
 // A client certificate comes from the plugin: one in the kubeconfig would turn the plugin off.
 func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]byte, error)) ([]byte, error) {
@@ -109,21 +109,21 @@ func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]b
 		nowhere := client.Service{URL: "https://" + DeadEnd + ".invalid"}
 		targets = append(targets, client.Target{Name: DeadEnd, Service: nowhere})
 	}
-	var variables []kubeVariable
-	for _, name := range slices.Sorted(maps.Keys(plugin.Variables)) {
-		variables = append(variables, kubeVariable{name, plugin.Variables[name]})
+	var settings []kubeVariable
+	for name, value := range plugin.Variables.Sorted {
+		settings = append(settings, kubeVariable{name, value})
 	}
 	file := kubeconfig{APIVersion: "v1", Kind: "Config", CurrentContext: current}
 	for _, t := range targets {
-		cluster := kubeCluster{Server: t.URL, CAFile: t.CAFile, ServerName: t.TLSServerName, Proxy: t.HTTPSProxy}
-		if t.CAFile != "" {
+		cluster := kubeCluster{Server: t.URL, ServerName: t.TLSServerName, Proxy: t.HTTPSProxy}
+		if own := plugin.CAFiles[t.Name]; own != "" && t.Upstream == "" {
+			cluster.CAFile = own
+		} else if t.CAFile != "" {
 			ca, err := readCA(t.CAFile)
 			if err != nil {
 				return nil, err
 			}
-			if len(ca) > 0 {
-				cluster.CA, cluster.CAFile = base64.StdEncoding.EncodeToString(ca), ""
-			}
+			cluster.CA = base64.StdEncoding.EncodeToString(ca)
 		}
 		// Where kubeconfigs are merged, the first entry with a name wins. Under a
 		// name like "kubernetes", our context could get another file's cluster.
@@ -133,18 +133,10 @@ func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]b
 			context["namespace"] = t.Namespace
 		}
 		args := append([]string{"exec-credential", t.Name}, plugin.Flags...)
-		exec := kubeExec{versionV1, plugin.Command, args, variables, "Never", true}
+		exec := kubeExec{versionV1, plugin.Command, args, settings, "Never", true}
 		file.Clusters = append(file.Clusters, kubeEntry{Name: name, Cluster: cluster})
 		file.Users = append(file.Users, kubeEntry{Name: name, User: map[string]kubeExec{"exec": exec}})
 		file.Contexts = append(file.Contexts, kubeEntry{Name: t.Name, Context: context})
 	}
 	return yaml.Dump(file)
-}
-
-// HasCurrentContext reports whether the file is a kubeconfig that picks a context.
-func HasCurrentContext(path string) bool {
-	var file kubeconfig
-	content, _ := os.ReadFile(path)
-	_ = yaml.Unmarshal(content, &file) // It fills in what it can of a file with other kinds of entries.
-	return file.CurrentContext != ""
 }

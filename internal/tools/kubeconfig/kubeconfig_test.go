@@ -19,7 +19,7 @@ func TestExpiryIsEarlyYetInTheFuture(t *testing.T) {
 			var credential struct {
 				Status struct{ ExpirationTimestamp time.Time }
 			}
-			err := json.Unmarshal(ExecCredential(client.Token{ExpiresAt: time.Now().Add(left)}, versionV1), &credential)
+			err := json.Unmarshal(ExecCredential(client.Token{ExpiresAt: time.Now().Add(left)}, versionV1, nil, nil), &credential)
 			if got := time.Until(credential.Status.ExpirationTimestamp); err != nil || got != want {
 				t.Errorf("with %s left: got %s, %v", left, got, err)
 			}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/url"
+	"strings"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -30,63 +30,44 @@ func APIVersion(asked string) (string, error) {
 	return "", fault.Usage("cannot answer in this version of ExecCredential", "use "+versionV1+" or "+group+"v1beta1")
 }
 
-// An ExecRequest is what a client tells its plugin.
-type ExecRequest struct {
-	APIVersion string `json:"apiVersion"`
-	Spec       struct {
-		// Cluster has no server unless the kubeconfig sets provideClusterInfo.
-		Cluster struct{ Server string }
-	}
-}
-
-// ParseExecRequest reads the value of KUBERNETES_EXEC_INFO.
-func ParseExecRequest(execInfo string) (request ExecRequest, err error) {
-	if execInfo != "" && json.Unmarshal([]byte(execInfo), &request) != nil {
-		return request, fault.Usage("KUBERNETES_EXEC_INFO is not JSON", "unset it: kubectl sets it for each call")
-	}
-	request.APIVersion, err = APIVersion(request.APIVersion)
-	return request, err
-}
-
 // A Broker is where the targets and their tokens come from.
 type Broker interface {
 	Token(ctx context.Context, target string, minTTL time.Duration) (client.Token, error)
 	Targets(ctx context.Context) ([]client.Target, error)
 }
 
-// Ask gets the plugin's reply for a target from a broker.
-func (r ExecRequest) Ask(ctx context.Context, broker Broker, name string) ([]byte, error) {
+// Answer is the plugin's reply, with a target's token and client certificate, to the value of KUBERNETES_EXEC_INFO.
+// It refuses a client that is about to send them to another server.
+func Answer(ctx context.Context, broker Broker, name, execInfo string) ([]byte, error) {
+	var request struct {
+		APIVersion string
+		// The cluster has no server unless the kubeconfig sets provideClusterInfo.
+		Spec struct{ Cluster struct{ Server string } }
+	}
+	if execInfo != "" && json.Unmarshal([]byte(execInfo), &request) != nil {
+		return nil, fault.Usage("KUBERNETES_EXEC_INFO is not JSON", "unset it: kubectl sets it for each call")
+	}
 	if name == DeadEnd {
 		return nil, fault.New(fault.UnknownTarget,
 			"the context "+DeadEnd+" leads nowhere: no cluster has been chosen", HowToChoose)
+	}
+	version, err := APIVersion(request.APIVersion)
+	if err != nil {
+		return nil, err
 	}
 	token, err := broker.Token(ctx, name, 0)
 	if err != nil {
 		return nil, err
 	}
-	var described client.Target
-	if socket, running := broker.(client.Client); running {
-		described, err = socket.Target(ctx, name) // It may have a thousand others.
-	} else {
-		var all []client.Target
-		all, err = broker.Targets(ctx)
-		described = Named(all, name)
-	}
+	all, err := broker.Targets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return r.answer(described, token)
-}
-
-// answer is the plugin's reply with a target's token and client certificate.
-// It refuses a client that is about to send them to another server.
-func (r ExecRequest) answer(t client.Target, token client.Token) ([]byte, error) {
-	if server := r.Spec.Cluster.Server; server != "" && t.URL != "" && !transport.Within(server, t.URL) {
-		if other, err := url.Parse(server); err == nil {
-			server = other.Redacted()
-		}
+	t, server := Named(all, name), request.Spec.Cluster.Server
+	if server != "" && t.URL != "" && !transport.Within(server, t.URL) {
+		withoutLogin := server[strings.LastIndex(server, "@")+1:]
 		return nil, fault.Usage(
-			fmt.Sprintf("the token of target %s is for %s, and is not given to %.200s", t.Name, t.URL, server),
+			fmt.Sprintf("the token of target %s is for %s, and is not given to %.200s", name, t.URL, withoutLogin),
 			"remove the host or --server that names the other one, or give it a login or a target of its own; "+
 				"if the target has moved, save the kubeconfig again")
 	}
@@ -95,38 +76,32 @@ func (r ExecRequest) answer(t client.Target, token client.Token) ([]byte, error)
 	if failure != nil {
 		return nil, failure
 	}
+	return ExecCredential(token, version, certificate, key), nil
+}
+
+// ExecCredential is the reply of an exec plugin. The client certificate and its key may be nil.
+func ExecCredential(token client.Token, apiVersion string, certificate, key []byte) []byte {
 	type status struct {
 		Token       string    `json:"token"`
 		Expiration  time.Time `json:"expirationTimestamp"`
 		Certificate string    `json:"clientCertificateData,omitempty"`
 		Key         string    `json:"clientKeyData,omitempty"`
 	}
-	body, err := json.Marshal(struct {
+	reply, _ := json.Marshal(struct {
 		Kind       string `json:"kind"`
 		APIVersion string `json:"apiVersion"`
 		Status     status `json:"status"`
-	}{"ExecCredential", r.APIVersion, status{
+	}{"ExecCredential", apiVersion, status{
 		token.Token, askAgainAt(token.ExpiresAt), text.Decode(certificate), text.Decode(key),
 	}})
-	return append(body, '\n'), err
-}
-
-// ExecCredential is the reply of an exec plugin, with a token alone.
-func ExecCredential(token client.Token, apiVersion string) []byte {
-	reply, _ := ExecRequest{APIVersion: apiVersion}.answer(client.Target{}, token)
-	return reply
+	return append(reply, '\n')
 }
 
 // askAgainAt is early, because client-go uses a token until that very instant,
 // and yet always in the future. A token that never expires may be rotated.
 func askAgainAt(expiresAt time.Time) time.Time {
-	now := time.Now()
-	at := now.Add(time.Minute)
-	if !expiresAt.IsZero() {
-		at = expiresAt.Add(-min(time.Minute, expiresAt.Sub(now)/2))
+	if expiresAt.IsZero() {
+		return time.Now().Add(time.Minute).UTC()
 	}
-	if at.Sub(now) > 2*time.Second {
-		at = at.Truncate(time.Second)
-	}
-	return at.UTC()
+	return expiresAt.Add(-min(time.Minute, time.Until(expiresAt)/2)).UTC()
 }

@@ -5,20 +5,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // SavedPlugin is the plugin of a kubeconfig that a user keeps. It leads to the
 // settings and not to a broker, so it works whether or not one runs.
-func SavedPlugin(command string, own *config.Config, environment map[string]string, secrets []string) Plugin {
-	plugin := Plugin{Command: command, Variables: map[string]string{}}
+func SavedPlugin(command string, own *config.Config, environment variables.Environment, secrets []string) Plugin {
+	plugin := Plugin{Command: command, Variables: variables.Environment{}, CAFiles: map[string]string{}}
 	// The default folder differs between one login and the next, so it is left unsaid.
 	if usual, _ := client.DefaultDir(); own.Dir != usual {
 		plugin.Flags = []string{"--dir", own.Dir}
@@ -38,6 +37,12 @@ func SavedPlugin(command string, own *config.Config, environment map[string]stri
 		}
 		plugin.Variables[name] = value
 	}
+	for _, t := range own.Targets {
+		// A file that kubectl could not read as it is saved has to be embedded.
+		if content, _ := os.ReadFile(t.CAFile); x509.NewCertPool().AppendCertsFromPEM(content) {
+			plugin.CAFiles[t.Name] = t.CAFile
+		}
+	}
 	return plugin
 }
 
@@ -49,31 +54,4 @@ func LastingPath(calledAs, self string) string {
 		return path
 	}
 	return self
-}
-
-// ReferToCAFiles gives direct targets their own ca_file in place of the broker's
-// copy, so that a kubeconfig follows its rotation. The result is for Build:
-// it embeds only a file that kubectl could not read as it is saved.
-func ReferToCAFiles(targets []client.Target, own *config.Config) func(path string) ([]byte, error) {
-	var embedded []string
-	for i, t := range targets {
-		if t.Upstream != "" {
-			continue
-		}
-		original := ""
-		if chosen, err := target.Choose(own.Targets, t.Name); err == nil {
-			original = chosen[0].CAFile
-		}
-		if content, _ := os.ReadFile(original); x509.NewCertPool().AppendCertsFromPEM(content) {
-			targets[i].CAFile = original
-		} else {
-			embedded = append(embedded, t.CAFile)
-		}
-	}
-	return func(path string) ([]byte, error) {
-		if slices.Contains(embedded, path) {
-			return os.ReadFile(path)
-		}
-		return nil, nil
-	}
 }

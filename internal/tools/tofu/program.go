@@ -1,9 +1,6 @@
 package tofu
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/tools/tofu/root"
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // trailVariable lists, after a call's digest, the programs that this call has
@@ -22,14 +20,14 @@ const trailVariable = "_TOKENBROKER_TRAIL"
 
 // FindReal searches PATH for the program that a command line names, then for its twin, and passes
 // over self. It notes its choice in the environment.
-func FindReal(words []string, self string, environment map[string]string) (string, error) {
+func FindReal(words []string, self string, environment variables.Environment) (string, error) {
 	// The digest is the same when a shim hands the call back, whatever flags it adds.
 	command := root.ParseCommand(words, environment)
 	folder, _ := filepath.Abs(command.Folder)
-	digest := fmt.Sprintf("%.8x", sha256.Sum256([]byte(command.Name+"\x00"+folder)))
+	call := digest(command.Name + " " + folder)
 	tried := filepath.SplitList(environment[trailVariable])
-	if slices.Index(tried, digest) != 0 {
-		tried = []string{digest}
+	if slices.Index(tried, call) != 0 {
+		tried = []string{call}
 	}
 	for _, name := range append([]string{words[0]}, files.WrapperNames...) {
 		for _, dir := range filepath.SplitList(environment["PATH"]) {
@@ -38,7 +36,7 @@ func FindReal(words []string, self string, environment map[string]string) (strin
 			isWrapper := filepath.Base(resolved) == "tokenbroker" || files.Same(path, self)
 			// A relative entry would let the root's own files pose as OpenTofu.
 			if filepath.IsAbs(dir) && err == nil && !slices.Contains(tried, path) && !isWrapper {
-				environment[trailVariable] = strings.Join(append(tried, path), string(os.PathListSeparator))
+				environment[trailVariable] = strings.Join(append(tried, path), ":")
 				return path, nil
 			}
 		}

@@ -2,6 +2,7 @@ package tofu
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"strings"
 
@@ -12,17 +13,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A Route is how one call reaches a target whose tools take an address and a token from variables.
-type Route struct {
-	// Target has the address to give: that of its Proxy if it has one, and otherwise the service's.
-	Target client.Target
-	// Withhold means that the call gets neither the token nor the key.
-	Withhold bool
-	// Unset lists the variables that would beat what the root says.
-	Unset []string
-}
-
-// needs sorts the blocks of one provider. Each field but ours has the last block of its kind.
+// needs sorts the blocks of one provider. Each pointer has the last block of its kind.
 type needs struct {
 	// ours are the blocks that log in with our variable.
 	ours []root.Block
@@ -32,11 +23,13 @@ type needs struct {
 	exposed *root.Block
 	// password has a login that our variable would replace.
 	password *root.Block
+	// unset lists the variables that would beat what the root says.
+	unset []string
 }
 
 // ruleFor is nil for a block that does not read the target's variables.
-func ruleFor(t client.Target, b root.Block) *providers.Block {
-	for _, rule := range providers.Get(t.Provider).Blocks {
+func (c *call) ruleFor(b root.Block) *providers.Block {
+	for _, rule := range providers.Get(c.target.Provider).Blocks {
 		if rule.Type == b.Type {
 			return &rule
 		}
@@ -44,50 +37,69 @@ func ruleFor(t client.Target, b root.Block) *providers.Block {
 	return nil
 }
 
-// Route leads a call through the target's proxy, unless its root needs the service's own address.
-func (c *Call) Route(t client.Target) Route {
-	route := Route{Target: variables.ThroughProxy(t)}
-	n := c.needs(t, &route)
-	onlyKey := t.Upstream != ""
-	if n.service != nil {
-		route.Target = t
-		route.Target.Proxy = ""
-		if onlyKey {
-			route.Target.URL, route.Target.Upstream, route.Target.CAFile = t.Upstream, "", ""
-		}
+// fitService leads a call through the target's proxy, unless its root needs the service's own address.
+func (c *call) fitService(fetch func(client.Target) string) {
+	t, n := c.target, c.needs()
+	provider, onlyKey := providers.Get(t.Provider), t.Upstream != ""
+	if n.service == nil {
+		c.target = variables.ThroughProxy(t)
+	} else {
+		c.target.URL, c.target.Upstream, c.target.Proxy = cmp.Or(t.Upstream, t.URL), "", ""
 	}
-	isDirect := route.Target.Upstream == ""
-	route.Withhold = isDirect && (onlyKey || n.exposed != nil)
+	withhold := c.target.Upstream == "" && (onlyKey || n.exposed != nil)
 	switch {
-	case isDirect && c.unread != nil && providers.Get(t.Provider).Blocks != nil:
-		c.stopUnread(t)
 	case len(n.ours) == 0:
 	case n.password != nil:
-		c.stop(t, *n.password, "has a login of its own, which the token for "+n.ours[0].String()+" would replace",
+		c.stop(*n.password, "has a login of its own, which the token for "+describe(n.ours[0])+"would replace",
 			"give both blocks a token or a login of their own, or put them in separate roots")
-	case isDirect && onlyKey:
-		c.stop(t, *n.service, "would bypass the proxy of target {target}, whose token is never handed out",
+	case withhold && onlyKey:
+		c.stop(*n.service, "would bypass the proxy of target {target}, whose token is never handed out",
 			"remove the block's address and login to use the target, or give it both; proxy_addr: none hands it out")
-	case route.Withhold:
-		c.stop(t, *n.exposed, "has an address or a login that only OpenTofu can work out, "+
+	case withhold:
+		c.stop(*n.exposed, "has an address or a login that only OpenTofu can work out, "+
 			"so another server could get the token of target {target}",
 			"remove the address to use the target, or write it and any login with text, variables and locals alone")
 	default:
 		for _, b := range n.ours {
-			c.checkOurs(route.Target, b)
+			c.checkOurs(b)
 		}
 	}
-	return route
+
+	access := c.Access(c.target, "", maps.Clone(c.environment))
+	maps.DeleteFunc(access.Environment, func(name, _ string) bool { return c.isChangedByScript(name) })
+	variables.Refuse(access, c.problems)
+	if provider.Blocks == nil {
+		return
+	}
+	// The variables of a target without a proxy already hold all that it can give.
+	if withhold {
+		access.Token = providers.NoToken
+	} else if t.Proxy != "" {
+		access.Token = fetch(c.target)
+	}
+	own := variables.Of(access, c.Access(t, "", nil), c.problems)
+	for name := range provider.Variables(access) {
+		if own[name] != "" {
+			c.set(name, own[name])
+		}
+	}
+	for _, name := range n.unset {
+		c.set(name, "")
+	}
 }
 
-func (c *Call) needs(t client.Target, route *Route) (n needs) {
+func (c *call) needs() (n needs) {
+	t := c.target
 	for _, b := range c.blocks {
-		rule := ruleFor(t, b)
+		rule := c.ruleFor(b)
 		if rule == nil {
 			continue
 		}
-		address, login := cmp.Or(b.First(rule.Address), c.ChangedByScript[rule.AddressVariable]), b.First(rule.Logins...)
-		if _, changed := c.ChangedByScript[rule.TokenVariable]; changed {
+		address, login := b.First(rule.Address), b.First(rule.Logins...)
+		if c.isChangedByScript(rule.AddressVariable) {
+			address = cmp.Or(address, c.environment[rule.AddressVariable])
+		}
+		if c.isChangedByScript(rule.TokenVariable) {
 			login = cmp.Or(login, root.Computed)
 		}
 		if b.Has(rule.JWTLogin) {
@@ -98,9 +110,10 @@ func (c *Call) needs(t client.Target, route *Route) (n needs) {
 		}
 		// Without our variable no password is replaced, and nothing of ours can go astray.
 		if login == "" && b.Has(rule.Passwords...) {
-			login, n.password, route.Unset = "password", &b, append(route.Unset, rule.TokenVariable)
+			n.password, n.unset = &b, append(n.unset, rule.TokenVariable)
+			login = "password"
 			if b.Has(rule.Tunnels...) {
-				route.Unset = append(route.Unset, rule.AddressVariable)
+				n.unset = append(n.unset, rule.AddressVariable)
 			}
 		}
 		isService := names(address, cmp.Or(t.Upstream, t.URL))
@@ -108,7 +121,7 @@ func (c *Call) needs(t client.Target, route *Route) (n needs) {
 		isOther := address != "" && t.URL != "" && !isService && !names(address, "http://"+t.Proxy)
 		switch {
 		case login == "" && isOther && address != root.Computed:
-			c.stopElsewhere(t, b, rule.Address, rule.Logins[0])
+			c.stopElsewhere(b, rule.Address, rule.Logins[0])
 			continue
 		case isOther && (login == "" || login == root.Computed):
 			n.exposed = &b
@@ -131,22 +144,16 @@ func names(address, service string) bool {
 }
 
 // checkOurs is for a block that gets the target, and still might not be able to use it.
-func (c *Call) checkOurs(t client.Target, b root.Block) {
-	provider := providers.Get(t.Provider)
-	if provider.CheckBlock != nil {
-		if cause, cure := provider.CheckBlock(providers.Access{Target: t}, b.Arguments); cause != "" {
-			c.stop(t, b, cause, cure)
+func (c *call) checkOurs(b root.Block) {
+	if check := providers.Get(c.target.Provider).CheckBlock; check != nil {
+		if cause, cure := check(c.target, b.Arguments); cause != "" {
+			c.stop(b, cause, cure)
 		}
 	}
-	c.warnIfUnverified(t, b)
-	if b.Arguments[ruleFor(t, b).Address] == root.Computed && t.Upstream != "" {
-		c.warn(t, b, "has an address that only OpenTofu can work out, so it gets only the key of target {target}",
+	c.warnIfUnverified(b)
+	if b.Arguments[c.ruleFor(b).Address] == root.Computed && c.target.Upstream != "" {
+		c.problems.Warn(c.target.Name,
+			describe(b)+"has an address that only OpenTofu can work out, so it gets only the key of target {target}",
 			"remove the address to use the target, or write it with text, variables and locals alone")
-	}
-	hasSettings := t.CAFile+t.TLSServerName+t.HTTPSProxy+t.ClientCertFile != ""
-	if provider.SystemRootsOnly && hasSettings && !b.Has("cert_file", "insecure") {
-		c.warn(t, b, "uses no proxy, and no variable can give it the ca_file or other settings of target {target}",
-			"with a broker running, remove its address and proxy_addr: none; "+
-				"or name the CA in cert_file or SSL_CERT_FILE")
 	}
 }

@@ -20,11 +20,19 @@ func Parse(environ []string) Environment {
 	return e
 }
 
-// List is the form of os.Environ, sorted.
-func (e Environment) List() []string {
-	var list []string
+// Sorted yields the variables in the order of their names.
+func (e Environment) Sorted(yield func(name, value string) bool) {
 	for _, name := range slices.Sorted(maps.Keys(e)) {
-		list = append(list, name+"="+e[name])
+		if !yield(name, e[name]) {
+			return
+		}
+	}
+}
+
+// List is the form of os.Environ, sorted.
+func (e Environment) List() (list []string) {
+	for name, value := range e.Sorted {
+		list = append(list, name+"="+value)
 	}
 	return list
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,41 +31,41 @@ func CheckFormat(format string) error {
 }
 
 // Write hands the variables to whatever reads the output of `env`. secrets are those that they may hold.
-func (e Environment) Write(out io.Writer, format string, secrets []string) (err error) {
+func (e Environment) Write(out io.Writer, format string, secrets []string) error {
+	var content []byte
 	switch format {
-	case "json":
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(e)
 	case "github":
 		return e.writeForActions(out, secrets)
+	case "json":
+		content, _ = json.MarshalIndent(e, "", "  ")
+		content = append(content, '\n')
 	case "dotenv":
 		delete(e, "PATH") // Such a file is often for a container, which has a PATH of its own.
-		_, err = io.WriteString(out, e.lines("%s=%s\n", dotenvQuote))
+		content = e.lines("%s=%s\n", dotenvQuote)
 	case "fish":
-		_, err = io.WriteString(out, e.lines("set -gx %s '%s';\n", strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace))
+		content = e.lines("set -gx %s '%s';\n", strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace)
 	default:
-		_, err = io.WriteString(out, e.lines("export %s='%s'\n", strings.NewReplacer(`'`, `'\''`).Replace))
+		content = e.lines("export %s='%s'\n", strings.NewReplacer(`'`, `'\''`).Replace)
 	}
+	_, err := out.Write(content)
 	return err
 }
 
 // lines puts each name and its escaped value into a pattern.
-func (e Environment) lines(pattern string, escape func(string) string) string {
-	var lines strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(e)) {
-		fmt.Fprintf(&lines, pattern, name, escape(e[name]))
+func (e Environment) lines(pattern string, escape func(string) string) (lines []byte) {
+	for name, value := range e.Sorted {
+		lines = fmt.Appendf(lines, pattern, name, escape(value))
 	}
-	return lines.String()
+	return lines
 }
+
+var plainValue = regexp.MustCompile(`^[\w!%*+,./:=?@[\]^-]*$`)
 
 // dotenvQuote quotes as little as it can, because readers of .env files differ
 // over escapes, and `docker run --env-file` knows no quotes at all.
 func dotenvQuote(s string) string {
-	isSpecial := func(r rune) bool { return r <= ' ' || r > 'z' || strings.ContainsRune("\"#$&'();<>\\`", r) }
 	switch {
-	case !strings.ContainsFunc(s, isSpecial):
+	case plainValue.MatchString(s):
 		return s
 	case !strings.ContainsAny(s, "'\\\r\n"):
 		return `'` + s + `'`
@@ -89,7 +89,7 @@ func (e Environment) writeForActions(out io.Writer, secrets []string) error {
 	// The runner puts the folders of GITHUB_PATH before any PATH, and OpenTofu is likely to be in one of them.
 	if folders := filepath.SplitList(e["PATH"]); len(folders) > 0 && os.Getenv("GITHUB_PATH") != "" {
 		delete(e, "PATH")
-		if err := appendTo("GITHUB_PATH", folders[0]+"\n"); err != nil {
+		if err := appendTo("GITHUB_PATH", []byte(folders[0]+"\n")); err != nil {
 			return err
 		}
 	}
@@ -99,12 +99,12 @@ func (e Environment) writeForActions(out io.Writer, secrets []string) error {
 }
 
 // appendTo adds to the file that one of the runner's variables names.
-func appendTo(variable, content string) error {
+func appendTo(variable string, content []byte) error {
 	file, err := os.OpenFile(os.Getenv(variable), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return fault.Usage("cannot write to "+variable+": "+err.Error(),
 			"run this in the job's own container, as the runner's user")
 	}
-	_, err = file.WriteString(content)
+	_, err = file.Write(content)
 	return errors.Join(err, file.Close())
 }

@@ -11,30 +11,30 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A Problem is a reason why a tool would not act as a target's account, at the target's address.
-type Problem struct {
-	Cause  *fault.Error
-	Target string
-	// IsWarning means that the tool starts all the same.
-	IsWarning bool
-}
-
-// Problems collects them, so that doctor can show all where a command stops at the first.
-type Problems []Problem
+// Problems are the reasons why a tool would not act as a target's account, at the target's address.
+// doctor shows them all, where a command stops at the first that is no warning.
+type Problems []client.Check
 
 // Stop adds a problem that keeps the tool from starting. In both texts, {target} stands for the target's name.
 func (p *Problems) Stop(target, message, hint string) {
-	named := strings.NewReplacer("{target}", target).Replace
-	*p = append(*p, Problem{Cause: fault.Usage(named(message), named(hint)).Without(), Target: target})
+	p.add(client.Check{Target: target, Result: client.Fail, Code: fault.BadRequest}, message, hint)
 }
 
 // Warn adds a problem that does not.
 func (p *Problems) Warn(target, message, hint string) {
-	p.Stop(target, message, hint)
-	(*p)[len(*p)-1].IsWarning = true
+	p.add(client.Check{Target: target, Result: client.Warn}, message, hint)
+}
+
+func (p *Problems) add(check client.Check, message, hint string) {
+	named := strings.NewReplacer("{target}", check.Target).Replace
+	check.Name, check.Message, check.Hint = "tools", text.Safe(named(message)), text.Safe(named(hint))
+	if !slices.Contains(*p, check) {
+		*p = append(*p, check)
+	}
 }
 
 // ThroughProxy is a target as it looks to a tool that uses its proxy, if it has one.
@@ -86,59 +86,36 @@ func SpareLoopback(e Environment) Environment {
 }
 
 func fill(name, template string, a providers.Access, problems *Problems) string {
-	const leaveOut = ", or leave that variable out"
 	var pairs []string
-	for _, p := range []struct{ name, value, cure string }{
-		{"{token}", a.Token, ""}, // It is empty only where the command can do without it.
-		{"{token_file}", a.TokenFile, "only a running broker keeps that file: use `tokenbroker run` or `serve`"},
-		{"{url}", a.URL, "set url on the target" + leaveOut},
-		{"{ca_file}", a.CAFile, "set ca_file on the target, with proxy_addr: none" + leaveOut},
-	} {
-		if p.value == "" && strings.Contains(template, p.name) {
-			if p.cure != "" {
+	values := Environment{"{token}": a.Token, "{token_file}": a.TokenFile, "{url}": a.URL, "{ca_file}": a.CAFile}
+	for placeholder, value := range values.Sorted {
+		if value == "" && strings.Contains(template, placeholder) {
+			// The token is empty only where the command can do without it.
+			if placeholder != "{token}" {
 				problems.Stop(a.Name,
-					"the variable "+name+" of target {target} needs "+p.name+", which has no value", p.cure)
+					"the variable "+name+" of target {target} needs "+placeholder+", which has no value",
+					"set url on the target for {url}, or set ca_file and proxy_addr: none for {ca_file}; "+
+						"only a running broker keeps {token_file}: use `tokenbroker run` or `serve`")
 			}
 			return ""
 		}
-		pairs = append(pairs, p.name, p.value)
+		pairs = append(pairs, placeholder, value)
 	}
 	return strings.NewReplacer(pairs...).Replace(template)
 }
 
-// MayRun reports whether a program could be, or start, one of a provider's tools.
-// Only another service's own program, such as kubectl, is known not to.
-func MayRun(program, provider string) bool {
-	return !slices.ContainsFunc(providers.Names(), func(other string) bool {
-		return other != provider && slices.Contains(providers.Get(other).Programs, program)
-	})
-}
-
-// Refuse stops a program at each variable in a.Environment that would win over the target's own.
-func Refuse(a providers.Access, own Environment, program string, problems *Problems) {
-	provider := providers.Get(a.Provider)
-	var rivals []providers.Rival
-	for _, name := range provider.Overrides {
-		rivals = append(rivals, providers.Rival{Variable: name})
-	}
-	if MayRun(program, provider.Name) {
-		rivals = append(rivals, provider.Rivals...)
-		if _, _, err := ClientCertificate(a.Target); err != nil {
-			problems.Stop(a.Name, err.Message, err.Hint)
+// Refuse stops a command at each variable in a.Environment that would win over the target's own.
+func Refuse(a providers.Access, problems *Problems) {
+	own, overrides := Of(a, a, new(Problems)), providers.Get(a.Provider).Overrides
+	for name, value := range Environment(a.Environment).Sorted {
+		if _, isOwn := own[name]; !isOwn && value != "" && overrides(a, name, value) {
+			problems.Stop(a.Name,
+				name+" is set, and would override the identity, the address or the TLS check of target {target}",
+				"unset "+name+"; if the target needs one, set its ca_file, tls_server_name or https_proxy")
 		}
 	}
-	for _, rival := range rivals {
-		_, isOwn := own[rival.Variable]
-		value := a.Environment[rival.Variable]
-		if isOwn || value == "" || rival.Harms != nil && !rival.Harms(a, value) {
-			continue
-		}
-		hint := "unset " + rival.Variable
-		if rival.Setting != "" {
-			hint += "; if it is needed, set " + rival.Setting + " on the target"
-		}
-		problems.Stop(a.Name, rival.Variable+" is set, and would override "+
-			"the identity, the address or the TLS check of target {target}", hint)
+	if _, _, err := ClientCertificate(a.Target); err != nil {
+		problems.Stop(a.Name, err.Message, err.Hint)
 	}
 }
 

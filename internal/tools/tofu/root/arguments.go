@@ -2,7 +2,7 @@ package root
 
 import (
 	"maps"
-	"os"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -11,15 +11,12 @@ import (
 )
 
 // Arguments are those of a block that are not null, as text. A nested one has a name like "kubernetes.host",
-// and a list is joined as PATH is. A nested block and an object read alike, since JSON cannot tell them
+// and a list reads as its last item. A nested block and an object read alike, since JSON cannot tell them
 // apart and providers have changed from one to the other.
 type Arguments map[string]string
 
 // Computed is the value of an argument that only OpenTofu can work out.
 const Computed = "\x00computed"
-
-// nested is the value of a block or an object, whose own arguments have longer names.
-const nested = "{}"
 
 // First returns the value of the first of the arguments that is neither empty nor false.
 func (a Arguments) First(names ...string) string {
@@ -53,61 +50,61 @@ func flatten(value cty.Value) Arguments {
 }
 
 func (a Arguments) add(name string, value cty.Value) {
-	switch {
+	switch kind := value.Type(); {
 	case value.IsNull():
-	case !value.IsKnown() || value.Type() == cty.Number: // No number is an address, and printing one can take hours.
+	case !value.IsKnown() || kind == cty.Number: // No number is an address, and printing one can take hours.
 		a[name] = Computed
-	case value.Type() == cty.String:
+	case kind == cty.String:
 		a[name] = value.AsString()
-	case value.Type() == cty.Bool:
-		a[name] = map[bool]string{true: "true", false: "false"}[value.True()]
-	case value.Type().IsObjectType() || value.Type().IsMapType():
-		a[name] = nested
+	case kind == cty.Bool:
+		a[name] = strconv.FormatBool(value.True())
+	case kind.IsObjectType() || kind.IsMapType():
+		a[name] = "{}"
 		for key, member := range value.AsValueMap() {
 			a.add(strings.TrimPrefix(name+"."+key, "."), member)
 		}
 	default:
-		var items []string
 		for _, item := range value.AsValueSlice() {
 			a.add(name, item)
-			items = append(items, a[name])
 		}
-		a[name] = strings.Join(items, string(os.PathListSeparator))
 	}
 }
 
+// values are evaluated arguments or variables, by name.
+type values map[string]cty.Value
+
+// arguments includes those of the block named _, which holds the ones whose names OpenTofu would take for its own.
+func (v values) arguments() Arguments {
+	a := flatten(cty.ObjectVal(v))
+	delete(a, "")
+	maps.Copy(a, a.Under("_"))
+	return a
+}
+
 // members evaluates the arguments and the nested blocks of a body.
-func members(body hcl.Body, evaluate func(hcl.Expression) cty.Value) map[string]cty.Value {
-	values := map[string]cty.Value{}
+func members(body hcl.Body, evaluate func(hcl.Expression) cty.Value) values {
+	all := values{}
 	attributes, _ := body.JustAttributes()
 	for name, attribute := range attributes {
-		values[name] = evaluate(attribute.Expr)
+		all[name] = evaluate(attribute.Expr)
 	}
 	if native, ok := body.(*hclsyntax.Body); ok {
 		for _, b := range native.Blocks {
 			if b.Type == "dynamic" && len(b.Labels) == 1 {
-				values[b.Labels[0]] = cty.DynamicVal
+				all[b.Labels[0]] = cty.DynamicVal
 			} else {
-				values[b.Type] = cty.ObjectVal(members(b.Body, evaluate))
+				all[b.Type] = cty.ObjectVal(members(b.Body, evaluate))
 			}
 		}
 	}
-	return values
+	return all
 }
 
-// members lets an override replace each argument, and each nested block whole.
-func (b *block) members() map[string]cty.Value {
-	values := map[string]cty.Value{}
+// values lets an override replace each argument, and each nested block whole.
+func (b *block) values() values {
+	all := values{}
 	for _, body := range b.bodies {
-		maps.Copy(values, members(body, b.module.evaluate))
+		maps.Copy(all, members(body, b.evaluate))
 	}
-	return values
-}
-
-func arguments(values map[string]cty.Value) Arguments {
-	a := Arguments{}
-	for name, value := range values {
-		a.add(name, value)
-	}
-	return a
+	return all
 }

@@ -3,53 +3,49 @@ package root
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 )
 
-// backends returns the backend that the call will use, which the block, the last
-// init and -backend-config each have a part in. A migration uses the old one too.
-func (r *reader) backends(written *block) (blocks []Block) {
-	c := r.command
+// backends returns the backend that the last init saved, and the one that the root and -backend-config describe.
+// OpenTofu goes on with the first, or refuses to start, until a flag tells it to change to the second.
+func (r *reader) backends() (blocks []Block) {
+	if r.value("backend") == "false" {
+		return nil
+	}
 	var state struct {
 		Backend struct {
 			Type   string
 			Config json.RawMessage
 		}
 	}
-	savedIn := c.dataFile("terraform.tfstate")
+	savedIn := r.dataFile("terraform.tfstate")
 	_ = json.Unmarshal(r.read(disk{}, savedIn), &state) // Before the first init there is none.
-	saved := members(parse(state.Backend.Config, ".json"), literal)
-	migrates := c.value("migrate-state") == "true" || c.value("force-copy") == "true"
-	if migrates {
-		blocks = append(blocks, Block{Backend, state.Backend.Type, savedIn, arguments(saved)})
-	}
-	if written == nil || written.Type != Backend || !r.wanted[written.Labels[0]] {
-		return blocks
-	}
-	values, place := written.members(), written.place
-	// With -backend-config, init starts again from the block.
-	startsAgain := migrates || c.value("reconfigure") == "true" || c.value("backend-config") != ""
-	if state.Backend.Type == written.Labels[0] && !startsAgain {
-		for name, value := range saved {
-			if _, inBlock := values[name]; !inBlock && flatten(value).Has("") {
-				values[name] = value
-				place = written.place + " (with what the last init saved, which `init -reconfigure` forgets)"
-			}
+	saved := state.Backend
+	if slices.Contains(r.types, saved.Type) && r.value("reconfigure") != "true" {
+		place := savedIn + " (which the last init saved, and `init -reconfigure` replaces)"
+		blocks = []Block{{Backend, saved.Type, place, members(parse(saved.Config, ".json"), literal).arguments()}}
+		if r.value("migrate-state")+r.value("force-copy")+r.value("backend-config") == "" {
+			return blocks
 		}
 	}
-	for _, f := range c.flags {
+	written := r.top.byName[Backend]
+	if written == nil || written.Type != Backend || !slices.Contains(r.types, written.Labels[0]) {
+		return blocks
+	}
+	given, place := written.values(), written.place
+	for _, f := range r.flags {
 		if f.name != "backend-config" {
 			continue
 		}
 		place = written.place + " (with -backend-config)"
-		if name, value, isPair := strings.Cut(f.value, "="); isPair {
-			// OpenTofu reads a list as HCL, and a string as it stands.
-			values[name] = cty.StringVal(strings.Trim(value, `["]`))
+		if name, text, isPair := strings.Cut(f.value, "="); isPair {
+			given[name] = cty.StringVal(text)
 		} else {
-			maps.Copy(values, members(parse(r.read(disk{}, c.path(f.value)), f.value), written.module.evaluate))
+			maps.Copy(given, members(parse(r.read(disk{}, r.path(f.value)), f.value), written.evaluate))
 		}
 	}
-	return append(blocks, Block{Backend, written.Labels[0], place, arguments(values)})
+	return append(blocks, Block{Backend, written.Labels[0], place, given.arguments()})
 }

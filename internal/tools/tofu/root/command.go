@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/kballard/go-shellquote"
+
+	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 )
 
 // A Command is one call of OpenTofu.
@@ -17,11 +19,11 @@ type Command struct {
 	Folder string
 
 	program     string
-	environment map[string]string
+	environment variables.Environment
 	// flags are in the order in which OpenTofu reads them, those of TF_CLI_ARGS first.
 	flags []flag
-	// operand is the last word that is not a flag. For apply it is a saved plan.
-	operand string
+	// savedPlan is the file that apply is given, if any.
+	savedPlan string
 }
 
 type flag struct{ name, value string }
@@ -31,7 +33,7 @@ var valueFlags = strings.Fields(`var var-file config backend-config test-directo
 	exclude exclude-file replace state state-out backup out lock-timeout parallelism deprecation`)
 
 // ParseCommand reads a command line, which starts with the program.
-func ParseCommand(words []string, environment map[string]string) Command {
+func ParseCommand(words []string, environment variables.Environment) Command {
 	c := Command{Folder: ".", program: words[0], environment: environment}
 	for i, word := range words[1:] {
 		if slices.Contains(strings.Fields("-h -help --help -v -version --version"), word) {
@@ -55,7 +57,9 @@ func (c *Command) parseFlags(words []string) {
 		name, value, joined := strings.Cut(strings.TrimLeft(words[i], "-"), "=")
 		switch {
 		case !strings.HasPrefix(words[i], "-"):
-			c.operand = words[i]
+			if c.Name == "apply" {
+				c.savedPlan = words[i]
+			}
 			continue
 		case joined:
 		case slices.Contains(valueFlags, name) && i+1 < len(words):

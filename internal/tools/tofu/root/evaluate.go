@@ -1,31 +1,19 @@
 package root
 
 import (
-	"cmp"
-	"strings"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
-	"github.com/zclconf/go-cty/cty/function"
 )
 
 // maxText keeps locals that double each other from filling the memory.
 const maxText = 64 << 10
 
-// pathExpand is how roots name a kubeconfig. It only matters that such a path is not empty, so the ~ can stay.
-var pathExpand = function.New(&function.Spec{
-	Params: []function.Parameter{{Type: cty.String}},
-	Type:   function.StaticReturnType(cty.String),
-	Impl:   func(arguments []cty.Value, _ cty.Type) (cty.Value, error) { return arguments[0], nil },
-})
-
 // literal evaluates an expression that may refer to nothing. An absent one is null.
 func literal(expression hcl.Expression) cty.Value {
 	if expression == nil {
-		return cty.NullVal(cty.DynamicPseudoType)
+		return cty.NilVal
 	}
 	value, _ := expression.Value(nil)
 	return value
@@ -34,103 +22,61 @@ func literal(expression hcl.Expression) cty.Value {
 // evaluate works out only the variables and locals that an expression refers to. Whatever else it needs,
 // such as a function or a resource, is an error for HCL, which makes that part of the value unknown.
 func (m *module) evaluate(expression hcl.Expression) cty.Value {
-	scope := map[string]map[string]cty.Value{"var": {}, "local": {}}
+	used := map[string]values{"var": {}, "local": {}, "path": {}}
 	for _, reference := range expression.Variables() {
-		if kind := reference.RootName(); scope[kind] != nil && len(reference) > 1 {
+		if kind := reference.RootName(); used[kind] != nil && len(reference) > 1 {
 			step, _ := reference[1].(hcl.TraverseAttr)
-			scope[kind][step.Name] = m.lookUp(kind, step.Name)
+			used[kind][step.Name] = m.lookUp(kind, step.Name)
 		}
 	}
-	value, _ := expression.Value(&hcl.EvalContext{Variables: map[string]cty.Value{
-		"var": cty.ObjectVal(scope["var"]), "local": cty.ObjectVal(scope["local"]),
-		"path": cty.ObjectVal(map[string]cty.Value{"module": cty.StringVal(m.folder), "root": cty.StringVal(".")}),
-	}, Functions: map[string]function.Function{"pathexpand": pathExpand}})
+	scope := values{}
+	for kind, members := range used {
+		scope[kind] = cty.ObjectVal(members)
+	}
+	value, _ := expression.Value(&hcl.EvalContext{Variables: scope})
 	return value
 }
 
 func (m *module) lookUp(kind, name string) cty.Value {
-	if value, seen := m.values[kind+name]; seen {
+	key := kind + name
+	if value, seen := m.known[key]; seen {
 		return value
 	}
 	value := cty.DynamicVal
-	m.values[kind+name] = value // A circle of references ends here.
-	if kind == "var" {
+	m.known[key] = value // A circle of references ends here.
+	local := m.byName["locals"].expression(name)
+	switch {
+	case kind == "path":
+		value = cty.StringVal(".") // It leads to a root's own kubeconfig, whose exact path does not matter.
+	case kind == "local" && local != nil:
+		value = m.evaluate(local)
+	case kind == "var" && m == m.top && m.Name != "test": // A module's caller, or a test, can give any value.
 		value = m.variable(name)
-	} else if expression := m.byName["locals"].expression(name); expression != nil {
-		value = m.evaluate(expression)
 	}
 	if value.Type() != cty.String || len(flatten(value)[""]) <= maxText {
-		m.values[kind+name] = value
+		m.known[key] = value
 	}
-	return m.values[kind+name]
+	return m.known[key]
 }
 
-// variable is known in a called module only if every caller gives it the same value. That way each module
-// is evaluated once, however many paths lead to it.
+// variable is unknown wherever OpenTofu would do more than convert what it is given to the declared type: for the
+// types any and optional, for a list or an object given as text, and for a null that nullable may replace.
 func (m *module) variable(name string) cty.Value {
-	declared := m.byName["variable."+name]
-	// A test can give any variable another value.
-	if declared == nil || m.command.Name == "test" {
+	declared, value := m.byName["variable."+name], m.inputs()[name]
+	if declared == nil || value == cty.NilVal || value.IsNull() && declared.expression("nullable") != nil {
 		return cty.DynamicVal
 	}
-	wanted, defaults, fallback := cty.DynamicPseudoType, (*typeexpr.Defaults)(nil), cty.DynamicVal
-	isText := true
-	if expression := declared.expression("type"); expression != nil {
-		wanted, defaults, _ = typeexpr.TypeConstraintWithDefaults(expression)
-		isText = wanted.IsPrimitiveType()
+	// An ephemeral variable is given again at the apply, and the plan shows only its default.
+	if m.savedPlan != "" && declared.expression("ephemeral") != nil {
+		return cty.DynamicVal
 	}
-	if expression := declared.expression("default"); expression != nil {
-		fallback = literal(expression)
-	}
-	value := fallback
-	if m == m.modules[0] {
-		inputs := m.inputs
-		// An ephemeral variable is given again at the apply, and the plan shows only its default.
-		if m.savedPlan != "" && declared.constant("ephemeral") != "true" {
-			inputs = m.planInputs
-		}
-		value = m.input(name, inputs(), isText, fallback)
-	}
-	for i, caller := range m.callers {
-		given := fallback
-		if expression := caller.expression(name); expression != nil {
-			given = caller.module.evaluate(expression)
-		}
-		if i > 0 && !given.RawEquals(value) {
-			return cty.DynamicVal
-		}
-		value = given
-	}
-	if value.IsNull() && declared.constant("nullable") == "false" {
-		value = fallback
-	}
-	if defaults != nil {
-		value = defaults.Apply(value)
-	}
-	if value, err := convert.Convert(value, wanted); err == nil {
+	if declared.expression("type") == nil {
 		return value
 	}
-	return cty.DynamicVal
-}
-
-// input is the value that a call gives a variable of the root. Each source beats those before it.
-func (r *reader) input(name string, inputs []input, isText bool, value cty.Value) cty.Value {
-	fromText := func(text string) cty.Value {
-		if isText {
-			return cty.StringVal(text)
-		}
-		expression, _ := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
-		return literal(expression)
-	}
-	if text, set := r.command.environment["TF_VAR_"+name]; set {
-		value = fromText(text)
-	}
-	for _, source := range inputs {
-		if text, found := strings.CutPrefix(source.pair, name+"="); found {
-			value = fromText(text)
-		} else if given := cmp.Or(source.file[name], source.file[anyName]); given != nil {
-			value = literal(given.Expr)
-		}
+	wanted, problems := typeexpr.Type(declared.expression("type"))
+	value, err := convert.Convert(value, wanted)
+	if err != nil || problems.HasErrors() {
+		return cty.DynamicVal
 	}
 	return value
 }

@@ -17,6 +17,11 @@ func mainTF(content string) string {
 	return "-- main.tf --\n" + strings.ReplaceAll(content, ";", "\n") + "\n"
 }
 
+// installed is what init notes of a module.
+func installed(key, folder string) string {
+	return fmt.Sprintf("\n-- .terraform/modules/modules.json --\n"+`{"Modules": [{"Key": "", "Dir": "."}, {"Key": %q, "Dir": %q}]}`, key, folder)
+}
+
 func TestEachSourceOfAVariableBeatsThoseBeforeIt(t *testing.T) {
 	files, command, environment := mainTF(`variable "v" { default = "default" };provider "a" { at = var.v }`), "plan", ""
 	for _, step := range []struct{ want, file, flags, environment string }{
@@ -44,7 +49,7 @@ func TestEvaluation(t *testing.T) {
 	const (
 		use    = `provider "a" { at = var.v }`
 		called = "-- m/main.tf --\nvariable \"v\" { default = \"default\" }\n" + use
-		typed  = `variable "v" {;type = object({host = optional(string, "fallback"), on = bool});};provider "a" { at = var.v.on ? var.v.host : "" }`
+		typed  = `variable "v" {;type = object({host = %s, on = bool});};provider "a" { at = var.v.on == true ? var.v.host : "" }`
 	)
 	for _, c := range []struct{ files, command, want string }{
 		{mainTF(`variable "v" {};` + use), "", "?"},
@@ -53,19 +58,19 @@ func TestEvaluation(t *testing.T) {
 		{mainTF(`locals {;a = local.b;b = local.a;};provider "a" { at = local.a }`), "", "?"},
 		{mainTF(`provider "a" { at = "https://${lower("H")}" }`), "", "?"},
 		{mainTF(`provider "a" { at = data.b.c.d ? "x" : "y" }`), "", "?"},
-		{mainTF(typed), `plan -var v={host=null,on="true"}`, "fallback"},
-		{mainTF(`variable "v" {;default = "d";nullable = false;};`+use) + "-- a.auto.tfvars --\nv = null", "", "d"},
+		{mainTF(fmt.Sprintf(typed, "string")) + "-- a.auto.tfvars --\n" + `v = {host = "h", on = "true"}`, "", "h"},
+		{mainTF(fmt.Sprintf(typed, "string")), `plan -var v={host="h",on=true}`, "?"},
+		{mainTF(fmt.Sprintf(typed, `optional(string, "h")`)) + "-- a.auto.tfvars --\nv = {host = null, on = true}", "", "?"},
+		{mainTF(`variable "v" { type = any };` + use), "plan -var v=null", "?"},
+		{mainTF(`variable "v" {;default = "d";nullable = false;};` + use), "", "d"},
+		{mainTF(`variable "v" {;default = "d";nullable = false;};`+use) + "-- a.auto.tfvars --\nv = null", "", "?"},
 		{mainTF(`variable "v" { default = "old" };`+use) + "-- override.tf --\nvariable \"v\" { default = \"new\" }", "", "new"},
 		{mainTF(`locals { v = "old" };provider "a" { at = local.v }`) + "-- a_override.tf --\nlocals { v = \"new\" }", "", "new"},
 		{mainTF(`provider "a" {;at = "x";};`) + "-- override.tf.json --\n" + `{"provider": {"a": {"_": {"at": "escaped"}}}}`, "", "escaped"},
-		{mainTF(`module "m" { source = "./m" }`) + called, "plan -var v=root", "default"},
-		{mainTF(`variable "w" {};module "m" {;source = "./m";v = var.w;}`) + called, "plan -var w=given", "given"},
-		{mainTF(`module "m" {;source = "./m";_ { v = "escaped" };}`) + called, "", "escaped"},
-		{mainTF(`module "m" {;source = "./m";v = "x";};module "n" {;source = "./m";v = "x";}`) + called, "", "x"},
-		{mainTF(`module "m" {;source = "./m";v = "x";};module "n" { source = "./m" }`) + called, "", "?"},
+		{mainTF(`variable "v" {};module "m" {;source = "./m";v = "given";}`) + called + installed("m", "m"), "plan -var v=root", "?"},
 		{called, "import -config m a.b c", "default"},
 		{mainTF(`variable "v" { default = "d" };` + use), "test", "?"},
-		{"-- tests/a.tftest.hcl --\nrun \"r\" {\nmodule { source = \"./m\" }\n}\n" + called, "test", "?"},
+		{"-- tests/a.tftest.hcl --\nrun \"r\" {\nmodule { source = \"./m\" }\n}\n" + called + installed("test.tests.a.r", "m"), "test", "?"},
 		{"-- other/a.tofutest.json --\n" + `{"provider": {"a": {"at": "x"}}}`, "test -test-directory other", "x"},
 	} {
 		if got := read(t, c.files, c.command, ""); !strings.HasSuffix(got, "at:"+c.want+"]") {
@@ -86,8 +91,8 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 	var plan strings.Builder
 	archive := zip.NewWriter(&plan)
 	for name, content := range map[string]string{
-		"tfconfig/m-/main.tf":  "variable \"v\" {}\nmodule \"m\" {\nsource = \"./m\"\nv = var.v\n}",
-		"tfconfig/m-m/main.tf": "variable \"v\" {}\nprovider \"a\" { then = var.v }",
+		"tfconfig/m-/main.tf":  "variable \"v\" {}\nmodule \"m\" {\nsource = \"./m\"\n}\nprovider \"a\" { then = var.v }",
+		"tfconfig/m-m/main.tf": `provider "a" { in = "module" }`,
 	} {
 		fmt.Fprint(testkit.Must(archive.Create(name)), content)
 	}
@@ -95,7 +100,7 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 	files := mainTF(`variable "v" { default = "default" };provider "a" { now = var.v }`)
 	shown := "-- plan.json --\n" + `{"variables": {"v": {"value": "planned"}}}` + "\n"
 	for more, want := range map[string]string{
-		shown + "-- plan --\n" + plan.String(): "then:planned",
+		shown + "-- plan --\n" + plan.String(): "then:planned]; provider a map[in:module",
 		shown + "-- plan --\nencrypted":        "now:planned",
 		"-- plan --\nunreadable":               "now:?",
 	} {
@@ -104,7 +109,7 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 		}
 	}
 	ephemeral := mainTF(`variable "v" { ephemeral = true };provider "a" { at = var.v }`) + shown
-	if got := read(t, ephemeral, "apply -var v=given plan", ""); got != "provider a map[at:given]" {
+	if got := read(t, ephemeral, "apply -var v=given plan", ""); got != "provider a map[at:?]" {
 		t.Errorf("an ephemeral variable was taken from the plan: %s", got)
 	}
 	if got := read(t, files+"-- x --\n", "apply -var-file x -state x", ""); got != "provider a map[now:default]" {
@@ -139,7 +144,8 @@ func TestLimits(t *testing.T) {
 
 func TestParentOfARootBehindALink(t *testing.T) {
 	folder := t.TempDir()
-	files := "-- a/b/main.tf --\nmodule \"m\" { source = \"../m\" }\n-- a/m/main.tf --\nprovider \"a\" {}"
+	files := "-- a/b/main.tf --\nmodule \"m\" { source = \"../m\" }\n-- a/m/main.tf --\nprovider \"a\" {}" +
+		strings.Replace(installed("m", "../m"), ".terraform", "a/b/.terraform", 1)
 	testkit.Check(t, txtar.Write(txtar.Parse([]byte(files)), folder))
 	testkit.Check(t, os.Symlink("a/b", folder+"/link"))
 	if blocks, err := root.Read(root.ParseCommand([]string{"tofu", "-chdir=" + folder + "/link", "plan"}, nil), types); len(blocks) != 1 {
@@ -147,14 +153,12 @@ func TestParentOfARootBehindALink(t *testing.T) {
 	}
 }
 
-// With a visit for each path, this root would take 2^40 of them.
 func TestAModuleIsReadOnceHoweverOftenItIsCalled(t *testing.T) {
-	const calls = `variable "v" { default = "x" };module "a" {;source = "%[1]s";v = var.v;};module "b" {;source = "%[1]s";v = var.v;}`
-	files := mainTF(fmt.Sprintf(calls, "./0"))
-	for i := range 40 {
-		files += fmt.Sprintf("-- %d/main.tf --\n", i) + strings.ReplaceAll(fmt.Sprintf(calls, fmt.Sprint("../", i+1)), ";", "\n") + "\n"
-	}
-	if got := read(t, files+"-- 40/main.tf --\nvariable \"v\" {}\nprovider \"a\" { at = var.v }", "", ""); got != "provider a map[at:x]" {
+	files := mainTF(`module "a" { source = "./m" };module "b" { source = "./m" }`) + `-- m/main.tf --
+provider "a" { at = "x" }
+-- .terraform/modules/modules.json --
+{"Modules": [{"Key": "a", "Dir": "m"}, {"Key": "b", "Dir": "m"}]}`
+	if got := read(t, files, "", ""); got != "provider a map[at:x]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -2,70 +2,69 @@ package root
 
 import (
 	"encoding/json"
+	"maps"
 	"os/exec"
+	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
-// An input gives values to the root's variables: the name=value of one -var, or a file of them.
-type input struct {
-	pair string
-	file hcl.Attributes
-}
-
-// anyName stands for every variable.
-const anyName = "*"
-
-// unreadable is an input, such as a pipe, that may give any variable any value.
-var unreadable = input{file: hcl.Attributes{anyName: {Expr: hcl.StaticExpr(cty.DynamicVal, hcl.Range{})}}}
-
-// readInputs lists the inputs in the order in which OpenTofu applies them.
-func (r *reader) readInputs() (inputs []input) {
-	var flags []flag
-	for _, name := range list(disk{}, r.command.Folder, "terraform.tfvars") {
-		if name == "terraform.tfvars" || name == "terraform.tfvars.json" {
-			flags = append(flags, flag{"var-file", name})
+// readInputs returns the values that a call gives the root's variables. Each source beats those before it.
+func (r *reader) readInputs() values {
+	if r.savedPlan != "" {
+		return r.showPlan()
+	}
+	given := values{}
+	for name, declared := range r.top.byName {
+		if fallback := declared.expression("default"); fallback != nil {
+			given[strings.TrimPrefix(name, "variable.")] = literal(fallback)
 		}
 	}
-	for _, name := range list(disk{}, r.command.Folder, ".auto.tfvars") {
-		flags = append(flags, flag{"var-file", name})
-	}
-	for _, f := range append(flags, r.command.flags...) {
-		if f.name == "var" {
-			inputs = append(inputs, input{pair: f.value})
-		} else if f.name != "var-file" {
-			continue
-		} else if content := r.read(disk{}, r.command.path(f.value)); content == nil {
-			inputs = append(inputs, unreadable)
-		} else {
-			file, _ := parse(content, f.value).JustAttributes()
-			inputs = append(inputs, input{file: file})
+	for variable, text := range r.environment {
+		if name, found := strings.CutPrefix(variable, "TF_VAR_"); found {
+			given[name] = cty.StringVal(text)
 		}
 	}
-	return inputs
+	addFile := func(path string) {
+		content := r.read(disk{}, path)
+		if content == nil {
+			clear(given) // A pipe may give any variable any value.
+		}
+		maps.Copy(given, members(parse(content, path), literal))
+	}
+	for _, pattern := range []string{`^terraform\.tfvars`, `\.auto\.tfvars`} {
+		for _, path := range list(disk{}, r.Folder, pattern) {
+			addFile(path)
+		}
+	}
+	for _, f := range r.flags {
+		switch f.name {
+		case "var":
+			name, text, _ := strings.Cut(f.value, "=")
+			given[name] = cty.StringVal(text)
+		case "var-file":
+			addFile(r.path(f.value))
+		}
+	}
+	return given
 }
 
 // showPlan returns the values with which a saved plan was made, since those are what its apply uses. Only
 // OpenTofu can read them, because their format is private and the plan may be encrypted.
-func (r *reader) showPlan() []input {
+func (r *reader) showPlan() values {
 	r.deadline.Stop()
 	defer r.deadline.Reset(maxEvaluation)
-	show := exec.Command(r.command.program, "-chdir="+r.command.Folder, "show", "-json", r.savedPlan)
-	for name, value := range r.command.environment {
-		show.Env = append(show.Env, name+"="+value)
-	}
+	show := exec.Command(r.program, "-chdir="+r.Folder, "show", "-json", r.savedPlan)
+	show.Env = r.environment.List()
 	var plan struct {
-		Variables map[string]struct{ Value json.RawMessage }
+		Variables map[string]struct{ Value ctyjson.SimpleJSONValue }
 	}
-	if output, err := show.Output(); err != nil || json.Unmarshal(output, &plan) != nil {
-		return []input{unreadable}
-	}
-	file := hcl.Attributes{}
+	output, _ := show.Output() // If it fails, no variable is known.
+	_ = json.Unmarshal(output, &plan)
+	planned := values{}
 	for name, variable := range plan.Variables {
-		expression, _ := hcljson.ParseExpression(variable.Value, "")
-		file[name] = &hcl.Attribute{Expr: expression}
+		planned[name] = variable.Value.Value
 	}
-	return []input{{file: file}}
+	return planned
 }

@@ -1,5 +1,5 @@
-// Package root reads the blocks of an OpenTofu root that say how to reach a service. It resolves
-// variables and locals as the call would, and calls no function. The work is linear in the root's size.
+// Package root reads the blocks of an OpenTofu root that say how to reach a service. It resolves locals and the
+// root's plain variables as the call would, and takes all else for unknown. The work is linear in the root's size.
 package root
 
 import (
@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,55 +32,51 @@ type Block struct {
 	Arguments
 }
 
-// String names the block in a message.
-func (b Block) String() string { return fmt.Sprintf("%s %q at %s", b.Kind, b.Type, b.Place) }
-
 // maxEvaluation ends an expression that would take hours, such as "x${1e99999999}". Others take microseconds.
 const maxEvaluation = 2 * time.Second
 
 type reader struct {
-	command Command
-	wanted  map[string]bool
-	// files is the disk, or the copy of the root inside savedPlan.
-	files     fs.FS
-	savedPlan string
-	// modules starts with the root. byFolder has each module that another calls.
-	modules  []*module
-	byFolder map[string]*module
-	// folders maps the key of an installed module, such as "a.b", to its folder.
-	folders map[string]string
-	// inputs and planInputs are read only if a variable is needed, and then once.
-	inputs, planInputs func() []input
-	deadline           *time.Timer
+	Command
+	// types are those of the blocks to evaluate.
+	types []string
+	// files is the disk, or the copy of the root inside a saved plan.
+	files fs.FS
+	// top is the root's own module. blocks has those of all modules, in the order of the files.
+	top    *module
+	blocks []*block
+	// inputs reads the values of the root's variables, once, and only if one is needed.
+	inputs   func() values
+	deadline *time.Timer
 	// err is a limit that was passed.
 	err error
 }
 
 // Read returns the blocks of the given types that a call may use, with an empty one for a provider that
-// is used and never configured. It follows local modules, and others once init has installed them.
-// The error says which limit the root has passed.
+// is used and never configured. The error says which limit the root has passed.
 func Read(c Command, types []string) ([]Block, error) {
-	r := &reader{command: c, wanted: map[string]bool{}, files: disk{}, byFolder: map[string]*module{}}
-	r.inputs, r.planInputs = sync.OnceValue(r.readInputs), sync.OnceValue(r.showPlan)
-	for _, name := range types {
-		r.wanted[name] = true
-	}
-	folder := c.path(c.value("config")) // import can take its providers from another folder.
-	if c.Name == "apply" && c.operand != "" {
-		// A saved plan is applied with its own copy of the root. In an encrypted one that is out of reach.
-		r.savedPlan = c.operand
-		if plan, err := zip.OpenReader(c.path(c.operand)); err == nil {
-			defer plan.Close()
-			r.files, folder = plan, copyInPlan
+	r := &reader{Command: c, types: types, files: disk{}}
+	r.inputs = sync.OnceValue(r.readInputs)
+	// A saved plan is applied with its own copy of the root. In an encrypted one that is out of reach.
+	if plan, err := zip.OpenReader(c.path(c.savedPlan)); err == nil {
+		defer plan.Close()
+		r.files = plan
+		folders, _ := fs.Glob(plan, "tfconfig/m-*") // The root's has the shortest name.
+		for _, folder := range folders {
+			r.readFolder(folder)
 		}
+	} else {
+		r.readFromDisk()
 	}
-	r.readModules(folder)
-	if r.err != nil {
+	if r.top == nil || r.err != nil {
 		return nil, r.err
 	}
+	encryption := []byte(c.environment["TF_ENCRYPTION"]) // It is HCL or JSON.
+	r.top.add(parse(encryption, "TF_ENCRYPTION"), "encryption")
+	r.top.add(parse(encryption, "TF_ENCRYPTION.json"), "encryption")
+
 	r.deadline = time.NewTimer(maxEvaluation)
 	evaluated := make(chan []Block, 1)
-	go func() { evaluated <- r.blocks() }()
+	go func() { evaluated <- append(r.backends(), r.providers()...) }()
 	select {
 	case blocks := <-evaluated:
 		return blocks, r.err
@@ -89,93 +85,69 @@ func Read(c Command, types []string) ([]Block, error) {
 	}
 }
 
-var testEndings = strings.Fields(".tftest.hcl .tofutest.hcl .tftest .tofutest")
-
-// copyInPlan, followed by a module's key, is its folder inside a saved plan.
-const copyInPlan = "tfconfig/m-"
-
-func (r *reader) readModules(folder string) {
-	var manifest struct{ Modules []struct{ Key, Dir string } }
-	_ = json.Unmarshal(r.read(disk{}, r.command.dataFile("modules/modules.json")), &manifest)
-	r.folders = map[string]string{}
-	for _, installed := range manifest.Modules {
-		r.folders[installed.Key] = r.command.path(installed.Dir)
+// readFromDisk takes the called modules from the list that init keeps, since OpenTofu starts no provider
+// while one is missing there. A folder is read once, however often it is called.
+func (r *reader) readFromDisk() {
+	r.readFolder(r.path(r.value("config"))) // import can take its providers from another folder.
+	var installed struct{ Modules []struct{ Key, Dir string } }
+	_ = json.Unmarshal(r.read(disk{}, r.dataFile("modules/modules.json")), &installed)
+	isRead := map[string]bool{}
+	for _, m := range installed.Modules {
+		// The list keeps modules that the root no longer calls. Those of tests have keys that start with "test."
+		call, _, _ := strings.Cut(m.Key, ".")
+		if !isRead[m.Dir] && (r.top.byName["module."+call] != nil || call == r.Name) {
+			isRead[m.Dir] = true
+			r.readFolder(r.path(m.Dir))
+		}
 	}
-	top := r.newModule(folder, moduleFiles(r.files, folder)...)
-	top.add(parse([]byte(r.command.environment["TF_ENCRYPTION"]), "TF_ENCRYPTION"), "encryption")
-	top.add(parse([]byte(r.command.environment["TF_ENCRYPTION"]), "TF_ENCRYPTION.json"), "encryption")
-	r.follow(top, "")
-	if r.command.Name != "test" {
-		return
-	}
-	for _, tests := range []string{".", cmp.Or(r.command.value("test-directory"), "tests")} {
-		for _, name := range list(r.files, r.command.path(tests), testEndings...) {
-			r.follow(r.newModule(folder, filepath.Join(tests, name)), "test")
+	if r.Name == "test" {
+		for _, folder := range []string{".", cmp.Or(r.value("test-directory"), "tests")} {
+			for _, file := range list(disk{}, r.path(folder), `\.(tf|tofu)test(\.hcl)?`) {
+				r.readModule(file)
+			}
 		}
 	}
 }
 
-// follow reads the modules that m calls, each folder once.
-func (r *reader) follow(m *module, key string) {
-	for _, call := range m.blocks {
-		if call.Type != "module" {
-			continue
-		}
-		childKey := strings.TrimPrefix(key+"."+strings.Join(call.Labels, ""), ".")
-		folder, source := r.folders[childKey], call.constant("source")
-		if r.files != (disk{}) {
-			folder = copyInPlan + childKey
-		} else if strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
-			folder, _ = filepath.EvalSymlinks(filepath.Join(m.folder, source))
-		}
-		if r.byFolder[folder] == nil {
-			r.byFolder[folder] = r.newModule(folder, moduleFiles(r.files, folder)...)
-			r.follow(r.byFolder[folder], childKey)
-		}
-		r.byFolder[folder].callers = append(r.byFolder[folder].callers, call)
-	}
-}
-
-func (r *reader) blocks() (blocks []Block) {
-	top := r.modules[0]
-	if r.command.value("backend") != "false" {
-		blocks = r.backends(top.byName["backend"])
-	}
+// providers evaluates the blocks of providers, key providers and remote states.
+func (r *reader) providers() (blocks []Block) {
 	var resources []*block
 	// configured has each provider's type, and whether one of its blocks has no alias.
 	configured := map[string]bool{}
-	for _, m := range r.modules {
-		for _, b := range m.blocks {
-			found := Block{Kind: Provider, Place: b.place}
-			switch {
-			case b.Type == Provider:
-				found.Type = m.providerType(b.Labels[0])
-				configured[found.Type] = configured[found.Type] || b.expression("alias") == nil
-			case b.Type == KeyProvider:
-				found.Kind, found.Type = KeyProvider, b.Labels[0]
-			case len(b.Labels) < 2:
-			case b.Labels[0] == "terraform_remote_state" && b.expression("backend") != nil:
-				found.Kind, found.Type = RemoteState, flatten(m.evaluate(b.expression("backend")))[""]
-			case b.expression("provider") == nil:
-				resources = append(resources, b)
-			}
-			if !r.wanted[found.Type] {
+	for _, b := range r.blocks {
+		found := Block{Kind: b.Type, Place: b.place}
+		switch {
+		case b.Type == Provider:
+			found.Type = b.providerType(b.Labels[0])
+			configured[found.Type] = configured[found.Type] || b.expression("alias") == nil
+		case b.Type == KeyProvider:
+			found.Type = b.Labels[0]
+		case len(b.Labels) < 2:
+		case b.Labels[0] == "terraform_remote_state" && b.expression("backend") != nil:
+			found.Kind, found.Type = RemoteState, flatten(b.evaluate(b.expression("backend")))[""]
+		case b.expression("provider") == nil:
+			resources = append(resources, b)
+		}
+		if !slices.Contains(r.types, found.Type) {
+			continue
+		}
+		found.Arguments = b.values().arguments()
+		if found.Kind == RemoteState {
+			if found.Arguments["config"] == Computed {
 				continue
 			}
-			found.Arguments = arguments(b.members())
-			if found.Kind != RemoteState {
-				blocks = append(blocks, found)
-			} else if found.Arguments["config"] != Computed {
-				blocks = append(blocks, Block{RemoteState, found.Type, b.place, found.Under("config")})
-			}
+			found.Arguments = found.Under("config")
 		}
+		blocks = append(blocks, found)
 	}
 	for _, b := range resources {
 		name, _, _ := strings.Cut(b.Labels[0], "_")
-		name = b.module.providerType(name)
+		name = b.providerType(name)
 		// Which block a called module is handed is not followed, so any of the type will do there.
-		if hasDefault, hasAny := configured[name]; r.wanted[name] && !hasDefault && (b.module == top || !hasAny) {
-			configured[name], blocks = true, append(blocks, Block{Provider, name, b.place, nil})
+		hasDefault, hasAny := configured[name]
+		if slices.Contains(r.types, name) && !hasDefault && (b.module == r.top || !hasAny) {
+			configured[name] = true
+			blocks = append(blocks, Block{Provider, name, b.place, nil})
 		}
 	}
 	return blocks

@@ -17,7 +17,7 @@ import (
 
 const saved = `
 -- .terraform/terraform.tfstate --
-{"backend": {"type": "kubernetes", "config": {"config_path": null, "config_paths": ["old"], "exec": []}}}
+{"backend": {"type": "kubernetes", "config": {"config_path": null, "config_paths": ["old"], "exec": [], "secret_suffix": "a"}}}
 -- main.tf --
 terraform {
   backend "kubernetes" { secret_suffix = "a" }
@@ -44,7 +44,7 @@ provider "a" {
   inner { host = "h" }
   object = { host = "h", "key" = file("k") }
   dynamic "exec" {}
-}`, want: "provider a map[exec:? flag:true inner:{} inner.host:h later:? list:p:q object:{} object.host:h object.key:? text:x]"},
+}`, want: "provider a map[exec:? flag:true inner:{} inner.host:h later:? list:q object:{} object.host:h object.key:? text:x]"},
 
 		"JSON": {files: `
 -- main.tf.json --
@@ -103,14 +103,13 @@ resource "vault_mount" "a" { provider = vault.b }`, want: "provider kubernetes m
 module "near" { source = "./near" }
 module "absent" { source = "example.com/a/b/c" }
 -- near/main.tf --
-module "back" { source = "../" }
 module "far" { source = "git::https://example.com/far.git" }
 data "terraform_remote_state" "a" {
   backend = "kubernetes"
   config  = { config_paths = ["a"] }
 }
 -- data/modules/modules.json --
-{"Modules": [{"Key": "near.far", "Dir": "data/far"}, {"Key": "removed", "Dir": "data/removed"}]}
+{"Modules": [{"Key": "near", "Dir": "near"}, {"Key": "near.far", "Dir": "data/far"}, {"Key": "removed", "Dir": "data/removed"}]}
 -- data/far/main.tf --
 provider "far" {}
 resource "terraform_data" "a" {
@@ -122,10 +121,12 @@ provider "removed" {}`, environment: "TF_DATA_DIR=data",
 
 		"what init saved": {files: saved, want: "backend kubernetes map[config_paths:old secret_suffix:a]"},
 		"-reconfigure":    {files: saved, command: "init -reconfigure", want: "backend kubernetes map[secret_suffix:a]"},
-		"-migrate-state":  {files: saved, command: "init -migrate-state", want: "backend kubernetes map[config_paths:old exec:]; backend kubernetes map[secret_suffix:a]"},
-		"-backend=false":  {files: saved, command: "init -backend=false"},
-		"-backend-config": {files: saved, command: `init -backend-config backend.hcl -backend-config=config_paths=["new"] --backend-config=absent.hcl`,
-			want: "backend kubernetes map[config_paths:new host:file secret_suffix:a]"},
+		"-migrate-state":  {files: saved, command: "init -migrate-state", want: "backend kubernetes map[config_paths:old secret_suffix:a]; backend kubernetes map[secret_suffix:a]"},
+		"-backend-config beside what init saved": {files: saved, command: "init -backend-config=host=h",
+			want: "backend kubernetes map[config_paths:old secret_suffix:a]; backend kubernetes map[host:h secret_suffix:a]"},
+		"-backend=false": {files: saved, command: "init -backend=false"},
+		"-backend-config": {files: saved, command: `init -reconfigure -backend-config backend.hcl -backend-config=config_paths=["new"] --backend-config=absent.hcl`,
+			want: "backend kubernetes map[config_paths:[\"new\"] host:file secret_suffix:a]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := read(t, c.files, c.command, c.environment); got != c.want {
