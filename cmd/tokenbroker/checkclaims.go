@@ -56,8 +56,10 @@ func (in *invocation) explainGrants(subjects []*check.Subject) error {
 		return err
 	}
 	var out strings.Builder
-	for _, verdict := range policy.Explain(in.caller, claims) {
-		fmt.Fprintln(&out, text.Safe(verdict))
+	for _, grant := range policy.Grants() {
+		if grant.Caller == in.caller {
+			fmt.Fprintln(&out, text.Safe(grant.Explain(claims)))
+		}
 	}
 	var targets []string
 	for _, decision := range policy.Granted(in.caller, claims) {

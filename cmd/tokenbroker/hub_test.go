@@ -99,7 +99,8 @@ func hubSurface(t *testing.T) (entries []string) {
 		method, path, _ := strings.Cut(route, "/")
 		reply, err := running.Client().Do(testkit.Must(http.NewRequest(strings.TrimSpace(method), base+"/"+path, nil)))
 		testkit.Check(t, err)
-		if _ = reply.Body.Close(); reply.StatusCode != http.StatusNotFound && reply.StatusCode != http.StatusMethodNotAllowed {
+		_ = reply.Body.Close()
+		if reply.StatusCode != http.StatusNotFound && reply.StatusCode != http.StatusMethodNotAllowed {
 			entries = append(entries, "hub route "+route)
 		}
 	}

@@ -26,6 +26,8 @@ func (e *Engine) Status() (all []client.TargetStatus) {
 			status.State = "degraded"
 		case state.Err != nil:
 			status.State = "failing"
+		case e.OnDemand:
+			status.State = "idle"
 		}
 		if t.IsIssued() {
 			status.NextRenewal = state.NextAttempt.UTC().Truncate(time.Second)

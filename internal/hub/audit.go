@@ -2,12 +2,16 @@ package hub
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
+
+// longestValue keeps a caller from filling the log.
+const longestValue = 600
 
 // auditedClaims say which pod or job called. No other claim is logged.
 var auditedClaims = []string{
@@ -23,16 +27,9 @@ func answer[T any](q *request, reply T) *refusal {
 	if !q.log("granted", granted, "") {
 		return logTooSlow
 	}
-	q.countGrant()
+	q.count(granted)
 	listen.WriteJSON(q.w, http.StatusOK, reply)
 	return nil
-}
-
-func (q *request) countGrant() {
-	q.count(granted)
-	if q.route != routeTargets {
-		q.hub.metrics.lastUse.WithLabelValues(q.Grant, q.Account, q.Target).SetToCurrentTime()
-	}
 }
 
 func (q *request) recordRefusal(refused *refusal) {
@@ -44,38 +41,33 @@ func (q *request) recordRefusal(refused *refusal) {
 
 func (q *request) count(r result) {
 	q.hub.metrics.requests.WithLabelValues(q.route, q.Caller, q.Target, q.Account, r.name).Inc()
+	if r == granted && q.route != routeTargets {
+		q.hub.metrics.lastUse.WithLabelValues(q.Grant, q.Account, q.Target).SetToCurrentTime()
+	}
 }
 
 // log writes all that is known of the request, and reports whether the line is out.
 // Only the line with a result is the audit line.
 func (q *request) log(message string, r result, reason string) bool {
-	fields := []any{"audit", r.name != "", "request_id", q.id}
-	add := func(name, value string) {
-		const longest = 600
-		if value != "" {
-			fields = append(fields, name, value[:min(len(value), longest)])
-		}
+	known := []string{
+		"request_id", q.id, "result", r.name, "route", q.route, "caller", q.Caller, "subject", q.Subject,
+		"target", q.Target, "account", q.Account, "grant", q.Grant, "jti", q.token.Claims.ID,
+		"reason", reason, "unmet", strings.Join(q.Unmet, ","), "remote", q.r.RemoteAddr,
 	}
-	add("result", r.name)
-	add("route", q.route)
-	add("caller", q.Caller)
-	add("subject", q.Subject)
-	add("target", q.Target)
-	add("account", q.Account)
-	add("grant", q.Grant)
-	add("jti", q.token.Claims.ID)
-	add("reason", reason)
-	add("unmet", strings.Join(q.Unmet, ","))
-	add("remote", q.r.RemoteAddr)
+	for _, claim := range auditedClaims {
+		known = append(known, claim, q.Claims.One(claim))
+	}
 	if q.route == routeProxy && q.isKnown {
-		add("method", q.r.Method)
-		add("path", text.Safe(q.r.URL.EscapedPath(), q.callersToken))
+		known = append(known, "method", q.r.Method, "path", text.Safe(q.r.URL.EscapedPath(), q.callersToken))
+	}
+	fields := []any{"audit", r.name != ""}
+	for pair := range slices.Chunk(known, 2) {
+		if name, value := pair[0], pair[1]; value != "" {
+			fields = append(fields, name, value[:min(len(value), longestValue)])
+		}
 	}
 	if q.status != 0 {
 		fields = append(fields, "status", q.status)
-	}
-	for _, claim := range auditedClaims {
-		add(claim, q.Claims.One(claim))
 	}
 	isStalled := q.hub.LogOutput.IsStalled()
 	return q.hub.logAlways(message, fields...) == nil && !isStalled && q.hub.LogOutput.Sync(process.StallLimit)

@@ -6,12 +6,12 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"path/filepath"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
-	"github.com/tokenbroker/tokenbroker/internal/hub/state"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
@@ -23,8 +23,8 @@ type certificate struct {
 	tls.Certificate
 	// roots are what callers should trust, in PEM.
 	roots string
-	// issuer is the hub's own authority. It is zero for a certificate from files.
-	issuer state.Key
+	// authorityEnd is when the hub's own CA expires. It is zero for a certificate from files.
+	authorityEnd time.Time
 }
 
 // renewCertificate issues the hub's own certificate anew, if it has that kind. That is cheap enough to do at each
@@ -39,7 +39,8 @@ func (h *Hub) renewCertificate() error {
 	}
 	pair, err := signing.Issue(issuer)
 	if err == nil {
-		h.certificate.CompareAndSwap(old, &certificate{pair, saved.Roots(), issuer}) // A reload meanwhile wins.
+		// If a reload has put in a certificate from files meanwhile, that one stays.
+		h.certificate.CompareAndSwap(old, &certificate{pair, saved.Roots(), issuer.Created.Add(signing.AuthorityLife)})
 	}
 	return err
 }

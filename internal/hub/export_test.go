@@ -13,7 +13,7 @@ import (
 // It does not watch its files.
 func WithoutListeners(settings *config.Config, options Options) (*Hub, func(), error) {
 	h, err := newHub(context.Background(), settings, options)
-	return h, h.close, err
+	return h, func() { h.stop(); _ = h.Wait() }, err
 }
 
 // Stream admits a call to the proxy and sends nothing. The result ends when the hub would break the call off.

@@ -4,6 +4,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
@@ -52,6 +54,8 @@ type Hub struct {
 	// state and keeper are nil without hub.state.
 	state  *state.State
 	keeper *keeper.Keeper
+	// missesState is whether the last try to read the state, and to save the keys that were due, failed.
+	missesState atomic.Bool
 	// applying makes a change of the engine's targets and of current look like one step.
 	applying sync.RWMutex
 	current  *snapshot
@@ -63,7 +67,11 @@ type Hub struct {
 	draining atomic.Bool
 	mux      *http.ServeMux
 	metrics  metrics
-	limits   limits
+
+	proxied, answering, pausing *shares
+	// Anyone can send junk, and on a public CI system anyone can get a real token. The refusals
+	// of each have their own limit, so that the first cannot hide the second.
+	unverified, ungranted *rate.Limiter
 
 	// ctx outlasts the listeners, because the last requests still need tokens.
 	ctx   context.Context
@@ -79,8 +87,8 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Hub,
 		err = h.listen(ctx, settings)
 	}
 	if err != nil {
-		h.close()
-		return nil, err
+		h.stop()
+		return nil, cmp.Or(err, h.Wait())
 	}
 	h.watchFiles()
 	h.every(time.Minute, func() { h.publishCA(h.ctx) })
@@ -90,9 +98,13 @@ func Start(ctx context.Context, settings *config.Config, options Options) (*Hub,
 	return h, nil
 }
 
-// newHub is the handler without its listeners. The caller must close it, even after an error.
+// newHub is the handler without its listeners. The caller must stop it, even after an error.
 func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub, error) {
-	h := &Hub{Options: options, current: new(snapshot), limits: newLimits()}
+	h := &Hub{
+		Options: options, current: new(snapshot),
+		proxied: newShares(maxProxied), answering: newShares(maxAnswering), pausing: newShares(maxPausing),
+		unverified: rate.NewLimiter(refusalRate, refusalBurst), ungranted: rate.NewLimiter(refusalRate, refusalBurst),
+	}
 	h.certificate.Store(noCertificate)
 	h.ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
 	// With no targets it cannot fail. It gets them from apply.
@@ -101,27 +113,22 @@ func newHub(ctx context.Context, settings *config.Config, options Options) (*Hub
 		Log: h.Log, Version: h.Version, OnDemand: true,
 	})
 	h.mux, h.metrics = h.publicRoutes(), h.newMetrics()
-	// A replica that restarts after a bad edit must serve as the others do, if there is anything to serve.
-	if s := settings.Hub; s != nil && s.BadGrants != nil && s.Policy.Grants() == nil {
-		return h, s.BadGrants[0]
-	}
-	if err := h.openState(settings); err != nil {
+	if err := h.apply(settings); err != nil {
 		return h, err
 	}
-	if err := h.apply(settings); err != nil {
+	// A replica that restarts after a bad edit must serve as the others do, if there is anything to serve.
+	if err := h.report(nil); err != nil && settings.Hub.Policy.Grants() == nil {
 		return h, err
 	}
 	h.run(h.engine.Run)
 	if h.state != nil {
-		h.tendState()
+		refresh := func() { _ = h.refreshState(h.ctx) } // It logs a failure itself.
+		// The first try comes before the hub is ready, so that it has its keys if it can.
+		refresh()
+		h.every(state.PollInterval, refresh)
+		h.run(h.keeper.Run)
 	}
-	_ = h.report(nil) // It logs the bad grants, which do not stop a start.
 	return h, h.loadCertificate()
-}
-
-func (h *Hub) close() {
-	h.stop()
-	_ = h.Wait()
 }
 
 // run starts a task that lasts as long as the hub.

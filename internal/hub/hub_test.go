@@ -218,8 +218,8 @@ func TestTheForm(t *testing.T) {
 	}
 	encoded := hubtest.Form(token, "argocd").Encode()
 	f.want(f.send("POST", f.URL+"/token", encoded, "Content-Type", formType+"; charset=UTF-8"), 200)
-	f.want(f.send("POST", f.URL+"/token", encoded, "Content-Type", "application/json"), 400, "Content-Type")
-	f.want(f.send("POST", f.URL+"/token", encoded+"&%", "Content-Type", formType), 400, "be URL-encoded")
+	f.want(f.send("POST", f.URL+"/token", `{"grant_type": "a"}`, "Content-Type", "application/json"), 400, "as a form")
+	f.want(f.send("POST", f.URL+"/token", encoded+"&%", "Content-Type", formType), 400, "not URL-encoded")
 	f.want(f.send("POST", f.URL+"/token?"+encoded, "", "Content-Type", formType), 400)
 	f.want(f.send("GET", f.URL+"/token?"+encoded, ""), 405)
 	f.want(f.get("/v1/targets", strings.Repeat("a", 40<<10)), 431)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -52,33 +51,20 @@ func (h *Hub) serveKeys(w http.ResponseWriter, _ *http.Request) {
 // A failure leaves the old keys in use.
 func (h *Hub) refreshState(ctx context.Context) error {
 	err := h.state.Update(ctx, func(d *state.Document) error { return signing.Rotate(d, h.settings()) })
+	if wasMissing := h.missesState.Swap(err != nil); err != nil && !wasMissing {
+		h.logFailure("cannot read the state or save the next keys, and keeps trying", err)
+	}
 	return cmp.Or(err, h.renewCertificate())
-}
-
-// tendState returns after its first try to read the state, and goes on following it and running the keeper.
-func (h *Hub) tendState() {
-	_ = h.refreshState(h.ctx) // The loop reports a failure.
-	h.run(h.keeper.Run)
-	wasFailing := false
-	h.every(state.PollInterval, func() {
-		err := h.refreshState(h.ctx)
-		if err != nil && !wasFailing {
-			h.logFailure("cannot read the state or save the next keys, and keeps trying", err)
-		}
-		wasFailing = err != nil
-	})
 }
 
 // publishCA brings the CA to the hub's namespace and to each granted one. It returns those where that failed.
 func (h *Hub) publishCA(ctx context.Context) []string {
 	roots := h.certificate.Load().roots
 	// A replica that misses the state may hold an older CA than the others have published.
-	if roots == "" || h.Cluster == nil || h.state != nil && h.state.Err() != nil {
+	if roots == "" || h.Cluster == nil || h.missesState.Load() {
 		return nil
 	}
 	pods, _ := h.settings().GrantedPods()
 	pods[h.Cluster.Namespace] = nil
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
 	return signing.Publish(ctx, h.Cluster, roots, slices.Sorted(maps.Keys(pods)))
 }

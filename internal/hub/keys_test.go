@@ -3,6 +3,7 @@ package hub_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
@@ -211,6 +212,9 @@ func TestAStartWithoutTheState(t *testing.T) {
 	if isReady() {
 		t.Error("ready without a certificate")
 	}
+	if _, err := tls.Dial("tcp", h.Addr, nil); err == nil || !strings.Contains(err.Error(), "remote error") {
+		t.Errorf("a handshake without a certificate gave %v", err)
+	}
 	testkit.WantIn(t, examine(t, socket), "fail state: cannot use the hub's state",
 		"fail certificate: the hub has no certificate")
 
@@ -241,7 +245,7 @@ func TestTheCAGoesToEachGrantedNamespace(t *testing.T) {
 			site := hubtest.NewSite(t, "127.0.0.1:0")
 			prepare(site)
 			var copies sync.Map
-			startHub(t, site, &cluster.Cluster{
+			h, _ := startHub(t, site, &cluster.Cluster{
 				URL: "https://cluster.example.com", Namespace: "auth", TokenFile: site.Write("own.token", "token"),
 				Transport: testkit.InProcess(func(w http.ResponseWriter, r *http.Request) {
 					var patch struct{ Data map[string]string }
@@ -250,7 +254,11 @@ func TestTheCAGoesToEachGrantedNamespace(t *testing.T) {
 					testkit.Reply(http.StatusOK, "{}")(w, r)
 				}),
 			})
-			for _, namespace := range []string{"auth", "iac"} {
+			for _, namespace := range []string{"auth", "iac", "added"} {
+				if namespace == "added" { // A new root does not wait for the next minute.
+					site.Edit("namespace: iac", "namespace: added")
+					testkit.Check(t, h.Reload())
+				}
 				testkit.Eventually(t, "a copy in "+namespace, func() bool {
 					roots, _ := copies.Load("/api/v1/namespaces/" + namespace + "/configmaps/tokenbroker-hub-ca")
 					return roots == testkit.Read(site.CAFile)

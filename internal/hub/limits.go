@@ -4,8 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
 
@@ -34,20 +32,6 @@ var (
 	}
 	metricsLimits = listen.Limits{Unproven: 32, Patience: time.Second, HeaderBytes: 8 << 10, StopGrace: time.Second}
 )
-
-type limits struct {
-	proxied, answering, pausing *shares
-	// Anyone can send junk, and on a public CI system anyone can get a real token.
-	// Each has its own limit, so that the first cannot hide the second.
-	unverified, ungranted *rate.Limiter
-}
-
-func newLimits() limits {
-	return limits{
-		proxied: newShares(maxProxied), answering: newShares(maxAnswering), pausing: newShares(maxPausing),
-		unverified: rate.NewLimiter(refusalRate, refusalBurst), ungranted: rate.NewLimiter(refusalRate, refusalBurst),
-	}
-}
 
 // shares divides a number of places among the grants. A grant may hold four times as many as
 // are still free, and each subject within it twice as many. So whoever is alone gets most of

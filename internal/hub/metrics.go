@@ -27,7 +27,8 @@ func (h *Hub) newMetrics() (m metrics) {
 		Name: "tokenbroker_hub_last_use_timestamp_seconds", Help: "When a grant last gave a target.",
 	}, []string{"grant", "account", "target"})
 	m.showHealth("tokenbroker_hub_settings_valid",
-		"0 while a grant, the settings or the certificate on disk is bad.", h.settingsProblem)
+		"0 while a grant, the settings or the certificate on disk is bad.",
+		func() bool { return h.settingsProblem() != nil })
 	m.showTime("tokenbroker_hub_certificate_expiry_timestamp_seconds",
 		"When the certificate that the hub serves expires.",
 		func() time.Time { return h.certificate.Load().Leaf.NotAfter })
@@ -37,7 +38,7 @@ func (h *Hub) newMetrics() (m metrics) {
 // measureState adds the metrics that only a hub with a state has.
 func (h *Hub) measureState() {
 	h.metrics.showHealth("tokenbroker_hub_state_readable",
-		"0 while the hub cannot read its state, and serves from memory.", h.state.Err)
+		"0 while the hub cannot read its state or save its next keys, and serves from memory.", h.missesState.Load)
 	h.metrics.showTime("tokenbroker_keeper_token_expiry_timestamp_seconds",
 		"When the keeper's saved API token expires, or 0 if there is none.",
 		func() time.Time { return h.saved().Keeper.Created.Add(keeper.Life) })
@@ -46,12 +47,12 @@ func (h *Hub) measureState() {
 		func() time.Time { return signing.NextRotation(h.saved()) })
 	h.metrics.showTime("tokenbroker_hub_authority_expiry_timestamp_seconds",
 		"When the hub's own CA expires, or 0 if it uses none.",
-		func() time.Time { return h.certificate.Load().issuer.Created.Add(signing.AuthorityLife) })
+		func() time.Time { return h.certificate.Load().authorityEnd })
 }
 
-func (m metrics) showHealth(name, help string, problem func() error) {
+func (m metrics) showHealth(name, help string, isFailing func() bool) {
 	m.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
-		if problem() != nil {
+		if isFailing() {
 			return 0
 		}
 		return 1

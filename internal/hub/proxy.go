@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -20,8 +19,6 @@ import (
 
 // recheckInterval adds to the 20 s for which a deleted pod's token can still pass.
 const recheckInterval = time.Second
-
-var errBrokenOff = errors.New("the request was broken off")
 
 // serveProxy leads to a static target's service.
 func serveProxy(q *request) *refusal {
@@ -49,8 +46,8 @@ func serveProxy(q *request) *refusal {
 
 	go func() { breakOff(q.awaitWithdrawal(ctx)) }()
 	defer func() {
-		if cause := context.Cause(ctx); errors.Is(cause, errBrokenOff) {
-			q.recordRefusal(deny(cause.Error()))
+		if cause := context.Cause(ctx); cause != nil && q.r.Context().Err() == nil {
+			q.recordRefusal(deny("the request was broken off: " + cause.Error()))
 			panic(http.ErrAbortHandler) // A reply that had not begun would otherwise be an empty 200.
 		}
 	}()
@@ -70,7 +67,7 @@ func (q *request) recordReply(status int, cause *fault.Error) {
 		return
 	}
 	q.log("granted", granted, reason)
-	q.countGrant()
+	q.count(granted)
 }
 
 func (q *request) noteStatus(status int) {
@@ -90,13 +87,13 @@ func (q *request) awaitWithdrawal(ctx context.Context) error {
 	for sleep(ctx, recheckInterval) {
 		s := q.hub.snapshot()
 		if !s.decide(q.Identity, q.Target).IsGranted() {
-			return fmt.Errorf("%w: a reload took the grant away", errBrokenOff)
+			return errors.New("a reload took the grant away")
 		}
 		if time.Now().After(q.Expiry) {
 			continue
 		}
 		if _, err := s.verifier.Verify(ctx, q.callersToken, s.hasGrant); errors.Is(err, callers.ErrRefused) {
-			return fmt.Errorf("%w: %w", errBrokenOff, err)
+			return err
 		}
 	}
 	return nil

@@ -68,10 +68,10 @@ func (q *request) screen(refused *refusal) *refusal {
 	if (refused.result == callerUnavailable || refused.result == targetUnavailable) && q.r.Context().Err() != nil {
 		refused = badRequest.saying("the caller hung up")
 	}
-	limit := q.hub.limits.unverified
+	limit := q.hub.unverified
 	// A subject means a good signature, as on the token of a deleted pod.
 	if refused.result == denied || q.Subject != "" {
-		limit = q.hub.limits.ungranted
+		limit = q.hub.ungranted
 	}
 	if refused != logStalled && !q.isKnown && !limit.Allow() {
 		return tooManyRefused
@@ -85,7 +85,12 @@ func (q *request) refuse(refused *refusal) {
 	// RFC 6749 allows no quotation mark or backslash in a description.
 	description := plainQuotes.Replace(refused.message) + " (request " + q.id + ")"
 	if refused.result == unverified && q.route != routeToken {
-		q.challenge()
+		// RFC 6750, section 3.1, names an error only if a token was sent.
+		challenge := `Bearer realm="tokenbroker"`
+		if q.callersToken != "" {
+			challenge += `, error="invalid_token"`
+		}
+		q.w.Header().Set("WWW-Authenticate", challenge)
 	}
 	if q.service != nil {
 		code := cmp.Or(proxyCodes[refused.result], proxy.Busy)
@@ -114,12 +119,3 @@ func (q *request) refuse(refused *refusal) {
 var proxyCodes = map[result]fault.Code{unverified: proxy.InvalidKey, denied: proxy.Forbidden}
 
 var plainQuotes = strings.NewReplacer(`"`, "'", `\`, "/")
-
-// challenge follows RFC 6750, section 3.1, which names an error only if a token was sent.
-func (q *request) challenge() {
-	challenge := `Bearer realm="tokenbroker"`
-	if q.callersToken != "" {
-		challenge += `, error="invalid_token"`
-	}
-	q.w.Header().Set("WWW-Authenticate", challenge)
-}

@@ -80,11 +80,12 @@ func (q *request) authorize(s *snapshot, name string) *refusal {
 		// Anyone can get this far, and the cause names the servers and files behind the hub.
 		return callerUnavailable.because("the hub cannot check the caller's token", fault.Line(fault.From(err)))
 	}
-	q.isKnown = s.hasGrant(q.Identity)
-	if !exists && q.route != routeTargets {
-		return deny("no target is named " + text.Quoted(name))
+	if exists || q.route == routeTargets {
+		q.Decision = s.decide(q.Identity, q.Target)
+	} else {
+		q.Decision = grants.Decision{Refusal: "no target is named " + text.Quoted(name)}
 	}
-	q.Decision = s.decide(q.Identity, q.Target)
+	q.isKnown = q.IsGranted() || s.hasGrant(q.Identity)
 	if !q.IsGranted() {
 		return deny("no grant gives it: " + q.Refusal)
 	}
@@ -106,9 +107,9 @@ func (q *request) takeShare() *refusal {
 	if q.releases != nil {
 		return nil
 	}
-	places := q.hub.limits.answering
+	places := q.hub.answering
 	if q.route == routeProxy {
-		places = q.hub.limits.proxied
+		places = q.hub.proxied
 	}
 	releaseConnection, err := listen.Hold(q.r)
 	if err != nil {
@@ -121,7 +122,7 @@ func (q *request) takeShare() *refusal {
 	releaseConnection()
 	// Without a pause, a tight loop of retries would take the processor from the others.
 	// It varies, so that retries do not come in waves.
-	if release := q.hub.limits.pausing.take(q.Grant, q.Subject); release != nil {
+	if release := q.hub.pausing.take(q.Grant, q.Subject); release != nil {
 		time.Sleep(time.Second/4 + mathrand.N(time.Second))
 		release()
 	}

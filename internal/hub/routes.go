@@ -76,19 +76,15 @@ type metadata struct {
 	GrantTypes    []string `json:"grant_types_supported"`
 	ClientAuth    []string `json:"token_endpoint_auth_methods_supported"`
 	ResponseTypes []string `json:"response_types_supported"`
-	// Only a hub with a state has keys.
-	KeysURL    string   `json:"jwks_uri,omitempty"`
-	Algorithms []string `json:"id_token_signing_alg_values_supported,omitempty"`
+	KeysURL       string   `json:"jwks_uri"`
+	Algorithms    []string `json:"id_token_signing_alg_values_supported"`
 }
 
 func (h *Hub) serveMetadata(w http.ResponseWriter, _ *http.Request) {
 	url := h.settings().URL
-	reply := metadata{
+	listen.WriteJSON(w, http.StatusOK, metadata{
 		Issuer: url, TokenEndpoint: url + hubwire.TokenPath,
 		GrantTypes: []string{hubwire.ExchangeGrant}, ClientAuth: []string{"none"}, ResponseTypes: []string{},
-	}
-	if h.state != nil {
-		reply.KeysURL, reply.Algorithms = url+keysPath, []string{signing.Algorithm}
-	}
-	listen.WriteJSON(w, http.StatusOK, reply)
+		KeysURL: url + keysPath, Algorithms: []string{signing.Algorithm},
+	})
 }

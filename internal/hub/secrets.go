@@ -18,11 +18,11 @@ import (
 )
 
 // openState opens the state, if the settings name one, and makes the keeper. It does not read the state.
-func (h *Hub) openState(c *config.Config) (err error) {
-	if c.Hub == nil || c.Hub.State == (config.HubState{}) {
+func (h *Hub) openState(place config.HubState) (err error) {
+	if place == (config.HubState{}) {
 		return nil
 	}
-	if h.state, err = state.Open(c.Hub.State, h.Cluster); err != nil {
+	if h.state, err = state.Open(place, h.Cluster); err != nil {
 		return err
 	}
 	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
@@ -53,7 +53,8 @@ func Adopt(ctx context.Context, own *cluster.Cluster, c *config.Config, given ex
 	}
 	for _, reader := range readers {
 		if !slices.Contains(trusted, reader) {
-			return fault.New(fault.AccessDenied, "the runner "+reader+" could read the hub's state, so nothing was saved",
+			return fault.New(fault.AccessDenied,
+				"the runner "+reader+" could read the hub's state, so nothing was saved",
 				"take that right away, as `tokenbroker doctor` says, then stop the hub and delete its state, "+
 					"whose keys that runner may have read; or accept the risk with --trust "+shellquote.Join(reader))
 		}

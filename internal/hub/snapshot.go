@@ -42,8 +42,13 @@ func (h *Hub) apply(c *config.Config) error {
 		return err
 	}
 	old := h.snapshot()
-	if old.config != nil && old.config.Hub.State != c.Hub.State {
-		return fault.Usage("hub.state changes only with a restart", "restart the hub")
+	if old.config == nil {
+		err = h.openState(c.Hub.State)
+	} else if old.config.Hub.State != c.Hub.State {
+		err = fault.Usage("hub.state changes only with a restart", "restart the hub")
+	}
+	if err != nil {
+		return err
 	}
 	next := &snapshot{c, callers.New(platforms, old.verifier), map[string]*credential{}}
 	var fetched []target.Spec
@@ -86,7 +91,8 @@ func (h *Hub) platforms(settings *config.Hub) (all []callers.Config, err error) 
 		}
 		if c.URL == "" {
 			if h.Cluster == nil {
-				return nil, fault.Usage("caller "+c.Name+" has no url, and the hub is not in a pod with its ServiceAccount",
+				return nil, fault.Usage(
+					"caller "+c.Name+" has no url, and the hub is not in a pod with its ServiceAccount mounted",
 					"set url, ca_file and token_file on the caller")
 			}
 			c.URL = h.Cluster.URL

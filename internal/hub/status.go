@@ -48,21 +48,15 @@ func (h *Hub) openSocket() {
 func (h *Hub) serveStatus(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), budget.Call/2)
 	defer cancel()
-	targets := h.engine.Status()
-	for i, t := range targets {
-		if t.State == "starting" {
-			targets[i].State = "idle" // The hub gets a token only for a caller.
-		}
-	}
 	listen.WriteJSON(w, http.StatusOK, client.Status{
-		Version: h.Version, Ready: h.isReady(), Targets: append(h.describeOwn(ctx), targets...),
+		Version: h.Version, Ready: h.isReady(), Targets: append(h.describeOwn(ctx), h.engine.Status()...),
 	})
 }
 
 // describeOwn describes the state, the keeper, the keys and the certificate, as far as the hub has them.
 func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
-	add := func(name, what string, expiry, renewal time.Time, err error) {
-		part := client.TargetStatus{Name: ownPrefix + name, State: "ok", Identity: what, NextRenewal: renewal}
+	add := func(name, what string, expiry time.Time, err error) {
+		part := client.TargetStatus{Name: ownPrefix + name, State: "ok", Identity: what}
 		if err != nil {
 			part.State, part.LastError, part.LastErrorAt = "failing", fault.From(err), time.Now()
 		}
@@ -73,21 +67,18 @@ func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
 	}
 	settings, never := h.settings(), time.Time{}
 	if h.state != nil {
-		add("state", cmp.Or(settings.State.Secret, settings.State.Dir), never, never, h.refreshState(ctx))
+		add("state", cmp.Or(settings.State.Secret, settings.State.Dir), never, h.refreshState(ctx))
 		set, err := signing.PublicKeys(h.saved())
-		add("signing-keys", fmt.Sprint(len(set.Keys), " published"), never, signing.NextRotation(h.saved()), err)
+		add("signing-keys", fmt.Sprint(len(set.Keys), " published"), never, err)
 	}
 	if account := settings.Keeper.Account; account != "" {
 		err := h.keeper.Diagnose(ctx)
-		made := h.saved().Keeper.Created
-		add("keeper", account, made.Add(keeper.Life), made.Add(settings.Keeper.RotateEvery), err)
+		add("keeper", account, h.saved().Keeper.Created.Add(keeper.Life), err)
 	}
 	served := h.certificate.Load()
-	add("certificate", cmp.Or(settings.CertFile, settings.Host()), served.Leaf.NotAfter, never,
-		served.check(settings.Host()))
-	if served.issuer.Host != "" {
-		end := served.issuer.Created.Add(signing.AuthorityLife)
-		add("authority", served.issuer.Host, end, end.Add(-signing.Overlap), nil)
+	add("certificate", cmp.Or(settings.CertFile, settings.Host()), served.Leaf.NotAfter, served.check(settings.Host()))
+	if !served.authorityEnd.IsZero() {
+		add("authority", settings.Host(), served.authorityEnd, nil)
 	}
 	return parts
 }

@@ -1,9 +1,9 @@
 package hub
 
 import (
+	"bytes"
 	"cmp"
 	"io"
-	"mime"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,7 +22,6 @@ const (
 	// A parsed field takes far more memory than the two bytes that can spell it.
 	maxFields = 32
 
-	formType        = "application/x-www-form-urlencoded"
 	accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
 	idTokenType     = "urn:ietf:params:oauth:token-type:id_token"
 )
@@ -31,12 +30,17 @@ var tokenTypes = []string{accessTokenType, idTokenType, hubwire.JWTType}
 
 // serveToken is the token exchange of RFC 8693.
 func serveToken(q *request) *refusal {
-	form, ok := q.readForm()
-	if !ok {
-		return badRequest.saying("the body must have the Content-Type " + formType +
-			", be URL-encoded, have at most 32 fields and 32 KiB, and arrive within 5 s")
+	// Only the body is read, because a token in a URL ends up in logs.
+	body, err := io.ReadAll(http.MaxBytesReader(q.w, q.r.Body, maxFormSize))
+	if err != nil || bytes.Count(body, []byte("&")) >= maxFields {
+		return badRequest.saying("the form must have at most 32 fields and 32 KiB, and arrive within 5 s")
 	}
-	if refused := q.checkForm(form); refused != nil {
+	form, err := url.ParseQuery(string(body))
+	if err != nil {
+		return badRequest.saying("the form is not URL-encoded")
+	}
+	issued := cmp.Or(form.Get("requested_token_type"), accessTokenType)
+	if refused := q.checkForm(form, issued); refused != nil {
 		return refused
 	}
 	if refused := q.obtain(form.Get("audience")); refused != nil {
@@ -48,7 +52,6 @@ func serveToken(q *request) *refusal {
 			return badTarget.saying("resource is not within the target's url")
 		}
 	}
-	issued := cmp.Or(form.Get("requested_token_type"), accessTokenType)
 	if issued == idTokenType && spec.Credential.Exchange.Token != exchange.IDToken ||
 		issued == hubwire.JWTType && token.Claims.Algorithm == "" {
 		return badRequest.saying("the target's token is not of the requested_token_type")
@@ -62,19 +65,8 @@ func serveToken(q *request) *refusal {
 	})
 }
 
-// readForm reads only the body, because a token in a URL ends up in logs.
-func (q *request) readForm() (form url.Values, ok bool) {
-	mediaType, _, _ := mime.ParseMediaType(q.r.Header.Get("Content-Type"))
-	body, err := io.ReadAll(http.MaxBytesReader(q.w, q.r.Body, maxFormSize))
-	if mediaType != formType || err != nil || strings.Count(string(body), "&") >= maxFields {
-		return nil, false
-	}
-	form, err = url.ParseQuery(string(body))
-	return form, err == nil
-}
-
 // checkForm checks all that needs no knowledge of the caller, and notes what the form asks for.
-func (q *request) checkForm(form url.Values) *refusal {
+func (q *request) checkForm(form url.Values, requested string) *refusal {
 	for name, values := range form {
 		if len(values) > 1 && name != "audience" && name != "resource" {
 			return badRequest.saying("a field is given more than once")
@@ -84,12 +76,11 @@ func (q *request) checkForm(form url.Values) *refusal {
 	q.minTTL, q.replaces = time.Duration(minTTL)*time.Second, form.Get(hubwire.ReplacesField)
 	// A token that curl reads from a file brings its newline along.
 	q.callersToken = strings.TrimSpace(form.Get("subject_token"))
-	requested := cmp.Or(form.Get("requested_token_type"), accessTokenType)
 	switch grant := form.Get("grant_type"); {
 	case grant != "" && grant != hubwire.ExchangeGrant:
 		return badGrantType.saying("grant_type must be " + hubwire.ExchangeGrant)
 	case grant == "" || q.callersToken == "":
-		return badRequest.saying("grant_type or subject_token is missing")
+		return badRequest.saying("grant_type or subject_token is missing; they belong in the body, as a form")
 	case !slices.Contains(tokenTypes, form.Get("subject_token_type")) || !slices.Contains(tokenTypes, requested):
 		return badRequest.saying("subject_token_type and requested_token_type must be among " + text.Brief(tokenTypes))
 	case form.Get("actor_token") != "":

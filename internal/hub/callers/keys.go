@@ -108,10 +108,9 @@ func (p *platform) discover(ctx context.Context) (transport.Request, error) {
 		return request, err
 	case !reply.Decode(&document):
 		return request, reply.Unexpected()
-	case strings.TrimSuffix(document.Issuer, "/") != p.URL:
-		return request, fmt.Errorf("the issuer at %s calls itself %.200q", p.URL, text.Safe(document.Issuer))
-	case !strings.HasPrefix(document.KeysURL, "https://"):
-		return request, fmt.Errorf("the issuer at %s has no jwks_uri that starts with https://", p.URL)
+	case strings.TrimSuffix(document.Issuer, "/") != p.URL, !strings.HasPrefix(document.KeysURL, "https://"):
+		return request, fmt.Errorf("the issuer must call itself %s and have a jwks_uri that starts with https://; "+
+			"it calls itself %.200q", p.URL, text.Safe(document.Issuer))
 	}
 	return p.newRequest(document.KeysURL)
 }

@@ -62,10 +62,8 @@ func (t *token) check(audience string) error {
 	return nil
 }
 
+// isSignedBy ignores the keys' IDs, since an issuer has few keys and only the signature counts.
 func (t *token) isSignedBy(key jose.JSONWebKey) bool {
-	if id := t.signed.Signatures[0].Header.KeyID; id != "" && key.KeyID != "" && key.KeyID != id {
-		return false
-	}
 	_, err := t.signed.Verify(key.Key)
 	return err == nil
 }

@@ -36,7 +36,7 @@ func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decisio
 		switch unmet := g.unmet(claims); {
 		case unmet != nil:
 			if refused.Unmet == nil || len(unmet) < len(refused.Unmet) {
-				refused.Unmet, refused.Refusal = unmet, g.explain(claims)
+				refused.Unmet, refused.Refusal = unmet, g.Explain(claims)
 			}
 		case target == "":
 			return Decision{Grant: g.Name}
@@ -66,17 +66,6 @@ func (p *Policy) Granted(caller string, claims jwt.Claims) (granted []Decision) 
 	return granted
 }
 
-// Explain has a sentence on what each grant of the caller makes of these claims.
-// It is for the operator and never for the caller.
-func (p *Policy) Explain(caller string, claims jwt.Claims) (verdicts []string) {
-	for _, g := range p.grants {
-		if g.Caller == caller {
-			verdicts = append(verdicts, g.explain(claims))
-		}
-	}
-	return verdicts
-}
-
 // unmet names the claims for which the grant does not admit this token.
 func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
 	for _, claim := range g.claims {
@@ -104,7 +93,8 @@ func matches(pattern, value string) bool {
 
 func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 
-func (g Grant) explain(claims jwt.Claims) string {
+// Explain is a sentence on what the grant makes of these claims. It is for the operator and never for the caller.
+func (g Grant) Explain(claims jwt.Claims) string {
 	var reasons []string
 	for _, claim := range g.unmet(claims) {
 		got := quoteAll(claims[claim], " and ")

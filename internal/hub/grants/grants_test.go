@@ -97,11 +97,20 @@ func TestWhoGetsWhat(t *testing.T) {
 	}
 }
 
+func explain(p *grants.Policy, caller string, claims jwt.Claims) (verdicts []string) {
+	for _, g := range p.Grants() {
+		if g.Caller == caller {
+			verdicts = append(verdicts, g.Explain(claims))
+		}
+	}
+	return verdicts
+}
+
 // wantAgreement checks that Decide, Granted and Explain tell one story.
 func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Claims) {
 	for _, target := range append([]string{"*"}, targets...) {
 		explained := ""
-		for _, verdict := range slices.Backward(p.Explain(caller, claims)) {
+		for _, verdict := range slices.Backward(explain(p, caller, claims)) {
 			if name, given, ok := strings.Cut(verdict, " gives "); ok && slices.Contains(strings.Split(given, ", "), target) {
 				explained = name
 			}
@@ -115,7 +124,7 @@ func wantAgreement(t *testing.T, p *grants.Policy, caller string, claims jwt.Cla
 }
 
 func TestExplain(t *testing.T) {
-	got := policy(t).Explain("ci", jwt.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
+	got := explain(policy(t), "ci", jwt.Claims{"repository_id": {"42"}, "ref": {"refs/heads/x\n"}})
 	want := []string{`apply does not apply: event_name is missing, not "push" or "schedule"; ` +
 		`ref is "refs/heads/x ", not "refs/heads/master"`}
 	if !reflect.DeepEqual(got, want) {

@@ -118,7 +118,9 @@ func (k *Keeper) mint(
 	}
 	k.results.WithLabelValues(account, "minted").Inc()
 	k.log.Info("minted an API token", "account", account, "token_id", info.ID)
-	return state.Minted{Origin: settings.origin(), Token: state.NewSecret(token), TokenID: info.ID, Created: k.now()}, nil
+	return state.Minted{
+		Origin: settings.origin(), Token: state.NewSecret(token), TokenID: info.ID, Created: k.now(),
+	}, nil
 }
 
 // explainDenial gives the `kanidm service-account` command that mends a denial. It ends with the keeper's group.

@@ -112,23 +112,31 @@ func (k *Keeper) count(account string, err error) error {
 
 // Diagnose asks Kanidm whether the saved token is good.
 func (k *Keeper) Diagnose(ctx context.Context) error {
+	if err := k.state.Refresh(ctx); err != nil {
+		return err
+	}
+	err := k.examine(ctx, k.saved().Minted)
+	if age := k.now().Sub(k.saved().Created); err == nil && age > k.settings.Load().RotateEvery+time.Hour {
+		return fault.New(fault.IssuerUnavailable,
+			"the keeper's token has not been replaced for "+age.Round(time.Second).String(),
+			"the hub's log says why the keeper fails; check that it may write its state")
+	}
+	return err
+}
+
+// examine makes sure that a token is a live one of the keeper, and that the keeper is no administrator.
+func (k *Keeper) examine(ctx context.Context, token state.Minted) error {
 	account := k.settings.Load().Account
-	stateErr := k.state.Refresh(ctx)
-	saved := k.saved()
 	records, err := k.list(ctx, account)
-	if err = cmp.Or(stateErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	// A destroyed token works until it is five minutes old, so only the list shows that it is alive.
-	if !isListed(records, saved.TokenID) {
-		return k.lockedOut("Kanidm does not list it, or the account does not manage itself")
+	if !isListed(records, token.TokenID) {
+		return k.lockedOut("Kanidm does not list it, so it is destroyed or another account's, " +
+			"or the keeper does not manage itself")
 	}
-	age := k.now().Sub(saved.Created).Round(time.Second)
-	if age > k.settings.Load().RotateEvery+time.Hour {
-		return fault.New(fault.IssuerUnavailable, "the keeper's token has not been replaced for "+age.String(),
-			"the hub's log says why the keeper fails; check that it may write its state")
-	}
-	return k.refuseAdministrator(ctx, account, saved.Minted)
+	return k.refuseAdministrator(ctx, account, token)
 }
 
 func (k *Keeper) lockedOut(cause string) error {

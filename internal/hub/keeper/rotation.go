@@ -100,20 +100,12 @@ func (k *Keeper) tidy(ctx context.Context) error {
 // Adopt saves a new token for the keeper, made with the given one, and then destroys the given one.
 // It must be the only user of its Keeper.
 func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []string) error {
-	account := k.settings.Load().Account
 	info, ok := jwt.ParseAPIToken(given.Reveal())
 	if !ok || !info.ReadWrite && !info.Compact {
 		return k.lockedOut("the given text is not a read-write API token of Kanidm")
 	}
-	k.given = state.Minted{Origin: k.settings.Load().origin(), Token: state.Secret{Secret: given}}
-	records, err := k.list(ctx, account)
-	if err != nil {
-		return err
-	}
-	if !isListed(records, info.ID) {
-		return k.lockedOut("the given one is destroyed or another account's, or " + account + " does not manage itself")
-	}
-	if err := k.refuseAdministrator(ctx, account, k.given); err != nil {
+	k.given = state.Minted{Origin: k.settings.Load().origin(), Token: state.Secret{Secret: given}, TokenID: info.ID}
+	if err := k.examine(ctx, k.given); err != nil {
 		return err
 	}
 	// The mark is saved first, so that a token which is minted but never saved is still known as ours.
@@ -133,7 +125,8 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 	}
 	k.given = state.Minted{}
 	if err := k.tidy(ctx); err != nil {
-		return fmt.Errorf("the new token is saved, but the given one is not destroyed yet, which the hub will do: %w", err)
+		return fmt.Errorf(
+			"the new token is saved, but the given one is not destroyed yet, which the hub will do: %w", err)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -53,11 +54,8 @@ func authorityFor(host string) *x509.Certificate {
 	ca.NotAfter = time.Now().Add(AuthorityLife)
 	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage = true, true, x509.KeyUsageCertSign
 	ca.PermittedDNSDomainsCritical = true
-	if ip := net.ParseIP(host); ip != nil {
-		if short := ip.To4(); short != nil {
-			ip = short
-		}
-		ca.PermittedIPRanges = []*net.IPNet{{IP: ip, Mask: net.CIDRMask(8*len(ip), 8*len(ip))}}
+	if ip, err := netip.ParseAddr(host); err == nil {
+		ca.PermittedIPRanges = []*net.IPNet{{IP: ip.AsSlice(), Mask: net.CIDRMask(ip.BitLen(), ip.BitLen())}}
 		host = "invalid" // RFC 6761 keeps this domain from ever naming anything.
 	} else {
 		ca.ExcludedIPRanges = []*net.IPNet{

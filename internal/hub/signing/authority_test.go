@@ -35,7 +35,8 @@ func TestAnAuthorityVouchesForItsHostAlone(t *testing.T) {
 		all := rotated(state.Document{}, host)
 		testkit.Check(t, verify(issue(all, host), host, all))
 
-		issuer := testkit.Must(tls.X509KeyPair([]byte(all.Authorities[0].Certificate), []byte(all.Authorities[0].Private.Reveal())))
+		ca := all.Authorities[0]
+		issuer := testkit.Must(tls.X509KeyPair([]byte(ca.Certificate), []byte(ca.Private.Reveal())))
 		for _, other := range slices.Concat(own, others) {
 			cert, key, err := selfsigned.Issue(selfsigned.Server("another server", other), &issuer)
 			testkit.Check(t, err)
@@ -59,7 +60,8 @@ func TestTwentyFiveYearsOfCertificates(t *testing.T) {
 			history = append(history, all)
 			leaf := issue(all, host)
 			time.Sleep(step)
-			if err := verify(leaf, host, history[max(0, len(history)-int(300*day/step))]); err != nil || len(all.Authorities) > 3 {
+			err := verify(leaf, host, history[max(0, len(history)-int(300*day/step))])
+			if err != nil || len(all.Authorities) > 3 {
 				t.Fatalf("after %s, with %d authorities: %v", time.Since(start), len(all.Authorities), err)
 			}
 		}

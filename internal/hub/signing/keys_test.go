@@ -63,7 +63,8 @@ func TestMissingOrDamagedKeys(t *testing.T) {
 	}
 	for _, content := range []string{"junk",
 		"-----BEGIN EC PRIVATE KEY-----\nanVuaw==\n-----END EC PRIVATE KEY-----\n"} {
-		_, err := signing.Sign(state.Document{SigningKeys: []state.Key{{Private: state.NewSecret(content)}}}, "a", "b", "c")
+		damaged := state.Document{SigningKeys: []state.Key{{Private: state.NewSecret(content)}}}
+		_, err := signing.Sign(damaged, "a", "b", "c")
 		if err == nil || !strings.Contains(err.Error(), "damaged") {
 			t.Errorf("%q: %v", content, err)
 		}

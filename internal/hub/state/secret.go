@@ -29,7 +29,8 @@ func (s SecretStore) Load(ctx context.Context) ([]byte, string, error) {
 	var secret secretObject
 	err := s.Cluster.Call(ctx, http.MethodGet, s.path(), nil, &secret)
 	if errors.Is(err, cluster.ErrNotFound) {
-		// Unlike a POST, an apply needs the right to create only this name, and harms nothing if another replica was first.
+		// Unlike a POST, an apply needs the right to create only this name,
+		// and harms nothing if another replica was first.
 		err = s.Cluster.Call(ctx, http.MethodPatch, s.path()+"?fieldManager=tokenbroker",
 			json.RawMessage(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "`+s.Name+`"}}`), &secret)
 	}

@@ -43,14 +43,12 @@ type State struct {
 	// turn is held while the store is used, so that a slow read cannot bring back an older document.
 	turn    *semaphore.Weighted
 	current atomic.Pointer[Document]
-	failure atomic.Pointer[error]
 }
 
 // New returns a State that is empty until its first Refresh or Update.
 func New(store Store) *State {
 	s := &State{store: store, turn: semaphore.NewWeighted(1)}
 	s.current.Store(&Document{Format: format})
-	s.failure.Store(new(error))
 	return s
 }
 
@@ -69,9 +67,6 @@ func Open(settings config.HubState, own *cluster.Cluster) (*State, error) {
 
 // Current is the document as it was last read or written. The caller must not change its slices.
 func (s *State) Current() Document { return *s.current.Load() }
-
-// Err says why the store could not be read the last time. It is nil if it could.
-func (s *State) Err() error { return *s.failure.Load() }
 
 // Refresh reads the store. If that fails, Current stays as it was.
 func (s *State) Refresh(ctx context.Context) error {
@@ -97,11 +92,11 @@ func (s *State) Update(ctx context.Context, change func(*Document) error) error 
 
 func (s *State) tryUpdate(ctx context.Context, change func(*Document) error) error {
 	content, version, err := s.store.Load(ctx)
-	var stored *Document
-	if err == nil {
-		stored, err = decode(content)
+	if err != nil {
+		return err
 	}
-	if s.failure.Store(new(err)); err != nil {
+	stored, err := decode(content)
+	if err != nil {
 		return err
 	}
 	// A store that has been emptied is filled again, since memory then has the only copy.

@@ -67,7 +67,7 @@ func TestWhatCannotBeReadIsNeverOverwritten(t *testing.T) {
 		testkit.Check(t, s.Update(t.Context(), addAuthority("old")))
 		file := testkit.Write(t, filepath.Join(dir, "state.json"), content)
 		err := s.Update(t.Context(), addAuthority("new"))
-		if err == nil || s.Err() == nil || testkit.Read(file) != content || len(s.Current().Authorities) != 1 {
+		if err == nil || testkit.Read(file) != content || len(s.Current().Authorities) != 1 {
 			t.Fatalf("%q gave %v", content, err)
 		}
 		testkit.WantIn(t, err.Error(), want)
@@ -102,7 +102,7 @@ func TestAFailedChangeChangesNothing(t *testing.T) {
 	s, refusal := open(t, t.TempDir()), errors.New("no")
 	testkit.Check(t, s.Update(t.Context(), addAuthority("old")))
 	err := s.Update(t.Context(), func(d *state.Document) error { d.Authorities[0].Certificate = "new"; return refusal })
-	if !errors.Is(err, refusal) || s.Current().Authorities[0].Certificate != "old" || s.Err() != nil {
+	if !errors.Is(err, refusal) || s.Current().Authorities[0].Certificate != "old" {
 		t.Errorf("got %v and %+v", err, s.Current())
 	}
 }
@@ -112,9 +112,9 @@ func TestItServesFromMemoryWhileTheFolderIsAway(t *testing.T) {
 	testkit.Check(t, open(t, dir).Update(t.Context(), addAuthority("first")))
 	s := open(t, dir)
 	after := func(isReachable bool) {
-		_ = s.Refresh(t.Context())
-		if len(s.Current().Authorities) != 1 || fault.IsOutage(s.Err()) == isReachable {
-			t.Fatalf("got %+v and %v", s.Current(), s.Err())
+		err := s.Refresh(t.Context())
+		if len(s.Current().Authorities) != 1 || fault.IsOutage(err) == isReachable {
+			t.Fatalf("got %+v and %v", s.Current(), err)
 		}
 	}
 	after(true)
