@@ -1,7 +1,6 @@
 package client
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,12 +22,10 @@ func DefaultDir() (string, error) {
 		dir = filepath.Join(runtimeDir, "tokenbroker")
 	}
 	// In a shared /tmp, someone else may have made the folder first, to pose as the broker.
-	if err := os.Mkdir(dir, 0o700); !ownDir(dir) {
-		message := dir + " is not a folder that only this user can write to"
-		if err != nil && !os.IsExist(err) {
-			message = fmt.Sprintf("cannot create the broker's folder: %v", err)
-		}
-		return "", fault.Usage(message, "remove it, or name another folder in TOKENBROKER_DIR")
+	_ = os.Mkdir(dir, 0o700)
+	if !ownDir(dir) {
+		return "", fault.Usage(dir+" cannot be created, or is not a folder that only this user can write to",
+			"remove it, or name another folder in TOKENBROKER_DIR")
 	}
 	return dir, nil
 }

@@ -45,7 +45,7 @@ func newRootCommand() *cobra.Command {
 		minTTLUsage = "renew first if a token has less than this left, such as 90s or 5m"
 		outputUsage = "the format of the result"
 	)
-	in := &invocation{Flags: connect.Flags{Warn: warn}, output: "text"}
+	in := &invocation{Flags: connect.Flags{}, output: "text"}
 	root := &cobra.Command{
 		Use:   "tokenbroker",
 		Short: "Short-lived tokens for Kubernetes, Argo CD, Forgejo and Vault, from one Kanidm API token",

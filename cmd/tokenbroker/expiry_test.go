@@ -18,7 +18,7 @@ func TestWithNoDaemonAnExpiringAPITokenIsWarnedOfOnceADay(t *testing.T) {
 		t.Helper()
 		call := command(t, w.Environ("TARGETS=kubernetes,argocd"), "token", target)
 		call.wantExit(t, 0)
-		if said := call.stderr.String(); strings.Contains(said, `warning: the API token "brief" expires within 14 days`) != want {
+		if said := call.stderr.String(); strings.Contains(said, `expires within 14 days" target=`+target+` label=brief`) != want {
 			t.Fatalf("%s, it said %q", when, said)
 		}
 	}

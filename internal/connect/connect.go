@@ -5,6 +5,7 @@ package connect
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,8 +29,6 @@ import (
 type Flags struct {
 	Config, Dir string
 	SocketOnly  bool
-	// Warn, if set, hears of what a daemon would log as a warning.
-	Warn func(message string)
 }
 
 // Settings reads the settings, and does not check them yet. With an error it
@@ -110,8 +109,9 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 	if err != nil {
 		return Connection{}, err
 	}
-	local, err := engine.OnDisk(own)
-	return Connection{Broker: inProcess{local, f.Warn, time.Until(deadline)}, Dir: dir, Config: own}, err
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	local, err := engine.New(engine.Options{Config: own, Log: log, OnDisk: true})
+	return Connection{Broker: inProcess{local, time.Until(deadline)}, Dir: dir, Config: own}, err
 }
 
 // running returns the broker at socket if that serves exactly the caller's targets, and otherwise nil.

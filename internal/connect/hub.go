@@ -30,8 +30,6 @@ func (f *Flags) HubDir() files.Dir {
 
 // RunningHub finds the hub that runs here with these settings. It answers only Status and Doctor.
 func (f *Flags) RunningHub() (hub client.Client, isRunning bool) {
-	dir := f.HubDir()
-	_, err := os.Stat(dir.Socket())
-	hub.Dir = string(dir)
-	return hub, dir != "" && err == nil && answers(hub)
+	hub.Dir = string(f.HubDir())
+	return hub, hub.Dir != "" && answers(hub)
 }

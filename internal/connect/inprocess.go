@@ -22,7 +22,6 @@ import (
 // An inProcess is an engine inside the command, which answers as a running broker would.
 type inProcess struct {
 	*engine.Engine
-	warn func(message string)
 	// patience is what asking a hub for the targets has left of a caller's wait.
 	patience time.Duration
 }
@@ -54,8 +53,6 @@ func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration)
 	}
 	if _, isAPIToken := jwt.ParseAPIToken(token.Value.Reveal()); isAPIToken {
 		return client.Token{}, fault.NeedsProxy(name) // It is never handed out.
-	} else if err == nil {
-		a.warnOfExpiry(chosen[0])
 	}
 	return source.Deliver(token), err
 }

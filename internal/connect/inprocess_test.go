@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,8 @@ func TestAWaitEndsWithThePatienceThatIsLeft(t *testing.T) {
 		asked.Add(1)
 		testkit.Hang(reply, r)
 	}))
-	_, err := inProcess{Engine: testkit.Must(engine.OnDisk(w.Config()))}.Token(t.Context(), "kubernetes", 0)
+	local := testkit.Must(engine.New(engine.Options{Config: w.Config(), Log: slog.New(slog.DiscardHandler), OnDisk: true}))
+	_, err := inProcess{Engine: local}.Token(t.Context(), "kubernetes", 0)
 	if !fault.Is(err, fault.IssuerUnavailable) || asked.Load() > 0 {
 		t.Errorf("with no time left, it asked %d times and got %v", asked.Load(), err)
 	}

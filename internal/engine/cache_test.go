@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -24,13 +25,17 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
 
+func onDisk(c *config.Config) *Engine {
+	return testkit.Must(New(Options{Config: c, Log: slog.New(slog.DiscardHandler), OnDisk: true}))
+}
+
 func get(t *testing.T, c *config.Config, minTTL time.Duration) (string, error) {
-	token, err := testkit.Must(OnDisk(c)).Token(t.Context(), "kubernetes", minTTL)
+	token, err := onDisk(c).Token(t.Context(), "kubernetes", minTTL)
 	return token.Value.Reveal(), err
 }
 
 func cacheOf(c *config.Config) *cache {
-	t := testkit.Must(OnDisk(c)).byID["kubernetes"]
+	t := onDisk(c).byID["kubernetes"]
 	err := t.openCache()
 	return testkit.Must(&t.cache, err)
 }
@@ -161,7 +166,7 @@ func TestDoctorThatPassesClearsACachedFailure(t *testing.T) {
 	if _, err := get(t, w.Config(), 0); !fault.Is(err, client.IssuerUnavailable) {
 		t.Fatalf("Retry-After was not honoured: %v", err)
 	}
-	if report, err := testkit.Must(OnDisk(w.Config())).Doctor(t.Context()); err != nil || !report.OK {
+	if report, err := onDisk(w.Config()).Doctor(t.Context()); err != nil || !report.OK {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 	testkit.Must(get(t, w.Config(), 0))
@@ -218,7 +223,7 @@ func TestStoppedLockHolderIsNamed(t *testing.T) {
 func TestDoctorInALoopExchangesOnceASecond(t *testing.T) {
 	c := testkit.NewWorld(t).Config("TARGET_KUBERNETES_STATIC_TOKEN_FILE=" + testkit.Write(t, t.TempDir()+"/token", "x"))
 	synctest.Test(t, func(t *testing.T) {
-		e := testkit.Must(OnDisk(c))
+		e := onDisk(c)
 		began := time.Now()
 		for range 5 {
 			_, err := e.Doctor(t.Context())

@@ -34,6 +34,9 @@ type Options struct {
 	OnToken func(target string, token exchange.Token)
 	// OnDemand makes an attempt only for a caller, so that an idle engine costs the issuer nothing.
 	OnDemand bool
+	// OnDisk is for a command with no daemon, which never calls Run. Its callers make the
+	// attempts, and share the results with other processes. Only Token and Doctor apply.
+	OnDisk bool
 	// QuietStart leaves the failures of a first start out of the log, for a caller that prints them itself.
 	QuietStart bool
 }
@@ -43,8 +46,6 @@ type Engine struct {
 	Options
 	Metrics *Metrics
 	daemon  *broker.Broker
-	// onDisk means that the daemon does not run, and that callers make the attempts.
-	onDisk bool
 	// doctorRuns paces doctor, since each run costs exchanges.
 	doctorRuns *rate.Limiter
 
@@ -58,18 +59,10 @@ func New(options Options) (*Engine, error) {
 	options.Sources = cmp.Or(options.Sources, new(source.Factory))
 	e := &Engine{
 		Options: options, doctorRuns: rate.NewLimiter(1, 1),
-		daemon: broker.New(broker.Config{OnDemand: options.OnDemand}),
+		daemon: broker.New(broker.Config{OnDemand: options.OnDemand || options.OnDisk}),
 	}
 	e.Metrics = e.newMetrics()
 	return e, e.Apply(options.Config.Targets)
-}
-
-// OnDisk returns an Engine for a command with no daemon. Its callers make the
-// attempts, and share the results with other processes. Only Token and Doctor apply.
-func OnDisk(c *config.Config) (*Engine, error) {
-	e, err := New(Options{Config: c, Log: slog.New(slog.DiscardHandler), OnDemand: true})
-	e.onDisk = true
-	return e, err
 }
 
 // Apply makes these the targets, whole or not at all. A target whose Spec is unchanged keeps its token.
@@ -139,6 +132,9 @@ func (e *Engine) Token(ctx context.Context, id string, minTTL time.Duration) (ex
 	}
 	token, err := t.token(ctx, minTTL)
 	if err == nil {
+		if e.OnDisk {
+			t.warnOfExpiry()
+		}
 		return token, nil
 	}
 	if successor, _ := e.find(id); successor != t { // An edit has replaced the target meanwhile.

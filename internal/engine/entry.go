@@ -31,7 +31,7 @@ type entry struct {
 	cache   cache
 	// previous is used only by observe, which the broker calls in order, so it needs no lock.
 	previous broker.State
-	// nextWarning is used only by poll, so it needs no lock either.
+	// nextWarning is used only by warnOfExpiry, which has one caller at a time, so it needs no lock either.
 	nextWarning time.Time
 
 	// reading guards secrets, which is a digest of what the files held when they were last read.
@@ -52,7 +52,7 @@ func (t *entry) token(ctx context.Context, minTTL time.Duration) (exchange.Token
 
 // holder returns what holds the token, once that knows of the target's current secrets.
 func (t *entry) holder(ctx context.Context) (renewal.Holder, error) {
-	if t.engine.onDisk {
+	if t.engine.OnDisk {
 		return &t.cache, t.openCache()
 	}
 	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange. Otherwise this

@@ -3,12 +3,14 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
@@ -16,6 +18,8 @@ import (
 // Token files are polled: Kubernetes replaces one by swapping a link above it,
 // which a watch on the file would miss.
 const pollInterval = time.Second
+
+const day = 24 * time.Hour
 
 // Run renews the tokens and follows the token files, and blocks until ctx ends. It then closes the sources.
 func (e *Engine) Run(ctx context.Context) {
@@ -85,8 +89,15 @@ func (t *entry) apiToken() (jwt.APIToken, bool) {
 // warnOfExpiry looks at the API token again in a minute, or in a day once it has warned.
 func (t *entry) warnOfExpiry() {
 	pause := time.Minute
-	if info, _ := t.apiToken(); info.ExpiresSoon() {
-		pause = 24 * time.Hour
+	info, _ := t.apiToken()
+	// A command with no daemon does not last a day, so it leaves a note for the next.
+	var warned files.Memo[bool]
+	if t.engine.OnDisk {
+		warned.Path = files.Dir(t.engine.Config.Dir).Cached(fmt.Sprint("warned-", info.Expiry.Unix()))
+	}
+	if info.ExpiresSoon() && !warned.SavedWithin(day) {
+		pause = day
+		warned.Save(true)
 		t.log.Warn("the API token expires within 14 days", "label", info.Label,
 			"expires_at", info.Expiry, "hint", jwt.ReplaceHint)
 	}

@@ -2,7 +2,6 @@ package hub_test
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -57,10 +56,10 @@ func (s setup) sidecar() caller {
 
 // command has no daemon, and shares a cache on disk with the others.
 func (s setup) command() caller {
-	settings := s.settings()
-	e := testkit.Must(engine.OnDisk(settings))
-	e.Sources.Transport = s.world
-	testkit.Check(s.t, errors.Join(e.Apply(nil), e.Apply(settings.Targets))) // This makes the sources anew.
+	e := testkit.Must(engine.New(engine.Options{
+		Config: s.settings(), Log: slog.New(slog.DiscardHandler), Sources: &source.Factory{Transport: s.world},
+		OnDisk: true,
+	}))
 	return caller{e, s.t}
 }
 

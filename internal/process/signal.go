@@ -31,19 +31,19 @@ func (e Exit) Code() int {
 }
 
 // UntilSignal returns a context that ends on one of the signals, with an Exit as the cause.
+// Call the other result once, to stop listening.
 func UntilSignal(ctx context.Context, wanted ...os.Signal) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	signals := make(chan os.Signal, 1)
 	Notify(signals, wanted...)
 	go func() {
-		select {
-		case s := <-signals:
+		for s := range signals {
 			cancel(Exit{Signal: s.(syscall.Signal)})
-		case <-ctx.Done():
 		}
 	}()
 	return ctx, func() {
 		signal.Stop(signals)
+		close(signals)
 		cancel(nil)
 	}
 }

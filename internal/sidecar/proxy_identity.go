@@ -7,7 +7,7 @@ import (
 	"encoding/pem"
 	"net"
 	"net/url"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/files"
@@ -15,15 +15,13 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
 	"github.com/tokenbroker/tokenbroker/internal/target"
-	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-const (
-	keyPrefix = "tbk_"
-	// 26 characters of rand.Text are 128 bits.
-	minKeyLength = len(keyPrefix) + 26
-)
+const keyPrefix = "tbk_"
+
+// goodKey asks for the 26 characters of rand.Text, which are 128 bits.
+var goodKey = regexp.MustCompile(`^tbk_[!-~]{26,}$`)
 
 // openProxy listens for a target. It takes what an earlier broker left in the
 // folder, and makes anew whatever is missing or damaged.
@@ -57,7 +55,7 @@ func (s *Sidecar) openProxy(spec target.Spec) (p *loopbackProxy, err error) {
 			return nil, err
 		}
 	}
-	if !strings.HasPrefix(p.key, keyPrefix) || len(p.key) < minKeyLength || !text.IsToken(p.key) {
+	if !goodKey.MatchString(p.key) {
 		p.key = keyPrefix + rand.Text()
 	}
 	p.listener, p.address = dualListener{listener, p.localTLS}, listener.Addr().String()

@@ -104,7 +104,6 @@ func (s *Sidecar) start() error {
 	if s.noTargets != nil {
 		return s.noTargets
 	}
-	s.tasks.Go(s.keepLooking)
 	// The first exchanges are on their way meanwhile.
 	if s.Config.Install {
 		s.owner.Install(s.Executable, s.StayUp)
@@ -141,17 +140,22 @@ func (s *Sidecar) serve(server *http.Server, listener net.Listener, gate *listen
 	s.tasks.Go(func() error { return gate.Serve(s.ctx, server, listener, s.Log) })
 }
 
-// maintain declares the broker ready, and keeps its folder as it should be.
+const roundsBetweenLooks = 8
+
+// maintain declares the broker ready, and keeps its folder as it should be. While there
+// are no targets it looks for them every few seconds, in case no caller does.
 func (s *Sidecar) maintain() error {
 	if s.awaitTargets() == nil {
 		s.engine.AwaitFirstAttempts(s.ctx)
 	}
-	for s.ctx.Err() == nil {
+	for round := 1; s.ctx.Err() == nil; round++ {
 		if err := s.mendFolder(); err != nil {
 			return err
 		}
 		if s.serving.Load() {
 			s.publishSetUp(s.engine.Config.Targets) // A CA may have been rotated.
+		} else if round%roundsBetweenLooks == 0 {
+			_ = s.awaitTargets() // It logs a failure.
 		}
 		if s.owner.Retry() == nil && !s.isReady.Swap(true) {
 			close(s.ready)

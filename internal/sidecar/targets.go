@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/budget"
@@ -15,24 +14,24 @@ import (
 
 // serveTargetsOf starts the engine and the proxies. If it fails, it leaves nothing behind.
 func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
-	options := s.Options.Options
-	options.Config, options.OnToken = c, s.publishToken
-	if s.engine, err = engine.New(options); err != nil {
-		return err
-	}
 	proxies := map[string]*loopbackProxy{}
 	for _, spec := range c.Targets {
-		if !spec.HasProxy() {
-			continue
+		if err == nil && spec.HasProxy() {
+			proxies[spec.Name], err = s.openProxy(spec)
 		}
-		p, err := s.openProxy(spec)
-		if err != nil {
-			for _, opened := range proxies {
-				_ = opened.listener.Close()
+	}
+	if err == nil {
+		options := s.Options.Options
+		options.Config, options.OnToken = c, s.publishToken
+		s.engine, err = engine.New(options)
+	}
+	if err != nil {
+		for _, p := range proxies {
+			if p != nil {
+				_ = p.listener.Close()
 			}
-			return err
 		}
-		proxies[spec.Name] = p
+		return err
 	}
 	s.proxies = proxies
 	s.owner.RemoveTokensExcept(s.givesOnlyKey) // A broker that was killed leaves its tokens behind.
@@ -57,17 +56,6 @@ func (s *Sidecar) givesOnlyKey(name string) bool {
 
 // hasOwnTargets reports whether the settings alone say what to serve, so that there is nothing to wait for.
 func (s *Sidecar) hasOwnTargets() bool { return s.Broken == nil && !s.Config.FromHub }
-
-// keepLooking asks for the targets while no caller does, less and less often.
-func (s *Sidecar) keepLooking() error {
-	for pause := time.Second; s.awaitTargets() != nil; pause = min(2*pause, 30*time.Second) {
-		// Pods that started together ask at different times.
-		if !budget.Sleep(s.ctx, pause+rand.N(pause)) {
-			break
-		}
-	}
-	return nil
-}
 
 // awaitTargets returns nil once there are targets to serve, or why there are none.
 // Until a hub has granted them it asks the hub, and callers who come together share one answer.
@@ -109,6 +97,5 @@ func (s *Sidecar) serveTargetsOfHub() error {
 	if err != nil {
 		return err
 	}
-	s.Log.Info("the hub has granted the targets", "caller", adopted.HubCaller, "targets", len(adopted.Targets))
 	return s.serveTargetsOf(adopted)
 }
