@@ -125,17 +125,11 @@ func (t *Target) attemptInTurn(ended chan struct{}) {
 	lender <- struct{}{}
 }
 
-// Attempt returns once an attempt has ended since seen. Unless one comes sooner, it makes one at seen.Earliest.
+// Attempt returns once an attempt has ended since seen, and makes one now if need be.
 func (t *Target) Attempt(ctx context.Context, seen State) error {
-	// Whichever caller begins the attempt, it must meet the needs of all.
-	t.mu.Lock()
-	t.state.Need.MinTTL = max(t.state.Need.MinTTL, seen.Need.MinTTL)
-	t.mu.Unlock()
-	if !seen.UnderWay && !budget.Sleep(ctx, renewal.Until(seen.Earliest)) {
-		return context.Cause(ctx)
-	}
 	t.mu.Lock()
 	if t.state.Attempts == seen.Attempts {
+		t.state.Need.MinTTL = max(t.state.Need.MinTTL, seen.Need.MinTTL)
 		t.begin()
 	}
 	t.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/renewal"
@@ -74,9 +73,6 @@ func (c *cache) State() renewal.State {
 
 // Attempt implements renewal.Holder. A lock keeps it to one process at a time.
 func (c *cache) Attempt(ctx context.Context, seen renewal.State) error {
-	if !budget.Sleep(ctx, time.Until(seen.Earliest)) {
-		return ctx.Err()
-	}
 	unlock, lockErr := c.memo.Lock(ctx)
 	defer unlock()
 	if c.State().Attempts != seen.Attempts {

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -47,9 +46,7 @@ func (t *entry) renew(ctx context.Context) (exchange.Token, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, budget.Wait, renewal.ErrLate)
 	defer cancel()
-	seen := holder.State()
-	seen.Earliest = time.Time{}
-	err = holder.Attempt(ctx, seen)
+	err = holder.Attempt(ctx, holder.State())
 	state := holder.State()
 	return state.Token, cmp.Or(err, state.Err)
 }

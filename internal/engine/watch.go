@@ -23,11 +23,9 @@ const day = 24 * time.Hour
 
 // Run renews the tokens and follows the token files, and blocks until ctx ends. It then closes the sources.
 func (e *Engine) Run(ctx context.Context) {
-	defer e.closeSources(ctx)
-	var polling sync.WaitGroup
-	defer polling.Wait()
-	polling.Go(func() { e.poll(ctx) })
+	go e.poll(ctx)
 	e.daemon.Run(ctx)
+	e.closeSources(ctx)
 }
 
 // poll renews each token whose files have changed, unless that waits for a caller, and warns of old API tokens.

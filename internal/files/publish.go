@@ -10,11 +10,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-// WriteSecret writes a file for this user alone.
-func (o *Owner) WriteSecret(path, content string) {
-	o.keep(path, func() error { return o.write(path, content, -1) })
-}
-
 // WritePublic writes the file with a name in the folder, for the socket's group too, and returns its path.
 func (o *Owner) WritePublic(name, content string) string {
 	path := o.Join(name)
@@ -22,15 +17,14 @@ func (o *Owner) WritePublic(name, content string) string {
 	return path
 }
 
-// WriteToken writes a target's token, or removes the file if the token is empty.
-func (o *Owner) WriteToken(target, token string) {
-	path := o.Token(target)
+// WriteSecret writes a file for this user alone, or removes it if the secret is empty.
+func (o *Owner) WriteSecret(path, secret string) {
 	o.keep(path, func() (err error) {
-		if token != "" {
-			err = o.write(path, token, -1)
+		if secret != "" {
+			err = o.write(path, secret, -1)
 		}
-		// After a failed write no file is better than the old one, which nothing would remove when its token died.
-		if token == "" || err != nil {
+		// After a failed write no file is better than the old one, which nothing would remove when its secret died.
+		if secret == "" || err != nil {
 			err = cmp.Or(err, os.RemoveAll(path))
 		}
 		return err
@@ -42,7 +36,7 @@ func (o *Owner) RemoveTokensExcept(isKept func(target string) bool) {
 	entries, _ := os.ReadDir(o.Join("tokens"))
 	for _, entry := range entries {
 		if !isKept(entry.Name()) {
-			o.WriteToken(entry.Name(), "")
+			o.WriteSecret(o.Token(entry.Name()), "")
 		}
 	}
 }

@@ -39,9 +39,7 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 		// By default each connection may hold a frame of 1 MiB, and each stream 1 MiB of unread body.
 		MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 64 << 10,
 	}
-	if g.limits.Unproven > 0 {
-		g.watchUnproven(server)
-	}
+	g.watchUnproven(server)
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(gatedListener{listener, ctx, g, server.TLSConfig}) }()

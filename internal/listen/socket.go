@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"syscall"
 
@@ -54,10 +55,10 @@ func TCP(setting, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-// PeerUID is the user at the other end of a unix connection that a Gate serves, or -1.
-func PeerUID(c net.Conn) int {
+// PeerUID is the user who sent a request over a unix connection that a Gate serves, or -1.
+func PeerUID(r *http.Request) int {
 	uid := -1
-	if unixConn, ok := c.(*conn).socket.(*net.UnixConn); ok {
+	if unixConn, ok := r.Context().Value(connKey{}).(*conn).socket.(*net.UnixConn); ok {
 		if raw, err := unixConn.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { uid = peerUID(int(fd)) })
 		}

@@ -73,8 +73,7 @@ func (s *State) decide(
 // A Holder holds one target's State and makes its attempts.
 type Holder interface {
 	State() State
-	// Attempt returns once an attempt has ended since seen. Unless someone else makes
-	// one, it does, no sooner than seen.Earliest.
+	// Attempt returns once an attempt has ended since seen. Unless someone else makes one, it does.
 	Attempt(ctx context.Context, seen State) error
 }
 
@@ -93,13 +92,16 @@ func Token(ctx context.Context, holder Holder, minTTL time.Duration) (exchange.T
 		}
 		limited, cancel := context.WithDeadline(ctx, arrived.Add(patience))
 		state.Need.MinTTL = minTTL
-		interruption := holder.Attempt(limited, state)
+		interruption := context.DeadlineExceeded
+		if state.UnderWay || budget.Sleep(limited, Until(state.Earliest)) {
+			interruption = holder.Attempt(limited, state)
+		}
 		cancel()
-		switch {
-		case interruption == nil, err == nil: // A token may have died meanwhile, so it is judged again.
-		case errors.Is(interruption, context.DeadlineExceeded) && ctx.Err() == nil:
-			return token, err
-		default:
+		// A caller who had a token is judged again in any case, since that may have died meanwhile.
+		if interruption != nil && err != nil {
+			if errors.Is(interruption, context.DeadlineExceeded) {
+				interruption = cmp.Or(ctx.Err(), err)
+			}
 			return token, interruption
 		}
 	}

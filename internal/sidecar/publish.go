@@ -22,7 +22,7 @@ func (s *Sidecar) publishToken(name string, token exchange.Token) {
 	if value != "" {
 		s.engine.Audit(name, token, "file", os.Geteuid())
 	}
-	s.owner.WriteToken(name, value)
+	s.owner.WriteSecret(s.owner.Token(name), value)
 }
 
 // A setUp is what tools are told, apart from the tokens.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -39,8 +38,6 @@ func (s *Sidecar) routes() map[string]handler {
 // Routes lists the patterns of the socket.
 func Routes() []string { return slices.Sorted(maps.Keys(new(Sidecar).routes())) }
 
-type uidKey struct{}
-
 func (s *Sidecar) newServer(onSocket bool) *http.Server {
 	mux := http.NewServeMux()
 	for pattern, handle := range s.routes() {
@@ -69,9 +66,6 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 		ReadTimeout: 15 * time.Second, IdleTimeout: 30 * time.Second,
 		// No reply takes longer than doctor's.
 		WriteTimeout: budget.Doctor + budget.Wait,
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, uidKey{}, listen.PeerUID(conn))
-		},
 	}
 }
 

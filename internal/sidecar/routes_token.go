@@ -70,9 +70,8 @@ func (s *Sidecar) tokenFor(r *http.Request, via, routesParameter string) (none c
 	case givesKey:
 		token = exchange.Token{Value: exchange.NewSecret(proxy.key)}
 	}
-	uid, _ := r.Context().Value(uidKey{}).(int)
 	s.engine.Metrics.TokensServed.WithLabelValues(name, via).Inc()
-	s.engine.Audit(name, token, via, uid)
+	s.engine.Audit(name, token, via, listen.PeerUID(r))
 	return source.Deliver(token), nil
 }
 
