@@ -2,7 +2,6 @@ package connect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -45,12 +44,9 @@ func (a inProcess) Token(ctx context.Context, name string, minTTL time.Duration)
 	if err == nil && chosen[0].NeedsBroker() {
 		return client.Token{}, fault.NeedsProxy(name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.patience)
+	ctx, cancel := context.WithTimeoutCause(ctx, a.patience, renewal.ErrLate)
 	defer cancel()
 	token, err := a.Engine.Token(ctx, name, minTTL)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = renewal.ErrLate
-	}
 	if _, isAPIToken := jwt.ParseAPIToken(token.Value.Reveal()); isAPIToken {
 		return client.Token{}, fault.NeedsProxy(name) // It is never handed out.
 	}

@@ -27,7 +27,8 @@ func Private(ctx context.Context, options sidecar.Options, use func(context.Cont
 	}
 	defer os.RemoveAll(dir)
 	own := options.Config
-	own.Dir, own.Install, own.SocketGID, own.MetricsAddr, options.QuietStart = dir, false, -1, "", true
+	own.Dir, own.Install, own.SocketGID, own.MetricsAddr = dir, false, -1, ""
+	options.QuietStart = true
 	running, err := sidecar.Start(context.WithoutCancel(ctx), options)
 	if err != nil {
 		return err
@@ -63,5 +64,6 @@ func PrivateDir() (dir string, err error) {
 			return dir, nil
 		}
 	}
-	return "", fault.Usage("cannot create a private folder: "+err.Error(), "set TMPDIR to a writable folder with a short path")
+	return "", fault.Usage("cannot create a private folder: "+err.Error(),
+		"set TMPDIR to a writable folder with a short path")
 }

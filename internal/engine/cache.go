@@ -64,7 +64,7 @@ func (c *cache) State() renewal.State {
 		if stored.Value != "" {
 			c.state.Token.Value = exchange.NewSecret(stored.Value)
 		}
-		if stored.Failures > 0 && stored.LastErr != nil {
+		if stored.Failures > 0 {
 			c.state.Err = stored.LastErr
 		}
 	}

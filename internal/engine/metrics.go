@@ -26,13 +26,14 @@ type Metrics struct {
 func (e *Engine) newMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(e.collectGauges))
+	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &Metrics{
 		Registry:  registry,
 		Exchanges: counter("tokenbroker_exchanges_total", "Attempts to exchange, by result.", "target", "result"),
-		ExchangeDuration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+		ExchangeDuration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "tokenbroker_exchange_duration_seconds",
 			Help:    "Time for an attempt, discovery and verification included.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10},
@@ -66,13 +67,9 @@ func (e *Engine) collectGauges(out chan<- prometheus.Metric) {
 	}
 }
 
-// CountProxied counts one request. An upstream chooses the status, so made-up ones share a label.
+// CountProxied counts one request. A status has three digits, which bounds the labels.
 func (m *Metrics) CountProxied(target string, status int) {
-	code := "other"
-	if http.StatusText(status) != "" {
-		code = strconv.Itoa(status)
-	}
-	m.proxyRequests.WithLabelValues(target, code).Inc()
+	m.proxyRequests.WithLabelValues(target, strconv.Itoa(status)).Inc()
 }
 
 // Handler serves the metrics. They are too few to be worth a compressor's memory.

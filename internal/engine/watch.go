@@ -25,7 +25,20 @@ const day = 24 * time.Hour
 func (e *Engine) Run(ctx context.Context) {
 	go e.poll(ctx)
 	e.daemon.Run(ctx)
-	e.closeSources(ctx)
+	// No attempt is under way by now, as a source's Close requires.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), budget.Revoke)
+	defer cancel()
+	var closing sync.WaitGroup
+	for _, t := range e.all() {
+		closing.Go(func() {
+			if err := t.source.Close(ctx); err != nil {
+				failure := fault.From(err)
+				t.log.Error(failure.Message, "hint", failure.Hint)
+			}
+		})
+	}
+	closing.Wait()
+	e.Sources.Close()
 }
 
 // poll renews each token whose files have changed, unless that waits for a caller, and warns of old API tokens.
@@ -40,23 +53,6 @@ func (e *Engine) poll(ctx context.Context) {
 			}
 		}
 		budget.Sleep(ctx, pollInterval)
-	}
-}
-
-// closeSources must wait until no attempt is under way.
-func (e *Engine) closeSources(ctx context.Context) {
-	defer e.Sources.Close()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), budget.Revoke)
-	defer cancel()
-	var closing sync.WaitGroup
-	defer closing.Wait()
-	for _, t := range e.all() {
-		closing.Go(func() {
-			if err := t.source.Close(ctx); err != nil {
-				failure := fault.From(err)
-				t.log.Error(failure.Message, "hint", failure.Hint)
-			}
-		})
 	}
 }
 

@@ -32,7 +32,7 @@ func (d Dir) Token(target string) string { return d.Join("tokens/" + target) }
 func (d Dir) Binary() string { return d.Join("bin/tokenbroker") }
 
 // StayUpMark is the path of a file that tells the wrapper that its broker was started with --stay-up.
-func (d Dir) StayUpMark() string { return d.Join("bin/.stay-up") }
+func (d Dir) StayUpMark() string { return d.Join(".stay-up") }
 
 // Cached is the path of a file that commands keep when they run without a broker.
 func (d Dir) Cached(name string) string { return d.Join("cache/" + name) }

@@ -6,19 +6,11 @@ import (
 	"path/filepath"
 )
 
-// Install copies the program at source to Binary, links the wrapper's names to it, and sets or
-// removes the StayUpMark. Anyone may run it: PATH would pass over it for a runner of another
-// uid, which would then never hear that it may not use the broker.
-func (o *Owner) Install(source string, stayUp bool) {
-	o.keep(o.Binary(), func() error {
-		if err := o.install(source); err != nil {
-			return err
-		}
-		if stayUp {
-			return os.WriteFile(o.StayUpMark(), nil, 0o600)
-		}
-		return os.RemoveAll(o.StayUpMark())
-	})
+// Install copies the program at source to Binary, and links the wrapper's names to it.
+// Anyone may run it: PATH would pass over it for a runner of another uid, which
+// would then never hear that it may not use the broker.
+func (o *Owner) Install(source string) {
+	o.keep(o.Binary(), func() error { return o.install(source) })
 }
 
 func (o *Owner) install(source string) error {
@@ -48,8 +40,7 @@ func (o *Owner) install(source string) error {
 		// A good link is left in place: a runner that found none would start the real tofu bare.
 		if link := filepath.Join(folder, name); !Same(link, binary) {
 			_ = os.Remove(link)
-			err = os.Symlink(filepath.Base(binary), link)
-			if err != nil {
+			if err := os.Symlink(filepath.Base(binary), link); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,7 @@ func TestInstallWorksAfterAFailure(t *testing.T) {
 	defer owner.Release()
 	inTheWay := filepath.Join(filepath.Dir(owner.Binary()), "tofu")
 	testkit.Check(t, os.MkdirAll(inTheWay+"/child", 0o700))
-	owner.Install("/bin/sh", false)
+	owner.Install("/bin/sh")
 	if owner.Retry() == nil {
 		t.Fatal("a link replaced a folder")
 	}

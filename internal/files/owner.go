@@ -30,12 +30,12 @@ type Owner struct {
 
 // Own locks the folder, creating it if need be. Unless gid is -1, that group may read the files without secrets.
 func Own(d Dir, gid int, log *slog.Logger) (*Owner, error) {
+	if err := d.refuseForeignFiles(); err != nil {
+		return nil, err
+	}
 	o := &Owner{
 		Dir: d, gid: gid, log: log, unlock: func() {},
 		writes: map[string]func() error{}, failures: map[string]error{},
-	}
-	if err := d.refuseForeignFiles(); err != nil {
-		return nil, err
 	}
 	return o, o.Claim()
 }

@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
 // WritePublic writes the file with a name in the folder, for the socket's group too, and returns its path.
@@ -68,12 +66,9 @@ func (o *Owner) try(path string) {
 	if o.holds() {
 		err = o.writes[path]()
 	}
-	if err != nil {
-		hint := Cure(err, "let the broker's user write to dir, make room there, or raise the volume's sizeLimit")
-		if o.failures[path] == nil {
-			o.log.Error("cannot write a file; retrying", "path", path, "cause", err.Error(), "hint", hint)
-		}
-		err = fault.New(fault.Internal, err.Error(), hint)
+	if err != nil && o.failures[path] == nil {
+		o.log.Error("cannot write a file; retrying", "path", path, "cause", err.Error(),
+			"hint", Cure(err, "let the broker's user write to dir, make room there, or raise the volume's sizeLimit"))
 	}
 	o.failures[path] = err
 }

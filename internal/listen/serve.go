@@ -60,14 +60,11 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 
 type connKey struct{}
 
-// watchUnproven lets Prove find a request's connection, and keeps account of
+// watchUnproven lets Prove and PeerUID find a request's connection, and keeps account of
 // what the server holds for the connections that are not proven.
 func (g *Gate) watchUnproven(server *http.Server) {
-	handler, connContext := server.Handler, server.ConnContext
+	handler := server.Handler
 	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
-		if connContext != nil {
-			ctx = connContext(ctx, c)
-		}
 		return context.WithValue(ctx, connKey{}, c)
 	}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

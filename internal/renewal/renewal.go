@@ -100,7 +100,7 @@ func Token(ctx context.Context, holder Holder, minTTL time.Duration) (exchange.T
 		// A caller who had a token is judged again in any case, since that may have died meanwhile.
 		if interruption != nil && err != nil {
 			if errors.Is(interruption, context.DeadlineExceeded) {
-				interruption = cmp.Or(ctx.Err(), err)
+				interruption = cmp.Or(context.Cause(ctx), err)
 			}
 			return token, interruption
 		}

@@ -33,7 +33,8 @@ func (p *loopbackProxy) serveGit(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
 		http.Error(w, "tokenbroker: the proxy's key is missing or wrong", http.StatusProxyAuthRequired)
 	case transport.Origin(&asked) != transport.Origin(forge):
-		p.refuse(w, r, fault.New(proxy.Forbidden, "the proxy leads only to "+p.spec.URL, "reach other hosts without it"))
+		p.refuse(w, r, fault.New(proxy.Forbidden, "the proxy leads only to "+p.spec.URL,
+			"reach other hosts without it"))
 	case r.Method != http.MethodConnect:
 		forward.ServeHTTP(w, r)
 	case p.prove(w, r):

@@ -16,12 +16,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-// A handler serves a route, or returns the failure to send.
-type handler func(http.ResponseWriter, *http.Request) error
-
 // routes are all served on the socket. Those outside /v1/ hold no secret, and are served on metrics_addr too.
-func (s *Sidecar) routes() map[string]handler {
-	return map[string]handler{
+func (s *Sidecar) routes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
 		"GET /v1/tokens/{target}":          s.serveToken,
 		"GET /v1/keys/{target}":            s.serveToken,
 		"GET /v1/exec-credential/{target}": s.serveExecCredential,
@@ -45,16 +42,9 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 			continue
 		}
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			var err error
-			if pattern != "GET /healthz" && pattern != "GET /readyz" {
-				err = s.awaitTargets()
-			}
-			if err == nil {
-				err = handle(w, r)
-			}
-			if err != nil {
-				failure := fault.From(err)
-				listen.WriteJSON(w, fault.HTTPStatus(failure.Code), failure)
+			isProbe := pattern == "GET /healthz" || pattern == "GET /readyz"
+			if isProbe || !refuse(w, s.awaitTargets()) {
+				handle(w, r)
 			}
 		})
 	}
@@ -69,20 +59,27 @@ func (s *Sidecar) newServer(onSocket bool) *http.Server {
 	}
 }
 
-func (s *Sidecar) serveKubeconfig(w http.ResponseWriter, _ *http.Request) error {
-	writeText(w, "application/yaml", s.setUp.Load().kubeconfig)
-	return nil
+// refuse answers with err, if there is one, and reports whether it did.
+func refuse(w http.ResponseWriter, err error) bool {
+	if err != nil {
+		failure := fault.From(err)
+		listen.WriteJSON(w, fault.HTTPStatus(failure.Code), failure)
+	}
+	return err != nil
 }
 
-func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveKubeconfig(w http.ResponseWriter, _ *http.Request) {
+	writeText(w, "application/yaml", s.setUp.Load().kubeconfig)
+}
+
+func (s *Sidecar) serveTargets(w http.ResponseWriter, r *http.Request) {
 	targets, err := target.Choose(s.setUp.Load().targets, r.URL.Query()["target"]...)
-	if err == nil {
+	if !refuse(w, err) {
 		listen.WriteJSON(w, http.StatusOK, map[string][]client.Target{"targets": targets})
 	}
-	return err
 }
 
-func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
+func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	status := client.Status{Version: s.Version, Ready: s.isReady.Load(), Targets: s.engine.Status()}
 	if c := s.engine.Config; c.HubCaller != "" {
 		status.Hub, status.Caller = c.Shared.Exchange.IssuerURL, c.HubCaller
@@ -93,26 +90,23 @@ func (s *Sidecar) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 		}
 	}
 	listen.WriteJSON(w, http.StatusOK, status)
-	return nil
 }
 
-func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) error {
-	if err := parseQuery(r, "target"); err != nil {
-		return err
+func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) {
+	if refuse(w, parseQuery(r, "target")) {
+		return
 	}
 	report, err := s.engine.Doctor(r.Context(), r.Form["target"]...)
-	if err == nil {
+	if !refuse(w, err) {
 		listen.WriteJSON(w, http.StatusOK, report)
 	}
-	return err
 }
 
-func serveHealth(w http.ResponseWriter, _ *http.Request) error {
+func serveHealth(w http.ResponseWriter, _ *http.Request) {
 	writeText(w, "text/plain; charset=utf-8", "ok\n")
-	return nil
 }
 
-func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) {
 	var wait time.Duration
 	if r.FormValue("wait") == "true" {
 		wait = budget.Wait
@@ -121,14 +115,13 @@ func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	if err := s.Ready(ctx); err != nil {
 		listen.WriteJSON(w, http.StatusServiceUnavailable, fault.From(err))
-		return nil
+		return
 	}
-	return serveHealth(w, r)
+	serveHealth(w, r)
 }
 
-func (s *Sidecar) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	s.engine.Metrics.Handler().ServeHTTP(w, r)
-	return nil
 }
 
 func writeText(w http.ResponseWriter, contentType, body string) {

@@ -16,29 +16,27 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
 )
 
-func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveToken(w http.ResponseWriter, r *http.Request) {
 	token, err := s.tokenFor(r, cmp.Or(r.URL.Query().Get("via"), client.ViaToken), "via")
-	switch {
-	case err != nil:
-		return err
-	case strings.HasPrefix(r.Header.Get("Accept"), "text/plain"):
+	if refuse(w, err) {
+		return
+	}
+	if strings.HasPrefix(r.Header.Get("Accept"), "text/plain") {
 		writeText(w, "text/plain; charset=utf-8", token.Token)
-	default:
+	} else {
 		listen.WriteJSON(w, http.StatusOK, token)
 	}
-	return nil
 }
 
-func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) error {
+func (s *Sidecar) serveExecCredential(w http.ResponseWriter, r *http.Request) {
 	version, err := kubeconfig.APIVersion(r.URL.Query().Get("api_version"))
-	if err != nil {
-		return err
+	if refuse(w, err) {
+		return
 	}
 	token, err := s.tokenFor(r, client.ViaExecCredential, "api_version")
-	if err == nil {
+	if !refuse(w, err) {
 		writeText(w, "application/json", string(kubeconfig.ExecCredential(token, version, nil, nil)))
 	}
-	return err
 }
 
 // tokenFor is the one place where a token or a key leaves through the socket. It gives a key only

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
@@ -43,13 +42,13 @@ type Sidecar struct {
 	// engine and proxies are set once, before serving becomes true.
 	engine  *engine.Engine
 	proxies map[string]*loopbackProxy
-	serving atomic.Bool
 	// proxied counts the requests that are under way in all proxies.
 	proxied atomic.Int32
 
-	// finding is held while the targets are being found and set up. It guards why
-	// there are none, and the time before which they are not looked for again.
+	// finding is held while the targets are being found and set up. It guards whether
+	// they are served, why not, and the time before which they are not looked for again.
 	finding   sync.Mutex
+	serving   bool
 	noTargets error
 	lookAgain time.Time
 
@@ -106,7 +105,12 @@ func (s *Sidecar) start() error {
 	}
 	// The first exchanges are on their way meanwhile.
 	if s.Config.Install {
-		s.owner.Install(s.Executable, s.StayUp)
+		var mark string
+		if s.StayUp {
+			mark = "yes"
+		}
+		s.owner.WriteSecret(s.owner.StayUpMark(), mark)
+		s.owner.Install(s.Executable)
 		for _, problem := range doctor.ExamineWrapper(s.owner.Dir) {
 			s.Log.Error(problem.Message, "hint", problem.Hint)
 		}
@@ -145,17 +149,18 @@ const roundsBetweenLooks = 8
 // maintain declares the broker ready, and keeps its folder as it should be. While there
 // are no targets it looks for them every few seconds, in case no caller does.
 func (s *Sidecar) maintain() error {
-	if s.awaitTargets() == nil {
+	noTargets := s.awaitTargets()
+	if noTargets == nil {
 		s.engine.AwaitFirstAttempts(s.ctx)
 	}
 	for round := 1; s.ctx.Err() == nil; round++ {
 		if err := s.mendFolder(); err != nil {
 			return err
 		}
-		if s.serving.Load() {
+		if noTargets == nil {
 			s.publishSetUp(s.engine.Config.Targets) // A CA may have been rotated.
 		} else if round%roundsBetweenLooks == 0 {
-			_ = s.awaitTargets() // It logs a failure.
+			noTargets = s.awaitTargets()
 		}
 		if s.owner.Retry() == nil && !s.isReady.Swap(true) {
 			close(s.ready)
@@ -192,10 +197,10 @@ func (s *Sidecar) Ready(ctx context.Context) error {
 	if s.isReady.Load() {
 		return nil
 	}
-	return fmt.Errorf("the broker is not ready: %w", cmp.Or(s.owner.Retry(), errStarting))
+	cause := cmp.Or(s.owner.Retry(), errors.New("its first exchanges are under way"))
+	return fault.New(fault.Internal, "the broker is not ready: "+cause.Error(),
+		"try again; if a file cannot be written, the broker's log has the cure")
 }
-
-var errStarting error = fault.New(fault.Internal, "its first exchanges are under way", "try again")
 
 // Wait blocks until the Sidecar has stopped, and removes its socket and tokens.
 func (s *Sidecar) Wait() error {

@@ -44,7 +44,7 @@ func (s *Sidecar) serveTargetsOf(c *config.Config) (err error) {
 	for _, p := range proxies {
 		s.serve(p.newServer(), p.listener, gate)
 	}
-	s.serving.Store(true)
+	s.serving = true
 	return nil
 }
 
@@ -60,12 +60,9 @@ func (s *Sidecar) hasOwnTargets() bool { return s.Broken == nil && !s.Config.Fro
 // awaitTargets returns nil once there are targets to serve, or why there are none.
 // Until a hub has granted them it asks the hub, and callers who come together share one answer.
 func (s *Sidecar) awaitTargets() error {
-	if s.serving.Load() {
-		return nil
-	}
 	s.finding.Lock()
 	defer s.finding.Unlock()
-	if s.serving.Load() || s.hasOwnTargets() || time.Now().Before(s.lookAgain) {
+	if s.serving || s.hasOwnTargets() || time.Now().Before(s.lookAgain) {
 		return s.noTargets
 	}
 	s.noTargets = s.Broken
