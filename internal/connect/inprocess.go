@@ -59,9 +59,7 @@ const listingAge = time.Minute
 // FetchHubTargets completes the settings with what the hub grants. While the hub is away its
 // last answer stands, so that cached tokens still serve.
 func FetchHubTargets(ctx context.Context, own *config.Config) (*config.Config, error) {
-	var sources source.Factory
-	defer sources.Close()
-	hub := sources.Hub(own.Shared)
+	hub := new(source.Factory).Hub(own.Shared)
 	listing := files.Memo[hubwire.Targets]{
 		Path: files.Dir(own.Dir).Cached("hub-" + target.Spec{Credential: own.Shared}.Fingerprint()),
 		Key:  fmt.Sprint(source.Digest(hub.Secrets())),

@@ -42,9 +42,9 @@ type record struct {
 func (t *entry) openCache() error {
 	secrets, err := t.source.Secrets()
 	c := &t.cache
-	c.memo.Key = fmt.Sprint(format, t.fingerprint, source.Digest(secrets, nil), t.Credential.Issuer.Roots())
+	c.memo.Key = fmt.Sprint(format, t.Fingerprint(), source.Digest(secrets, nil), t.Credential.Issuer.Roots())
 	if t.IsIssued() {
-		c.memo.Path = files.Dir(t.engine.Config.Dir).Cached(t.Name + "-" + t.fingerprint)
+		c.memo.Path = files.Dir(t.engine.Config.Dir).Cached(t.Name + "-" + t.Fingerprint())
 	}
 	c.fetch = func(ctx context.Context) (exchange.Token, error) {
 		if resumable, ok := t.source.(source.Resumable); ok {

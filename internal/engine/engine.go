@@ -71,14 +71,14 @@ func (e *Engine) Apply(specs []target.Spec) error {
 	defer e.mu.Unlock()
 	entries, byID := make([]*entry, len(specs)), map[string]*entry{}
 	for i, spec := range specs {
-		t, fingerprint := e.byID[spec.ID()], spec.Fingerprint()
-		if t == nil || t.fingerprint != fingerprint {
+		t := e.byID[spec.ID()]
+		if t == nil || t.Fingerprint() != spec.Fingerprint() {
 			from, err := e.Sources.New(spec)
 			if err != nil {
 				return err
 			}
 			t = &entry{
-				Spec: spec, fingerprint: fingerprint, engine: e, source: from, log: e.Log.With("target", spec.ID()),
+				Spec: spec, engine: e, source: from, log: e.Log.With("target", spec.ID()),
 				served: map[caller][2]string{},
 			}
 		}

@@ -22,10 +22,9 @@ import (
 // on to the host, the metrics and the log.
 type entry struct {
 	target.Spec
-	fingerprint string
-	engine      *Engine
-	log         *slog.Logger
-	source      source.Source
+	engine *Engine
+	log    *slog.Logger
+	source source.Source
 	// renewer holds the token in a daemon, and cache does on disk.
 	renewer *broker.Target
 	cache   cache

@@ -11,7 +11,8 @@ import (
 func (e *Engine) Status() (all []client.TargetStatus) {
 	for _, t := range e.all() {
 		state := t.renewer.State()
-		token, delivered := state.Token, source.Deliver(state.Token)
+		token := state.Token
+		delivered := source.Deliver(token)
 		apiToken, _ := t.apiToken()
 		status := client.TargetStatus{
 			Name: t.ID(), Provider: t.Provider, State: "starting",

@@ -19,8 +19,6 @@ import (
 // which a watch on the file would miss.
 const pollInterval = time.Second
 
-const day = 24 * time.Hour
-
 // Run renews the tokens and follows the token files, and blocks until ctx ends. It then closes the sources.
 func (e *Engine) Run(ctx context.Context) {
 	go e.poll(ctx)
@@ -38,7 +36,6 @@ func (e *Engine) Run(ctx context.Context) {
 		})
 	}
 	closing.Wait()
-	e.Sources.Close()
 }
 
 // poll renews each token whose files have changed, unless that waits for a caller, and warns of old API tokens.
@@ -82,6 +79,7 @@ func (t *entry) apiToken() (jwt.APIToken, bool) {
 
 // warnOfExpiry looks at the API token again in a minute, or in a day once it has warned.
 func (t *entry) warnOfExpiry() {
+	const day = 24 * time.Hour
 	pause := time.Minute
 	info, _ := t.apiToken()
 	// A command with no daemon does not last a day, so it leaves a note for the next.

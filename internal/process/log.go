@@ -16,8 +16,6 @@ const (
 	retryInterval = 250 * time.Millisecond
 )
 
-var errBacklogFull = errors.New("the log's backlog is full")
-
 // A LogWriter never blocks, so that a sidecar serves whatever becomes of its log.
 // A hub, which must not, asks Sync whether its lines are out. A nil LogWriter
 // stands for a log that needs no waiting for.
@@ -48,7 +46,7 @@ func (w *LogWriter) Write(line []byte) (int, error) {
 	defer w.mu.Unlock()
 	if len(w.backlog) > maxBacklog {
 		w.dropped++
-		return 0, errBacklogFull
+		return 0, errors.New("the log's backlog is full")
 	}
 	if len(w.backlog) == 0 {
 		w.written = make(chan struct{})

@@ -208,9 +208,6 @@ func (s *Sidecar) Wait() error {
 	s.finding.Lock() // A caller's request may outlast its server by a moment.
 	defer s.finding.Unlock()
 	s.owner.RemoveTokensExcept(s.givesOnlyKey)
-	for _, p := range s.proxies {
-		p.forwarder.Close()
-	}
 	s.owner.Release()
 	return err
 }

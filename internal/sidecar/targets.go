@@ -84,9 +84,7 @@ func (s *Sidecar) awaitTargets() error {
 func (s *Sidecar) serveTargetsOfHub() error {
 	ctx, cancel := context.WithTimeout(s.ctx, budget.Attempt)
 	defer cancel()
-	var sources source.Factory
-	defer sources.Close()
-	granted, err := sources.Hub(s.Config.Shared).Targets(ctx)
+	granted, err := new(source.Factory).Hub(s.Config.Shared).Targets(ctx)
 	if err != nil {
 		return err
 	}
