@@ -100,13 +100,6 @@ func (f *Factory) Pool(route transport.Route) http.RoundTripper {
 	return pool.(*transport.Pool)
 }
 
-// Close drops the idle connections.
-func (f *Factory) Close() {
-	for _, pool := range f.pools.Range {
-		pool.(*transport.Pool).CloseIdleConnections()
-	}
-}
-
 // Deliver is a token as callers get it.
 func Deliver(token exchange.Token) client.Token {
 	delivered := client.Token{Token: token.Value.Reveal()}
