@@ -24,12 +24,10 @@ func kubernetesDistrust(p Probe) error {
 		return refusal("the API server, or the gateway in front of it, refused the token",
 			"check that the token is current and meant for this url")
 	}
-	hint := fmt.Sprintf("check that audience is this cluster's client; if so, list issuer %s with audience %q "+
-		"in its --authentication-config, with a username claim that the token has", p.Issuer, p.Audience)
-	if p.Algorithm != "RS256" {
-		hint += "; with --oidc-* flags, add --oidc-signing-algs=" + p.Algorithm
-	}
-	return refusal("the API server does not trust the issuer", hint)
+	return refusal("the API server does not trust the issuer", fmt.Sprintf(
+		"check that audience is this cluster's client; if so, list issuer %s with audience %q "+
+			"in its --authentication-config, with a username claim that the token has; "+
+			"with --oidc-* flags, it needs --oidc-signing-algs=%s", p.Issuer, p.Audience, p.Algorithm))
 }
 
 // kubernetesRights asks about one namespace, since the API server can list

@@ -16,7 +16,7 @@ func Check(ctx context.Context, r Request, inProcess []target.Spec) ([]client.Ch
 	s := &SetUp{Request: r, dryRun: true, inProcess: inProcess}
 	s.build(ctx)
 	s.fit(ctx, []string{"tofu", "plan"}, r.Inherited.With(s.Variables))
-	return s.problems, s.failure
+	return s.Problems, s.failure
 }
 
 // asUnderRun gives a target the file and the proxy that it would have in the broker that `run` starts.

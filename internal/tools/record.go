@@ -32,17 +32,17 @@ func (r Request) readRecord(rec *tofu.Record) bool {
 func (s *SetUp) addEarlierRecord() {
 	var earlier tofu.Record
 	if s.readRecord(&earlier) && !s.has(providers.ForClusters) {
-		s.record.Kubeconfig = earlier.Kubeconfig
+		s.Kubeconfig = earlier.Kubeconfig
 	}
 	// A kubeconfig that calls our plugin is not the user's own.
 	path := s.Inherited["KUBE_CONFIG_PATH"]
 	content, _ := os.ReadFile(path)
-	s.record.ReplacedOwn = earlier.ReplacedOwn || path != "" && !strings.Contains(string(content), "exec-credential")
-	stillUsed := slices.DeleteFunc(earlier.Targets, func(t client.Target) bool {
+	s.ReplacedOwn = earlier.ReplacedOwn || path != "" && !strings.Contains(string(content), "exec-credential")
+	stillUsed := slices.DeleteFunc(earlier.Chosen, func(t client.Target) bool {
 		// This broker could not renew another's key or token file, which are harmless as they are.
-		return s.has(t.Provider) || earlier.Dir != s.Dir && (t.Proxy != "" || providers.FeedsAWS(t))
+		return s.has(t.Provider) || earlier.BrokerDir != s.Dir && (t.Proxy != "" || providers.FeedsAWS(t))
 	})
-	s.record.Targets = append(s.record.Targets, stillUsed...)
+	s.Chosen = append(s.Chosen, stillUsed...)
 }
 
 // addWrapper puts the wrapper first on PATH, under each name of OpenTofu that is installed, and leaves it the record.
@@ -61,7 +61,7 @@ func (s *SetUp) addWrapper() error {
 		return err
 	}
 	links += ".d"
-	record, _ := json.Marshal(s.record)
+	record, _ := json.Marshal(s.Record)
 	s.Variables[recordVariable], err = s.Dir.Store("record", record)
 	err = errors.Join(err, files.MakePrivateDir(links))
 	for _, name := range names {

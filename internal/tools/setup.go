@@ -51,6 +51,8 @@ type Request struct {
 // A SetUp is what points the tools at the targets.
 type SetUp struct {
 	Request
+	// Call has the record and the problems, even if the command is not OpenTofu.
+	tofu.Call
 	// Variables go on top of the inherited ones.
 	Variables variables.Environment
 	// Secrets are the tokens and keys that the variables may hold.
@@ -62,8 +64,7 @@ type SetUp struct {
 	inProcess []target.Spec
 	record    tofu.Record
 	// marks are the variables by which the wrapper knows ours.
-	marks    variables.Environment
-	problems variables.Problems
+	marks variables.Environment
 	// failure is why the targets, or the first credential, could not be had. The variables do without.
 	failure error
 	// gitRival, which is among the problems, would make git act as someone else in a command that may run it.
@@ -103,7 +104,7 @@ func (s *SetUp) build(ctx context.Context) {
 	}
 	running.Wait()
 	forGit := map[string]string{}
-	for i, t := range s.record.Targets {
+	for i, t := range s.Chosen {
 		c := credentials[i]
 		s.addTarget(t, c)
 		s.failure, forGit[t.Name] = cmp.Or(s.failure, c.err), c.forTools
@@ -116,11 +117,11 @@ func (s *SetUp) build(ctx context.Context) {
 	s.addDeadEnds(chosen)
 	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
 	environment := s.Inherited.With(s.Variables)
-	for _, t := range s.record.Targets {
-		variables.Refuse(s.record.Access(variables.ThroughProxy(t), "", environment), &s.problems)
+	for _, t := range s.Chosen {
+		variables.Refuse(s.Access(variables.ThroughProxy(t), "", environment), &s.Problems)
 	}
 	s.addGit(chosen, forGit)
-	s.marks = s.record.Marks(environment)
+	s.marks = s.Marks(environment)
 	s.addEarlierRecord()
 }
 
@@ -134,14 +135,14 @@ func (s *SetUp) choose(ctx context.Context) (chosen []client.Target, err error) 
 		all[i] = asUnderRun(all[i], spec)
 	}
 	chosen, err = target.Choose(all, s.Targets...)
-	s.record = tofu.Record{Dir: s.Dir, Targets: demoteDuplicates(chosen), Kubeconfig: s.Dir.Kubeconfig()}
+	s.Record = tofu.Record{BrokerDir: s.Dir, Chosen: demoteDuplicates(chosen), Kubeconfig: s.Dir.Kubeconfig()}
 	// The broker's own kubeconfig serves unless its current context could be one that was not chosen.
 	if s.Running && len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all)) || !s.has(providers.ForClusters) {
 		return chosen, err
 	}
 	content, err := kubeconfig.Build(chosen, s.Plugin, os.ReadFile)
 	if err == nil {
-		s.record.Kubeconfig, err = s.Dir.Store("kubeconfig", content)
+		s.Kubeconfig, err = s.Dir.Store("kubeconfig", content)
 	}
 	return chosen, err
 }
@@ -164,7 +165,7 @@ func (s *SetUp) fetch(ctx context.Context, t client.Target) (c credential) {
 }
 
 func (s *SetUp) socket() client.Client {
-	return client.Client{Dir: string(s.record.Dir), Via: client.ViaEnv}
+	return client.Client{Dir: string(s.BrokerDir), Via: client.ViaEnv}
 }
 
 // addTarget sets a target's variables, and finds where they contradict another's.
@@ -172,10 +173,10 @@ func (s *SetUp) addTarget(t client.Target, c credential) {
 	if t.Proxy != "" {
 		maps.Copy(s.Variables, variables.SpareLoopback(s.Inherited))
 	}
-	access := s.record.Access(variables.ThroughProxy(t), c.forTools, s.Inherited)
-	for name, value := range variables.Of(access, s.record.Access(t, c.plain, nil), &s.problems) {
+	access := s.Access(variables.ThroughProxy(t), c.forTools, s.Inherited)
+	for name, value := range variables.Of(access, s.Access(t, c.plain, nil), &s.Problems) {
 		if other, taken := s.Variables[name]; taken && other != value {
-			s.problems.Stop(t.Name, "target {target} and another both set "+name,
+			s.Problems.Stop(t.Name, "target {target} and another both set "+name,
 				"rename one, or name only the targets that you need")
 		}
 		if value != "" {
@@ -212,7 +213,7 @@ func (s *SetUp) addDeadEnds(chosen []client.Target) {
 		nowhere := providers.Access{Environment: s.Inherited}
 		nowhere.Name, nowhere.Provider = t.Provider, t.Provider
 		nowhere.URL = "https://choose-one-" + t.Provider + "-target.invalid"
-		variables.Refuse(nowhere, &s.problems)
+		variables.Refuse(nowhere, &s.Problems)
 		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
 		for name, value := range provider.Variables(nowhere) {
 			if !slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Variables[name] != "" }) {
@@ -235,16 +236,16 @@ func (s *SetUp) addGit(chosen []client.Target, credentials map[string]string) {
 	case err == nil || !s.mayRun(forges[0].Provider):
 	// OpenTofu itself runs git only to fetch modules.
 	case s.isOpenTofu() && !slices.Contains(s.Command, "init") && !slices.Contains(s.Command, "get"):
-		s.problems.Warn(forges[0].Name, err.Message, err.Hint)
+		s.Problems.Warn(forges[0].Name, err.Message, err.Hint)
 	default:
-		s.problems.Stop(forges[0].Name, err.Message, err.Hint)
+		s.Problems.Stop(forges[0].Name, err.Message, err.Hint)
 		s.gitRival = err
 	}
 }
 
 // has reports whether a target has the variables of a provider.
 func (s *SetUp) has(provider string) bool {
-	return slices.ContainsFunc(s.record.Targets, func(t client.Target) bool { return t.Provider == provider })
+	return slices.ContainsFunc(s.Chosen, func(t client.Target) bool { return t.Provider == provider })
 }
 
 // program is the name of the command's first word. It is "." if there is none.
@@ -266,14 +267,14 @@ func (r Request) mayRun(provider string) bool {
 // stopOrWarn returns the first problem that stops the command. Otherwise it passes the warnings on, once,
 // and returns the failure.
 func (s *SetUp) stopOrWarn() error {
-	for _, p := range s.problems {
+	for _, p := range s.Problems {
 		if p.Result == client.Fail {
 			return fault.Usage(p.Message, p.Hint)
 		}
 	}
-	for _, p := range s.problems {
+	for _, p := range s.Problems {
 		s.Warn(p.Message + "; " + p.Hint)
 	}
-	s.problems = nil
+	s.Problems = nil
 	return s.failure
 }

@@ -55,7 +55,7 @@ func Wrap(ctx context.Context, r Request, secrets []string) error {
 		return err
 	}
 	s := &SetUp{Request: r}
-	if !r.readRecord(&s.record) {
+	if !r.readRecord(&s.Record) {
 		r.scrub(secrets)
 		if err := s.setUpAlone(ctx); err != nil {
 			return err
@@ -92,7 +92,7 @@ func (s *SetUp) setUpAlone(ctx context.Context) error {
 	_, err := os.Stat(s.Dir.StayUpMark())
 	needsTokens := command.ConfiguresProviders() || command.Name == "init" && err == nil
 	if !needsTokens {
-		s.problems, s.failure = nil, nil
+		s.Problems, s.failure = nil, nil
 		return s.gitRival
 	}
 	if _, err := os.Stat(brokers); err != nil && environment["KUBE_CONFIG_PATH"] == brokers {
@@ -107,7 +107,7 @@ func (s *SetUp) setUpAlone(ctx context.Context) error {
 func (s *SetUp) fit(ctx context.Context, command []string, environment variables.Environment) {
 	maps.Copy(environment, s.marks)
 	s.Broker = s.socket()
-	s.record.Fit(command, environment, &s.problems, func(t client.Target) string {
+	s.Fit(command, environment, func(t client.Target) string {
 		c := s.fetch(ctx, t)
 		s.failure = cmp.Or(s.failure, c.err)
 		return c.forTools

@@ -44,8 +44,10 @@ func Clusters(targets []client.Target) []client.Target {
 
 // Named returns the target with a name, or else an empty one.
 func Named(targets []client.Target, name string) client.Target {
-	if i := slices.IndexFunc(targets, func(t client.Target) bool { return t.Name == name }); i >= 0 {
-		return targets[i]
+	for _, t := range targets {
+		if t.Name == name {
+			return t
+		}
 	}
 	return client.Target{}
 }

@@ -12,11 +12,13 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A call is a command of OpenTofu that is about to start, with what its root says.
-type call struct {
+// A Call is a command of OpenTofu that is about to start, with the record of its variables.
+type Call struct {
 	Record
+	// Problems grows as the targets are checked.
+	Problems variables.Problems
+
 	environment variables.Environment
-	problems    *variables.Problems
 	blocks      []root.Block
 	// target is the one that is being checked.
 	target client.Target
@@ -24,9 +26,7 @@ type call struct {
 
 // Fit changes the environment, which is that of an empty root, to what the root of a command line needs.
 // fetch gives the key of a target that has a Proxy, and otherwise its token.
-func (rec Record) Fit(
-	words []string, environment variables.Environment, problems *variables.Problems, fetch func(client.Target) string,
-) {
+func (c *Call) Fit(words []string, environment variables.Environment, fetch func(client.Target) string) {
 	command := root.ParseCommand(words, environment)
 	if !command.UsesState() {
 		return
@@ -43,14 +43,14 @@ func (rec Record) Fit(
 	blocks = slices.DeleteFunc(blocks, func(b root.Block) bool {
 		return !usesAll && b.Kind != root.Backend && b.Kind != root.KeyProvider
 	})
-	c := &call{Record: rec, environment: environment, problems: problems, blocks: blocks}
+	c.environment, c.blocks = environment, blocks
 	c.checkClusters()
-	for _, t := range rec.Targets {
+	for _, t := range c.Chosen {
 		c.target = t
 		provider := providers.Get(t.Provider)
 		// A key is harmless wherever the root takes it.
 		if unread != nil && (provider.HasContext(t.URL) || provider.Blocks != nil && t.Proxy == "") {
-			problems.Stop(t.Name, "cannot tell where the root would take target {target}: "+unread.Error(),
+			c.Problems.Stop(t.Name, "cannot tell where the root would take target {target}: "+unread.Error(),
 				"split or simplify that part of the root, or leave the target out")
 		}
 		keepsState := slices.ContainsFunc(blocks, func(b root.Block) bool {
@@ -71,14 +71,14 @@ func (rec Record) Fit(
 func describe(b root.Block) string { return fmt.Sprintf("%s %q at %s ", b.Kind, b.Type, b.Place) }
 
 // stop blames a block for a cause.
-func (c *call) stop(b root.Block, cause, cure string) {
-	c.problems.Stop(c.target.Name, describe(b)+cause, cure)
+func (c *Call) stop(b root.Block, cause, cure string) {
+	c.Problems.Stop(c.target.Name, describe(b)+cause, cure)
 }
 
 // warnIfUnverified is for a block that uses our token and does not verify the server. The root has the last word.
-func (c *call) warnIfUnverified(b root.Block) {
+func (c *Call) warnIfUnverified(b root.Block) {
 	if b.First("insecure", "skip_tls_verify") == "true" && c.target.Upstream == "" {
-		c.problems.Warn(c.target.Name,
+		c.Problems.Warn(c.target.Name,
 			describe(b)+"turns off the TLS check, "+
 				"so the token of target {target} goes to a server that is not verified",
 			"remove insecure or skip_tls_verify; for a private CA, set ca_file on the target")
@@ -86,7 +86,7 @@ func (c *call) warnIfUnverified(b root.Block) {
 }
 
 // stopElsewhere is for a block that names another server and takes its login from us.
-func (c *call) stopElsewhere(b root.Block, address, login string) {
+func (c *Call) stopElsewhere(b root.Block, address, login string) {
 	c.stop(b, "sets "+address+" to another server and has no login of its own, "+
 		"so that server would get the token of target {target}",
 		"remove "+address+" to use the target, or give the block its own "+login)

@@ -12,7 +12,7 @@ import (
 
 // checkClusters finds the blocks that KUBE_CONFIG_PATH would lead astray. It is the default of config_path,
 // which beats config_paths, and whatever a block leaves unsaid about its own cluster is then taken from our file.
-func (c *call) checkClusters() {
+func (c *Call) checkClusters() {
 	var blocks []root.Block
 	for _, b := range c.blocks {
 		if (b.Type == "helm" || b.Type == "flux") && b.Arguments["kubernetes"] != root.Computed {
@@ -30,7 +30,7 @@ func (c *call) checkClusters() {
 	isInTheWay := slices.ContainsFunc(blocks, func(b root.Block) bool {
 		return (b.Kind != root.Provider && !b.Has("host") || b.Has("config_paths")) && !b.Has("config_path")
 	})
-	if isInTheWay && len(kubeconfig.Clusters(c.Targets)) == 0 && c.environment["KUBE_CONFIG_PATH"] == c.Kubeconfig {
+	if isInTheWay && len(kubeconfig.Clusters(c.Chosen)) == 0 && c.environment["KUBE_CONFIG_PATH"] == c.Kubeconfig {
 		delete(c.environment, "KUBE_CONFIG_PATH")
 	}
 	for _, b := range blocks {
@@ -38,7 +38,7 @@ func (c *call) checkClusters() {
 	}
 }
 
-func (c *call) checkCluster(b root.Block) {
+func (c *Call) checkCluster(b root.Block) {
 	isState, variable := b.Kind != root.Provider, "KUBE_CONFIG_PATH"
 	if b.Type == "kubectl" && c.environment["KUBECONFIG"] != "" {
 		variable = "KUBECONFIG"
@@ -47,7 +47,7 @@ func (c *call) checkCluster(b root.Block) {
 	if !hasPath {
 		path = c.environment[variable]
 	}
-	clusters := kubeconfig.Clusters(c.Targets)
+	clusters := kubeconfig.Clusters(c.Chosen)
 	context := cmp.Or(b.Arguments["config_context"], c.environment["KUBE_CTX"], kubeconfig.Current(clusters))
 	t := kubeconfig.Named(clusters, context)
 	c.target = t

@@ -13,8 +13,9 @@ import (
 // A Record says what the variables have been set up for. With it
 // the wrapper needs no settings and no long-lived secret.
 type Record struct {
-	Dir     files.Dir
-	Targets []client.Target
+	BrokerDir files.Dir
+	// Chosen are the targets, each with the provider whose variables it got.
+	Chosen []client.Target
 	// Kubeconfig is the path of ours. ReplacedOwn means that the user had a KUBE_CONFIG_PATH of their own.
 	Kubeconfig  string
 	ReplacedOwn bool
@@ -32,7 +33,7 @@ const markPrefix = "_TOKENBROKER_MARK_"
 // Marks returns the variables that mark the targets' addresses and tokens in an environment as ours.
 func (rec Record) Marks(environment variables.Environment) variables.Environment {
 	marks := variables.Environment{}
-	for _, t := range rec.Targets {
+	for _, t := range rec.Chosen {
 		for _, rule := range providers.Get(t.Provider).Blocks {
 			for _, name := range []string{rule.AddressVariable, rule.TokenVariable} {
 				marks[markPrefix+name] = digest(environment[name])
@@ -44,14 +45,14 @@ func (rec Record) Marks(environment variables.Environment) variables.Environment
 
 func digest(value string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(value))) }
 
-func (c *call) isChangedByScript(name string) bool {
+func (c *Call) isChangedByScript(name string) bool {
 	mark := c.environment[markPrefix+name]
 	return mark != "" && mark != digest(c.environment[name])
 }
 
 // set leaves a script's value alone, and removes a variable for the empty one. It renews
 // the mark, since a provisioner may call OpenTofu again and must not take our change for a script's.
-func (c *call) set(name, value string) {
+func (c *Call) set(name, value string) {
 	if c.isChangedByScript(name) {
 		return
 	}

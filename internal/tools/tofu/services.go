@@ -28,7 +28,7 @@ type needs struct {
 }
 
 // ruleFor is nil for a block that does not read the target's variables.
-func (c *call) ruleFor(b root.Block) *providers.Block {
+func (c *Call) ruleFor(b root.Block) *providers.Block {
 	for _, rule := range providers.Get(c.target.Provider).Blocks {
 		if rule.Type == b.Type {
 			return &rule
@@ -38,7 +38,7 @@ func (c *call) ruleFor(b root.Block) *providers.Block {
 }
 
 // fitService leads a call through the target's proxy, unless its root needs the service's own address.
-func (c *call) fitService(fetch func(client.Target) string) {
+func (c *Call) fitService(fetch func(client.Target) string) {
 	t, n := c.target, c.needs()
 	provider, onlyKey := providers.Get(t.Provider), t.Upstream != ""
 	if n.service == nil {
@@ -67,7 +67,7 @@ func (c *call) fitService(fetch func(client.Target) string) {
 
 	access := c.Access(c.target, "", maps.Clone(c.environment))
 	maps.DeleteFunc(access.Environment, func(name, _ string) bool { return c.isChangedByScript(name) })
-	variables.Refuse(access, c.problems)
+	variables.Refuse(access, &c.Problems)
 	if provider.Blocks == nil {
 		return
 	}
@@ -77,7 +77,7 @@ func (c *call) fitService(fetch func(client.Target) string) {
 	} else if t.Proxy != "" {
 		access.Token = fetch(c.target)
 	}
-	own := variables.Of(access, c.Access(t, "", nil), c.problems)
+	own := variables.Of(access, c.Access(t, "", nil), &c.Problems)
 	for name := range provider.Variables(access) {
 		if own[name] != "" {
 			c.set(name, own[name])
@@ -88,7 +88,7 @@ func (c *call) fitService(fetch func(client.Target) string) {
 	}
 }
 
-func (c *call) needs() (n needs) {
+func (c *Call) needs() (n needs) {
 	t := c.target
 	for _, b := range c.blocks {
 		rule := c.ruleFor(b)
@@ -144,7 +144,7 @@ func names(address, service string) bool {
 }
 
 // checkOurs is for a block that gets the target, and still might not be able to use it.
-func (c *call) checkOurs(b root.Block) {
+func (c *Call) checkOurs(b root.Block) {
 	if check := providers.Get(c.target.Provider).CheckBlock; check != nil {
 		if cause, cure := check(c.target, b.Arguments); cause != "" {
 			c.stop(b, cause, cure)
@@ -152,7 +152,7 @@ func (c *call) checkOurs(b root.Block) {
 	}
 	c.warnIfUnverified(b)
 	if b.Arguments[c.ruleFor(b).Address] == root.Computed && c.target.Upstream != "" {
-		c.problems.Warn(c.target.Name,
+		c.Problems.Warn(c.target.Name,
 			describe(b)+"has an address that only OpenTofu can work out, so it gets only the key of target {target}",
 			"remove the address to use the target, or write it with text, variables and locals alone")
 	}
