@@ -52,6 +52,8 @@ func newCluster(t *testing.T, options platform.Options) *cluster {
 
 	chart := os.Getenv("TOFU_CONTROLLER_CHART")
 	if !c.Real {
+		// As in a real cluster, the runner in the controller's namespace has only the rights that this chart gives it.
+		c.Admin(t, "delete", "rolebinding", "tf-runner", "--namespace", platform.Namespace).Output(t)
 		chart = testkit.Must(filepath.Abs("testdata/controller"))
 		c.Helm(t, "install", "tofu-controller", chart, "--namespace", platform.Namespace).Output(t)
 	}

@@ -4,6 +4,7 @@ kind: ClusterRole
 metadata: {name: all-secrets}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: ["*"]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: ["*"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
