@@ -84,3 +84,34 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEmptyClientSecretIsNamedBeforeAnythingIsSent(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "secret")
+	secretsWith := func(clientSecret target.Secret) error {
+		from := testkit.Must(new(source.Factory).New(target.Spec{Credential: target.Credential{
+			Kind:         source.Exchanged,
+			Secret:       target.Secret{Setting: "subject_token_file", Value: exchange.NewSecret(jws)},
+			ClientSecret: clientSecret,
+			Exchange:     exchange.Config{IssuerURL: "https://idm.example.com", Kind: exchange.Generic, ClientID: "a"},
+		}}))
+		_, err := from.Secrets()
+		return err
+	}
+	inFile := target.Secret{Setting: "client_secret_file", File: path}
+	wantCause := func(cause string) {
+		t.Helper()
+		err := secretsWith(inFile)
+		if !fault.Is(err, fault.CredentialRejected) {
+			t.Fatalf("got %v, want a refusal", err)
+		}
+		testkit.WantIn(t, err.Error(), "client_secret_file "+path+" "+cause)
+	}
+	wantCause("does not exist")
+	for _, content := range []string{"", " \n"} {
+		testkit.Write(t, path, content)
+		wantCause("is empty")
+	}
+	testkit.Write(t, path, "any chäracter")
+	testkit.Check(t, secretsWith(inFile))
+	testkit.Check(t, secretsWith(target.Secret{Setting: "client_secret_file"}))
+}

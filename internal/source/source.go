@@ -52,6 +52,9 @@ func (b base) Secrets() (secrets exchange.Credentials, err error) {
 	secrets.SubjectToken, err = b.readSubject()
 	// Unlike a token, a client's secret may hold any character, so it is only trimmed.
 	clientSecret, secretErr := readText(b.ClientSecret)
+	if clientSecret == "" && b.ClientSecret.IsSet() {
+		secretErr = cmp.Or(secretErr, rejected(b.ClientSecret, "is empty", "put the client's secret in it"))
+	}
 	secrets.ClientSecret = exchange.NewSecret(clientSecret)
 	return secrets, cmp.Or(err, secretErr)
 }
