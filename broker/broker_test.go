@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 	// In Go 1.26 the timers of a synctest bubble share one race context, and the
 	// detector crashes when two fire at once. It finds races on one thread too.
 	runtime.GOMAXPROCS(1)
+	renewal.Random = rollDice
 	goleak.VerifyTestMain(m)
 }
 
@@ -132,7 +133,7 @@ func mustToken(t *testing.T, b *broker.Broker, minTTL time.Duration) exchange.To
 
 func TestThousandCallersShareOneAttempt(t *testing.T) {
 	for _, outcome := range []error{nil, errRefusal} {
-		synctest.Test(t, func(t *testing.T) {
+		simulate(t, func(t *testing.T) {
 			i := &issuer{lifetime: lifetime, delay: time.Second, err: outcome}
 			b := startOne(t, i)
 			var callers sync.WaitGroup
@@ -154,7 +155,7 @@ func TestThousandCallersShareOneAttempt(t *testing.T) {
 }
 
 func TestDayOfRenewals(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: 3 * time.Second}
 		b := startOne(t, i)
 		mustToken(t, b, 0)
@@ -180,7 +181,7 @@ func TestDayOfRenewals(t *testing.T) {
 func TestOutageServesUntilTheMargin(t *testing.T) {
 	for life, margin := range map[time.Duration]time.Duration{lifetime: margin, time.Minute: 6 * time.Second} {
 		for _, delay := range []time.Duration{0, time.Hour} {
-			synctest.Test(t, func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
 				i := &issuer{lifetime: life}
 				withdrawn := make(chan time.Time, 1000)
 				b := start(t, broker.Config{}).Add(i.fetch, func(s broker.State) {
@@ -219,7 +220,7 @@ func TestRetryPace(t *testing.T) {
 		"refusal":     {errRefusal, 22, 42, 10 * time.Second},
 		"Retry-After": {&exchange.Error{Code: exchange.IssuerUnavailable, RetryAfter: 5 * time.Minute}, 10, 13, 5 * time.Minute},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		simulate(t, func(t *testing.T) {
 			i := &issuer{lifetime: lifetime, err: c.err}
 			b := startTarget(t, i)
 			for end := time.Now().Add(time.Hour); time.Now().Before(end); {
@@ -240,7 +241,7 @@ func TestRetryPace(t *testing.T) {
 }
 
 func TestRenewDoesNotSettleForAnAttemptThatHadBegun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: time.Second, err: errRefusal}
 		b := startTarget(t, i)
 		synctest.Wait()
@@ -254,7 +255,7 @@ func TestRenewDoesNotSettleForAnAttemptThatHadBegun(t *testing.T) {
 }
 
 func TestTargetsFailIndependently(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		good, hung := &issuer{lifetime: lifetime}, &issuer{delay: time.Hour}
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": good.fetch}})
 		other := add(b, hung.fetch)
@@ -273,7 +274,7 @@ func TestTargetsFailIndependently(t *testing.T) {
 }
 
 func TestCallerWhoLeavesDoesNotEndTheAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: 2 * time.Second}
 		b := startOne(t, i)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -288,7 +289,7 @@ func TestCallerWhoLeavesDoesNotEndTheAttempt(t *testing.T) {
 }
 
 func TestWaitIsBoundedEvenIfTheSourceIsNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": func(context.Context) (exchange.Token, error) {
 			<-t.Context().Done()
 			return exchange.Token{}, errOutage
@@ -301,7 +302,7 @@ func TestWaitIsBoundedEvenIfTheSourceIsNot(t *testing.T) {
 }
 
 func TestMinTTL(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime}
 		b := startOne(t, i)
 		time.Sleep(5 * time.Minute)
@@ -321,7 +322,7 @@ func TestMinTTL(t *testing.T) {
 }
 
 func TestRejectionsAreRateLimited(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime}
 		b := startTarget(t, i)
 		first := tokenOf(t, b)
@@ -338,7 +339,7 @@ func TestRejectionsAreRateLimited(t *testing.T) {
 }
 
 func TestStaticTokenOutlastsOnlyABriefFailure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{}
 		b := startTarget(t, i)
 		time.Sleep(24 * time.Hour)
@@ -356,7 +357,7 @@ func TestStaticTokenOutlastsOnlyABriefFailure(t *testing.T) {
 }
 
 func TestStoppedBrokerFreesItsCallers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		b := broker.New(broker.Config{Sources: map[string]broker.Source{"a": (&issuer{delay: time.Hour}).fetch}})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -368,7 +369,7 @@ func TestStoppedBrokerFreesItsCallers(t *testing.T) {
 }
 
 func TestNoAttemptIsMadeBeforeRunOrOutlastsIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		var begun, ended atomic.Int32
 		b := broker.New(broker.Config{})
 		for range 40 {

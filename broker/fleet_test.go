@@ -19,7 +19,7 @@ func TestFleetRidesOutAnOutage(t *testing.T) {
 	const fleet, outage = 1000, 10 * time.Minute
 	for name, healthyFor := range map[string]time.Duration{"started in the outage": 0, "due to renew as it begins": 6 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
 				begins := time.Now().Add(healthyFor)
 				ends := begins.Add(outage)
 				issuers, brokers := make([]*issuer, fleet), make([]*broker.Target, fleet)
@@ -67,7 +67,7 @@ func liveHeap() int64 {
 }
 
 func TestWeekOfRenewalsKeepsMemoryFlat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		var renewals atomic.Int64
 		sources := map[string]broker.Source{}
 		for n := range 3 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
@@ -14,7 +13,7 @@ import (
 
 // As when a laptop sleeps in the middle of an exchange. A refusal would be retried slowly.
 func TestTokenThatArrivesLateIsAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": func(context.Context) (exchange.Token, error) {
 			sent := time.Now().Add(-time.Hour)
 			return exchange.Token{Value: exchange.NewSecret("late"), IssuedAt: sent, ExpiresAt: sent.Add(lifetime)}, nil
@@ -28,8 +27,8 @@ func TestTokenThatArrivesLateIsAnOutage(t *testing.T) {
 
 // A source that renews a lease, as the Vault login does, can save it only before it ends.
 func TestALastAttemptComesBeforeTheTokenEnds(t *testing.T) {
-	for range 20 {
-		synctest.Test(t, func(t *testing.T) {
+	for seed := range uint64(20) {
+		simulateWith(t, seed, func(t *testing.T) {
 			began := time.Now()
 			end := began.Add(lifetime)
 			var saved atomic.Bool
@@ -44,7 +43,7 @@ func TestALastAttemptComesBeforeTheTokenEnds(t *testing.T) {
 			start(t, broker.Config{Sources: map[string]broker.Source{"a": source}})
 			time.Sleep(lifetime)
 			if !saved.Load() {
-				t.Error("the back-off overshot the lease")
+				t.Errorf("seed %d: the back-off overshot the lease", seed)
 			}
 		})
 	}

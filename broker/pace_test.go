@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
@@ -13,7 +12,7 @@ import (
 )
 
 func TestTokenThatArrivesPastHalfLifeIsNotFetchedInALoop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		var attempts atomic.Int32
 		issued := time.Now().Add(-10 * time.Minute)
 		start(t, broker.Config{Sources: map[string]broker.Source{"a": func(ctx context.Context) (exchange.Token, error) {
@@ -30,7 +29,7 @@ func TestTokenThatArrivesPastHalfLifeIsNotFetchedInALoop(t *testing.T) {
 }
 
 func TestTokenIsRenewedWithinItsOwnLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime}
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": func(ctx context.Context) (exchange.Token, error) {
 			token, err := i.fetch(ctx)
@@ -47,7 +46,7 @@ func TestTokenIsRenewedWithinItsOwnLimit(t *testing.T) {
 }
 
 func TestAttemptsTakeTurnsAndACallerGoesFirst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		shared := &issuer{lifetime: lifetime, delay: time.Second}
 		b := start(t, broker.Config{})
 		var targets []*broker.Target
@@ -73,7 +72,7 @@ func TestAttemptsTakeTurnsAndACallerGoesFirst(t *testing.T) {
 }
 
 func TestWaitingCallerBringsTheNextAttemptForward(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, err: errOutage}
 		b := startTarget(t, i)
 		for i.count() < 4 {
@@ -92,7 +91,7 @@ func TestWaitingCallerBringsTheNextAttemptForward(t *testing.T) {
 }
 
 func TestRetryAfterIsCapped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{err: &exchange.Error{Code: exchange.IssuerUnavailable, RetryAfter: time.Hour}}
 		startOne(t, i)
 		time.Sleep(15*time.Minute - time.Second)
@@ -105,7 +104,7 @@ func TestRetryAfterIsCapped(t *testing.T) {
 }
 
 func TestOnDemandCostsNothingWhileIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: lifetime, delay: time.Second}
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, OnDemand: true})
 		for round := range 2 {

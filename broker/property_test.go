@@ -40,8 +40,9 @@ func TestRulesHoldWhateverHappens(t *testing.T) {
 	}), 10, 60)
 	rapid.Check(t, func(rt *rapid.T) {
 		life, script := seconds(rt, "lifetime", 4, 60, 900, 3600), steps.Draw(rt, "steps")
+		seed := rapid.Uint64().Draw(rt, "seed")
 		var broken error
-		synctest.Test(t, func(t *testing.T) { broken = play(t, life, script) })
+		simulateWith(t, seed, func(t *testing.T) { broken = play(t, life, script) })
 		if broken != nil {
 			rt.Fatal(broken)
 		}

@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker"
@@ -10,7 +9,7 @@ import (
 
 // Without a hub, each of these 40,320 retries is a new pod and a new exchange.
 func TestOnDemandThroughAWeekOfRetries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simulate(t, func(t *testing.T) {
 		i := &issuer{lifetime: 900 * time.Second}
 		b := start(t, broker.Config{Sources: map[string]broker.Source{"a": i.fetch}, OnDemand: true})
 		for begun := time.Now(); time.Since(begun) < 7*24*time.Hour; time.Sleep(15 * time.Second) {

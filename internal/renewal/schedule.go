@@ -34,9 +34,12 @@ type Schedule struct {
 	NextAttempt, Earliest time.Time
 }
 
+// Random is the generator behind all jitter. Tests replace it with one that is seeded.
+var Random = rand.Float64
+
 // jitter scales d by a random factor, which breaks up a fleet that started together.
 func jitter(d time.Duration, low, high float64) time.Duration {
-	return time.Duration(float64(d) * (low + (high-low)*rand.Float64()))
+	return time.Duration(float64(d) * (low + (high-low)*Random()))
 }
 
 // Record takes in what a source returned, and schedules the next attempt.
