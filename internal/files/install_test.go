@@ -25,3 +25,16 @@ func TestInstallWorksAfterAFailure(t *testing.T) {
 		t.Fatal("tofu is not the program")
 	}
 }
+
+func TestAFolderNamedTmpIsNeitherRemovedNorInTheWay(t *testing.T) {
+	dir := files.Dir(testkit.Dir(t))
+	testkit.Check(t, os.Mkdir(dir.Join(".tmp"), 0o700))
+	notes := testkit.Write(t, dir.Join(".tmp/notes"), "mine")
+	owner := testkit.Must(files.Own(dir, -1, slog.New(slog.DiscardHandler)))
+	defer owner.Release()
+	owner.WritePublic("kubeconfig", "content")
+	testkit.Check(t, owner.Retry())
+	if testkit.Read(notes) != "mine" {
+		t.Fatal("the user's file is gone")
+	}
+}

@@ -10,7 +10,8 @@ import (
 )
 
 // An Owner writes one file at a time, so one temporary name does for all, and a killed broker's is soon replaced.
-const ownersTemp = ".tmp"
+// The name must be one that nothing else in a user's folder has.
+const ownersTemp = ".tokenbroker-tmp"
 
 // An Owner is the one broker that may write to a Dir. It remembers each write, and repeats those
 // that fail: a full volume must not stop the socket, nor need a restart once there is room.
