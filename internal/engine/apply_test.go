@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -108,6 +110,21 @@ func TestOneFaultAtAnyStepOfKanidmsProtocolIsNoCause(t *testing.T) {
 		}))
 		if _, err := runOnDemand(t, w.Config()).Token(t.Context(), "kubernetes", 0); err != nil || !happened.Load() {
 			t.Errorf("the fault happened: %t; got %v", happened.Load(), err)
+		}
+	})
+}
+
+func TestOnDemandAMissingFileIsLoggedBeforeAnyCallerNeedsIt(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "token")
+	c := testkit.NewWorld(t).Config("TARGET_KUBERNETES_STATIC_TOKEN_FILE=" + path)
+	synctest.Test(t, func(t *testing.T) {
+		lines := new(testkit.Log)
+		e := testkit.Must(New(Options{Config: c, Log: slog.New(slog.NewTextHandler(lines, nil)), OnDemand: true}))
+		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Minute)
+		defer cancel()
+		e.Run(ctx)
+		if n := strings.Count(lines.String(), path+" does not exist"); n != 2 {
+			t.Errorf("%d warnings in 90 minutes, want one an hour", n)
 		}
 	})
 }

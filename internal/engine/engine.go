@@ -133,7 +133,7 @@ func (e *Engine) Token(ctx context.Context, id string, minTTL time.Duration) (ex
 	token, err := t.token(ctx, minTTL)
 	if err == nil {
 		if e.OnDisk {
-			t.warnOfExpiry()
+			t.warnAhead()
 		}
 		return token, nil
 	}

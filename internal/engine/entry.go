@@ -30,7 +30,7 @@ type entry struct {
 	cache   cache
 	// previous is used only by observe, which the broker calls in order, so it needs no lock.
 	previous broker.State
-	// nextWarning is used only by warnOfExpiry, which has one caller at a time, so it needs no lock either.
+	// nextWarning is used only by warnAhead, which has one caller at a time, so it needs no lock either.
 	nextWarning time.Time
 
 	// reading guards secrets, which is a digest of what the files held when they were last read.
@@ -106,6 +106,10 @@ func (t *entry) observe(state broker.State) {
 	} else {
 		t.log.Info(message, "identity", identity(token), "jti", token.Claims.ID,
 			"expires_in", source.Deliver(token).ExpiresIn, "renew_at", state.NextAttempt)
+	}
+	if token.ClockSkew.Abs() >= source.NotableSkew {
+		t.log.Warn("the issuer's clock and this one differ", "issuer_ahead_by", token.ClockSkew.String(),
+			"hint", "turn on NTP on both; tokenbroker copes, but a service whose clock is as far off refuses the tokens")
 	}
 	if t.engine.OnToken != nil {
 		t.engine.OnToken(t.Name, token)

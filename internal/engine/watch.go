@@ -38,7 +38,7 @@ func (e *Engine) Run(ctx context.Context) {
 	closing.Wait()
 }
 
-// poll renews each token whose files have changed, unless that waits for a caller, and warns of old API tokens.
+// poll renews each token whose files have changed, unless that waits for a caller, and warns of bad secrets.
 func (e *Engine) poll(ctx context.Context) {
 	for ctx.Err() == nil {
 		for _, t := range e.all() {
@@ -46,7 +46,7 @@ func (e *Engine) poll(ctx context.Context) {
 				t.renewIfChanged()
 			}
 			if time.Now().After(t.nextWarning) {
-				t.warnOfExpiry()
+				t.warnAhead()
 			}
 		}
 		budget.Sleep(ctx, pollInterval)
@@ -77,10 +77,15 @@ func (t *entry) apiToken() (jwt.APIToken, bool) {
 	return jwt.ParseAPIToken(secrets.SubjectToken.Reveal())
 }
 
-// warnOfExpiry looks at the API token again in a minute, or in a day once it has warned.
-func (t *entry) warnOfExpiry() {
+// warnAhead warns of a secret that is missing or expires soon. It looks again in a minute, or later once it has warned.
+func (t *entry) warnAhead() {
 	const day = 24 * time.Hour
 	pause := time.Minute
+	// On demand, no attempt would show this before a caller fails.
+	if _, err := t.source.Secrets(); err != nil && t.engine.OnDemand {
+		pause = time.Hour
+		t.log.Warn("the next caller will get no token", "cause", err)
+	}
 	info, _ := t.apiToken()
 	// A command with no daemon does not last a day, so it leaves a note for the next.
 	var warned files.Memo[bool]

@@ -136,6 +136,7 @@ func slowDown(_ *testing.T, r running) {
 func skewClock(offset time.Duration) func(*testing.T, running) {
 	return func(t *testing.T, r running) {
 		r.SetClockOffset(offset)
+		r.awaitLog(t, "clock and this one differ")
 		testkit.Eventually(t, "status to show the skew", func() bool {
 			skew := time.Duration(testkit.Must(r.socket.Status(t.Context())).Targets[0].ClockSkew) * time.Second
 			return (skew - offset).Abs() < time.Minute
