@@ -21,6 +21,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
+	"github.com/tokenbroker/tokenbroker/internal/renewal"
 )
 
 // Options set up a Sidecar.
@@ -144,23 +145,25 @@ func (s *Sidecar) serve(server *http.Server, listener net.Listener, gate *listen
 	s.tasks.Go(func() error { return gate.Serve(s.ctx, server, listener, s.Log) })
 }
 
-const roundsBetweenLooks = 8
+const mostRoundsBetweenLooks = 60
 
 // maintain declares the broker ready, and keeps its folder as it should be. While there
-// are no targets it looks for them every few seconds, in case no caller does.
+// are no targets it looks for them less and less often, in case no caller does.
 func (s *Sidecar) maintain() error {
 	noTargets := s.awaitTargets()
 	if noTargets == nil {
 		s.engine.AwaitFirstAttempts(s.ctx)
 	}
-	for round := 1; s.ctx.Err() == nil; round++ {
+	for round, nextLook := 1, 2; s.ctx.Err() == nil; round++ {
 		if err := s.mendFolder(); err != nil {
 			return err
 		}
 		if noTargets == nil {
 			s.publishSetUp(s.engine.Config.Targets) // A CA may have been rotated.
-		} else if round%roundsBetweenLooks == 0 {
+		} else if round == nextLook {
 			noTargets = s.awaitTargets()
+			// Pods that started together then ask their hub at different times.
+			nextLook += 1 + int(renewal.Random()*float64(min(2*round, mostRoundsBetweenLooks)))
 		}
 		if s.owner.Retry() == nil && !s.isReady.Swap(true) {
 			close(s.ready)
