@@ -166,7 +166,11 @@ func TestErrorsNameTheSettingAndTheCure(t *testing.T) {
 		{one + "isuer_url: x", "", `settings.yaml:6: unknown setting "isuer_url"`, `did you mean "issuer_url"?`},
 		{one + "    scope: x", "", `:6: unknown setting "scope" of target argocd`, `did you mean "scopes"?`},
 		{one + "url: x", "", `unknown setting "url"`, "check the indentation"},
-		{one + "subject_token: " + secret, "", `unknown setting "subject_token"`, "subject_token_file"},
+		{one + "subject_token: " + secret, "", `unknown setting "subject_token"`, `mean "subject_token_file"?`},
+		{one + "    static_token: " + secret, "", `unknown setting "static_token"`, `mean "static_token_file"?`},
+		{one + "    url: a\n    tls_server_name: kube:6443", "", "is not a host name", "without a scheme or a port"},
+		{one + "    audience: https://kubernetes.default.svc", "", "audience of target argocd", "letters, digits"},
+		{one + "    audience: " + secret, "", "audience of target argocd", "letters, digits"},
 		{one, "ISUER_URL=x", "TOKENBROKER_ISUER_URL", "did you mean TOKENBROKER_ISSUER_URL?"},
 		{one, "TARGET_ARGOCD_SCOPE=x", "TOKENBROKER_TARGET_ARGOCD_SCOPE", "did you mean TOKENBROKER_TARGET_ARGOCD_SCOPES?"},
 		{one, "TARGET_KUBERNETES_URL=x", "TOKENBROKER_TARGET_KUBERNETES_URL", "TOKENBROKER_TARGETS"},
@@ -232,6 +236,13 @@ func TestErrorsNameTheSettingAndTheCure(t *testing.T) {
 			strings.Contains(err.Error(), secret[len(secret)-20:]) {
 			t.Errorf("got %q, %q; want %q, %q", err, failure.Hint, c.message, c.hint)
 		}
+	}
+}
+
+func TestAListMayHaveTypographicQuotes(t *testing.T) {
+	loaded := mustLoad(t, head+"targets:\n  argocd:\n    scopes: [“openid”, ‘groups’]")
+	if got := loaded.Targets[0].Credential.Exchange.Scopes; fmt.Sprint(got) != "[openid groups]" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -91,6 +91,7 @@ func (c *checker) exchanged(name string, s *targetKeys) target.Credential {
 	e.Resource = c.word(s.Resource)
 	e.RequestedTokenType = c.tokenType(s.RequestedTokenType)
 	if e.Kind == exchange.Kanidm {
+		c.name(s.Audience) // It names a client, and goes into the path of that client's metadata.
 		// Kanidm finds a client by any case, then compares the audience with its lower-case name.
 		e.Audience, e.Token = strings.ToLower(e.Audience), cmp.Or(e.Token, exchange.IDToken)
 		if len(e.Scopes) == 0 || e.Token == exchange.IDToken && !slices.Contains(e.Scopes, "openid") {

@@ -58,6 +58,10 @@ func (c *checker) entries(mapping value) []yamltree.Node {
 		return nil
 	}
 	for _, entry := range mapping.Children {
+		if entry.Key == "<<" {
+			c.wrongAt(entry.Line, "what << merges must be a mapping", "write it like `<<: *name`")
+			return nil
+		}
 		if entry.Repeats != 0 {
 			c.wrongAt(entry.Line, fmt.Sprint(text.Quoted(entry.Key), " is already set on line ", entry.Repeats),
 				"remove one of the two")
@@ -77,7 +81,7 @@ func read[Keys keySet](c *checker, mapping value) *Keys {
 	fields := fieldsOf(keys)
 	for key, f := range fields {
 		f.name = key + owner
-		if IsSecretVariable(Prefix + variablePart(key)) {
+		if f.form == "secret" {
 			delete(fields, key) // A secret is never in the file.
 		}
 	}
@@ -85,9 +89,12 @@ func read[Keys keySet](c *checker, mapping value) *Keys {
 		if f, isKnown := fields[entry.Key]; isKnown {
 			c.readField(f, entry)
 		} else if len(c.problems) < maxProblems {
+			meant := entry.Key
+			if fields[meant+"_file"].value != nil {
+				meant += "_file" // Someone has written the content in place of its file.
+			}
 			c.wrongAt(entry.Line, "unknown setting "+text.Quoted(entry.Key)+owner,
-				text.Suggest(entry.Key, slices.Sorted(maps.Keys(fields)),
-					"check the indentation; the settings here are"))
+				text.Suggest(meant, slices.Sorted(maps.Keys(fields)), "check the indentation; the settings here are"))
 		}
 	}
 	return keys

@@ -113,6 +113,27 @@ func TestHubMistakes(t *testing.T) {
 	}
 }
 
+func TestABadMergeKeySpoilsItsGrantAlone(t *testing.T) {
+	head, _, _ := strings.Cut(hubFile, "  grants:\n")
+	loaded, err := loadHub(t, t.TempDir(), head+`  grants:
+    - &base {caller: cluster, match: {namespace: a}, targets: forgejo}
+    - {<<: base, caller: cluster, match: {namespace: b}, targets: forgejo}
+    - {<<: *base, match: {<<: [pod], namespace: c}}
+    - {<<: *base, match: {namespace: d}}
+`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for namespace, want := range map[string]int{"a": 1, "b": 0, "c": 0, "d": 1} {
+		if got := loaded.Hub.Policy.Granted("cluster", jwt.Claims{"namespace": {namespace}}); len(got) != want {
+			t.Errorf("namespace %s gets %v", namespace, got)
+		}
+	}
+	if bad := loaded.Hub.BadGrants; len(bad) != 2 || !strings.Contains(bad[0].Error(), "what << merges") {
+		t.Errorf("got %v", bad)
+	}
+}
+
 // FuzzHubGrants holds that no settings, however odd, give a stranger anything.
 func FuzzHubGrants(f *testing.F) {
 	head, list, _ := strings.Cut(hubFile, "  grants:\n")

@@ -30,8 +30,8 @@ type topKeys struct {
 	Hub                  value `yaml:"hub" form:"nested"`
 
 	// These are only variables: read refuses a secret in the file.
-	SubjectToken value `yaml:"subject_token" split_words:"true"`
-	ClientSecret value `yaml:"client_secret" split_words:"true"`
+	SubjectToken value `yaml:"subject_token" form:"secret" split_words:"true"`
+	ClientSecret value `yaml:"client_secret" form:"secret" split_words:"true"`
 }
 
 // A keySet is any of the structs that a mapping of the file fills.
@@ -43,6 +43,7 @@ type keySet interface {
 type field struct {
 	*value
 	// form is what the file may hold besides a single value: a list, or something nested that its reader checks.
+	// The form secret is for a setting that only a variable may hold.
 	form string
 }
 

@@ -24,7 +24,7 @@ func (c *checker) pairs(v value) map[string][]string {
 	for name, values := range pairs {
 		if name == "" || values == nil || slices.Contains(values, "") {
 			c.wrong(v, "has an entry without a name or a value: "+text.Quoted(name),
-				"write `{name: value}`, or name=value,name=value in a variable")
+				"in a variable write name=value,name=value, and in the file `{name: value}` without quotes around it")
 		}
 	}
 	return pairs

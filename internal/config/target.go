@@ -32,7 +32,7 @@ type targetKeys struct {
 
 	// These fill its Credential.
 	StaticTokenFile    value `yaml:"static_token_file" split_words:"true"`
-	StaticToken        value `yaml:"static_token" split_words:"true"`
+	StaticToken        value `yaml:"static_token" form:"secret" split_words:"true"`
 	Signed             value `yaml:"signed"`
 	Audience           value `yaml:"audience"`
 	Scopes             value `yaml:"scopes" form:"list"`
@@ -42,7 +42,7 @@ type targetKeys struct {
 	RequestedTokenType value `yaml:"requested_token_type" split_words:"true"`
 	Parameters         value `yaml:"parameters" form:"nested"`
 	SubjectTokenFile   value `yaml:"subject_token_file" split_words:"true"`
-	SubjectToken       value `yaml:"subject_token" split_words:"true"`
+	SubjectToken       value `yaml:"subject_token" form:"secret" split_words:"true"`
 }
 
 // target is the one validation of a target. granted is what a hub says of it, once that is known.
@@ -124,6 +124,10 @@ func (c *checker) checkTogether(s *targetKeys, t target.Spec) {
 	provider := providers.Get(t.Provider)
 	if !provider.HasContext(t.URL) {
 		c.forbid("is only for a target with provider kubernetes and a url", "remove it", s.Namespace)
+	}
+	if !isHost(t.TLSServerName) {
+		c.forbid("is not a host name", "write the name in the server's certificate, without a scheme or a port",
+			s.TLSServerName)
 	}
 	if strings.HasPrefix(t.URL, "http:") {
 		c.forbid("has no effect on an http:// url", "use https://, or remove it",

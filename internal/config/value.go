@@ -43,10 +43,10 @@ func (v value) or(text string) value {
 	return v
 }
 
-// list takes commas, spaces or both, and the brackets and quotes of a pasted YAML list.
+// list takes commas, spaces or both, and the brackets and quotes of a pasted YAML list, typographic ones too.
 func (v value) list() []string {
 	return strings.FieldsFunc(v.Text, func(r rune) bool {
-		return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'`, r)
+		return unicode.IsSpace(r) || strings.ContainsRune(`,[]"'“”‘’`, r)
 	})
 }
 
@@ -91,11 +91,9 @@ func (c *checker) word(v value) string {
 
 const nameCure = "use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
 
-var plainName = regexp.MustCompile(`^[[:alnum:]][\w.-]*$`)
+var plainName = regexp.MustCompile(`^[[:alnum:]][\w.-]{0,63}$`)
 
-func isSafeName(name string) bool {
-	return len(name) <= 64 && plainName.MatchString(name) && !text.LooksLikeToken(name)
-}
+func isSafeName(name string) bool { return plainName.MatchString(name) && !text.LooksLikeToken(name) }
 
 // name is for what goes into a URL's path.
 func (c *checker) name(v value) string {

@@ -94,6 +94,7 @@ func (p *parser) repeat(n Node, line int) Node {
 }
 
 // entries gives each value of a mapping its key, and then adds what the merge key brings.
+// A merge key that names no mapping stays as an entry, so that its reader decides how much that mistake spoils.
 func (p *parser) entries(keysAndValues []Node) (entries []Node) {
 	var merged []Node
 	lines := map[string]int{}
@@ -109,7 +110,7 @@ func (p *parser) entries(keysAndValues []Node) (entries []Node) {
 	}
 	for _, mapping := range merged {
 		if mapping.Exists() && mapping.Kind != yaml.MappingNode {
-			p.err = Mistake(p.file, mapping.Line, "what << merges must be a mapping", "write it like `<<: *name`")
+			mapping.Children = []Node{{Key: "<<", Line: mapping.Line}}
 		}
 		for _, entry := range p.repeat(mapping, mapping.Line).Children {
 			// A key that the merged mapping repeats is kept, since it is a mistake that readers report.
