@@ -45,7 +45,7 @@ func newRootCommand() *cobra.Command {
 		minTTLUsage = "renew first if a token has less than this left, such as 90s or 5m"
 		outputUsage = "the format of the result"
 	)
-	in := &invocation{Flags: connect.Flags{}, output: "text"}
+	in := &invocation{output: "text"}
 	root := &cobra.Command{
 		Use:   "tokenbroker",
 		Short: "Short-lived tokens for Kubernetes, Argo CD, Forgejo and Vault, from one Kanidm API token",
@@ -59,7 +59,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:               true,
 		SuggestionsMinimumDistance: 2,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, text.Safe(err.Error())) })
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, err.Error()) })
 	root.Flags().Bool("version", false, "print the version") // Without cobra's -v.
 	flags := root.PersistentFlags()
 	flags.StringVar(&in.Config, "config", "", "the settings `file` (or TOKENBROKER_CONFIG)")

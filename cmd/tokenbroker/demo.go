@@ -43,7 +43,9 @@ To run a command with such tokens, try: tokenbroker demo -- tokenbroker doctor
 `, issuer.URL, demoLifetime)
 	return in.showDemo(ctx, own,
 		"The broker traded one API token for a verified token per target:",
-		"\nThey are renewed near half-life, without being asked for. So three seconds later they are fresh again:")
+		`
+Left alone, those tokens would be all but dead in three seconds. The broker replaces
+them near half-life, without being asked. Waiting three seconds for the renewed ones:`)
 }
 
 // demoSettings takes these variables, and ignores the user's own settings.

@@ -29,7 +29,6 @@ func (in *invocation) load() (*config.Config, error) {
 func (in *invocation) hub(ctx context.Context) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	defer signal.Stop(signals)
 	first, err := in.load()
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/process"
 	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/tools"
+	"github.com/tokenbroker/tokenbroker/providers"
 )
 
 func (in *invocation) run(ctx context.Context) error {
@@ -42,6 +43,13 @@ func (in *invocation) hostAndRun(ctx context.Context, alone connect.Connection) 
 	own := alone.Config
 	if own.Targets, err = target.Choose(own.Targets, in.targets...); err != nil {
 		return err
+	}
+	// The variables of a generic target never reach kubectl, which may then act as the person.
+	for _, t := range own.Targets {
+		if t.Credential.Exchange.Audience == providers.ForClusters && providers.Get(t.Provider).Programs == nil {
+			warn("target " + t.Name + " has provider generic, so kubectl does not use it and may use your own " +
+				"kubeconfig; give it provider kubernetes and a url")
+		}
 	}
 	options := sidecarOptions(own, slog.LevelWarn)
 	return connect.Private(ctx, options, func(ctx context.Context, c connect.Connection) error {

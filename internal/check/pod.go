@@ -96,12 +96,11 @@ func named(items []node, name string) node {
 func (s *Subject) checkSecrets(spec, broker node, main []node) {
 	// A client certificate's key is not among these, since a tool without the proxy reads it too.
 	for _, secret := range s.Settings.Secrets() {
-		file := secret.File
-		volume, inVolume := volumeOf(spec, broker, file)
+		volume, inVolume := volumeOf(spec, broker, secret.File)
 		for _, container := range main {
 			mount := named(container.ListAt("volumeMounts"), volume.TextAt("name"))
 			if container.TextAt("name") != broker.TextAt("name") && mount.Exists() {
-				s.fail(mount, "another container mounts this volume too, and so can read the secret in "+file,
+				s.fail(mount, "another container mounts this volume too, and so can read the secret in "+secret.File,
 					"mount that volume in the sidecar alone")
 			}
 		}
