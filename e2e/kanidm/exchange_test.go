@@ -78,7 +78,9 @@ func (s suite) testAPITokens(t *testing.T) {
 		if options.Compact {
 			want = jwt.APIToken{Compact: true}
 		}
-		if info, ok := jwt.ParseAPIToken(apiToken); !ok || info != want {
+		info, ok := jwt.ParseAPIToken(apiToken)
+		want.ID = info.ID // The server chooses it.
+		if !ok || info != want || len(info.ID) != len(token.Claims.Subject) {
 			t.Errorf("%s: the API token reads as %+v, want %+v", options.Label, info, want)
 		}
 	}

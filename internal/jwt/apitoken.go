@@ -23,7 +23,6 @@ type APIToken struct {
 	ID        string
 	AccountID string
 	Label     string
-	IssuedAt  time.Time
 	// Expiry is zero for a token that never expires.
 	Expiry    time.Time
 	ReadWrite bool
@@ -46,9 +45,8 @@ func ParseAPIToken(token string) (APIToken, bool) {
 		return APIToken{}, false
 	}
 	var claims struct {
-		AccountID      string               `json:"account_id"`
-		TokenID        string               `json:"token_id"`
-		IssuedAt       *josejwt.NumericDate `json:"issued_at"`
+		AccountID      string `json:"account_id"`
+		TokenID        string `json:"token_id"`
 		Expiry         *josejwt.NumericDate
 		Label, Purpose string
 	}
@@ -56,7 +54,7 @@ func ParseAPIToken(token string) (APIToken, bool) {
 		return APIToken{
 			ID: text.Printable(claims.TokenID), AccountID: text.Printable(claims.AccountID),
 			Label: text.Printable(claims.Label), ReadWrite: claims.Purpose == "readwrite",
-			IssuedAt: claims.IssuedAt.Time().UTC(), Expiry: claims.Expiry.Time().UTC(),
+			Expiry: claims.Expiry.Time().UTC(),
 		}, true
 	}
 	const uuidSize = 16

@@ -56,19 +56,13 @@ type Proxy struct {
 	lastBeat atomic.Int64
 }
 
-// New does no I/O. The caller must Close the Proxy.
+// New does no I/O. A Proxy needs no closing, since its idle connections end by themselves.
 func New(spec target.Spec, log *slog.Logger) (*Proxy, error) {
 	upstream, err := url.Parse(spec.NextHop().URL)
 	return &Proxy{
 		spec: spec, provider: providers.Get(spec.Provider), log: log, upstream: upstream,
 		http1: transport.NewPool(spec.Route(), forHTTP1), http2: transport.NewPool(spec.Route(), forGRPC),
 	}, err
-}
-
-// Close drops the idle connections to the service.
-func (p *Proxy) Close() {
-	p.http1.CloseIdleConnections()
-	p.http2.CloseIdleConnections()
 }
 
 // Forward sends a request to the service with the caller's credential, and passes on the reply.

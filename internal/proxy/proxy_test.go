@@ -59,6 +59,12 @@ func (r *rig) Replacement(ctx context.Context, id string, _ exchange.Token) (exc
 	return r.Token(ctx, id, 0)
 }
 
+// Close drops the idle connections, whose goroutines would outlast a test.
+func (p *Proxy) Close() {
+	p.http1.CloseIdleConnections()
+	p.http2.CloseIdleConnections()
+}
+
 func (r *rig) caller(base string) Caller {
 	if r.onReply != nil {
 		return Caller{URL: base, Tokens: r, OnReply: r.onReply}
