@@ -48,10 +48,11 @@ func (k *Keeper) Token(ctx context.Context, name string) (exchange.Secret, error
 	return a.Token.Secret, nil
 }
 
-// prepare makes sure that the account holds a token that Kanidm lists and takes.
+// prepare makes sure that the account holds a token that Kanidm takes.
 func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
 	isFresh := k.now().Sub(a.Created).Abs() < accountUse && a.Origin == k.settings.Load().origin()
-	if isFresh && a.refusal != nil {
+	// A token that passes needs neither the keeper's token nor the state, so it serves on while those fail.
+	if isFresh && (a.refusal != nil || k.refuseAdministrator(ctx, name, a.Minted) == nil) {
 		return a.refusal
 	}
 	records, err := k.sweep(ctx, name, false)

@@ -169,3 +169,23 @@ func loseMintReplies(reply http.ResponseWriter, r *http.Request, issuer http.Han
 	}
 	issuer.ServeHTTP(reply, r)
 }
+
+func TestAnAccountsTokenServesOnWhileTheKeepersIsOutOfReach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := adopted(t)
+		time.Sleep(day)
+		cutOff := w.newKeeper(state.New(w))
+		first := w.token(cutOff)
+		// Another replica rotates the keeper's token and destroys the old one, and this one cannot read the new.
+		other := w.newKeeper(state.New(w))
+		for range 3 {
+			testkit.Check(t, other.Tend(t.Context()))
+		}
+		w.wantOnlySaved()
+		w.isStoreDown.Store(true)
+		time.Sleep(50 * time.Minute)
+		if before := w.requests.Load(); w.token(cutOff) != first || w.requests.Load()-before != 1 {
+			t.Errorf("the token changed, or took %d requests", w.requests.Load()-before)
+		}
+	})
+}
