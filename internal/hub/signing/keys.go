@@ -31,8 +31,10 @@ const (
 // NextRotation is when a new signing key is due. A key from the future is passed over and not mended,
 // since a replica whose clock is still fast would answer each mending with another key.
 func NextRotation(d state.Document) (due time.Time) {
-	for _, key := range d.SigningKeys {
-		if !isFromTheFuture(key) {
+	for i, key := range d.SigningKeys {
+		// If even the oldest is from the future, this clock may be the wrong one. A key that it
+		// dated would look old to the others, who would sign with it before any service knew it.
+		if i == 0 || !isFromTheFuture(key) {
 			due = key.Created.Add(KeyPeriod)
 		}
 	}

@@ -91,6 +91,23 @@ func TestAKeyFromTheFutureDoesNotPutOffRotation(t *testing.T) {
 	})
 }
 
+// A machine that has lost its time sees every key in the future.
+func TestASlowClockAddsNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := rotated(state.Document{}, "hub")
+		cached := testkit.Must(signing.PublicKeys(keys))
+		shift := func(by time.Duration) {
+			for i := range keys.SigningKeys {
+				keys.SigningKeys[i].Created = keys.SigningKeys[i].Created.Add(by)
+			}
+		}
+		shift(365 * day)
+		keys = rotated(keys, "hub")
+		shift(-365 * day)
+		testkit.Check(t, sign(rotated(keys, "hub")).Claims(cached))
+	})
+}
+
 // One replica often misses the state for nine days, and once both miss it for two months. At every moment a token
 // of either must verify with the keys that either published, now or up to half a day before.
 func TestAYearOfRotations(t *testing.T) {
