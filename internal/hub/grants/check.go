@@ -25,8 +25,8 @@ func (p *Policy) check(g Grant) error {
 			return fault.Usage("names the unknown target "+text.Quoted(target), suggest(target, p.IsStatic, "targets"))
 		}
 	}
-	for _, claim := range g.claims {
-		if err := caller.checkValues(claim, g.Match[claim]); err != nil {
+	for _, c := range g.conditions {
+		if err := caller.checkValues(c.claim, c.patterns); err != nil {
 			return err
 		}
 	}

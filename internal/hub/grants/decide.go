@@ -28,15 +28,16 @@ func (d Decision) IsGranted() bool { return d.Grant != "" }
 // With an empty target, it says whether any grant admits them.
 func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decision {
 	var given Decision
+	var unmet []string
 	refused := Decision{Pair: Pair{Target: target}, Refusal: "no grant of this caller has the target"}
 	for _, g := range p.grants {
 		if g.Caller != caller || target != "" && !slices.Contains(g.Targets, target) {
 			continue
 		}
-		switch unmet := g.unmet(claims); {
-		case unmet != nil:
+		switch unmet = g.appendUnmet(unmet[:0], claims); {
+		case len(unmet) > 0:
 			if refused.Unmet == nil || len(unmet) < len(refused.Unmet) {
-				refused.Unmet, refused.Refusal = unmet, g.Explain(claims)
+				refused.Unmet, refused.Refusal = slices.Clone(unmet), g.Explain(claims)
 			}
 		case target == "":
 			return Decision{Grant: g.Name}
@@ -57,7 +58,7 @@ func (p *Policy) Decide(caller string, claims jwt.Claims, target string) Decisio
 // Granted lists all that these claims may have, sorted by target.
 func (p *Policy) Granted(caller string, claims jwt.Claims) (granted []Decision) {
 	// Otherwise each of a thousand targets would be compared with thousands of grants.
-	admitting := p.Only(func(g Grant) bool { return g.unmet(claims) == nil })
+	admitting := p.Only(func(g Grant) bool { return g.appendUnmet(nil, claims) == nil })
 	for _, target := range slices.Sorted(maps.Keys(p.IsStatic)) {
 		if d := admitting.Decide(caller, claims, target); d.IsGranted() {
 			granted = append(granted, d)
@@ -66,14 +67,15 @@ func (p *Policy) Granted(caller string, claims jwt.Claims) (granted []Decision) 
 	return granted
 }
 
-// unmet names the claims for which the grant does not admit this token.
-func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
-	for _, claim := range g.claims {
-		if !slices.ContainsFunc(claims[claim], func(value string) bool { return g.Allows(claim, value) }) {
-			unmet = append(unmet, claim)
+// appendUnmet adds to an empty list the claims for which the grant does not admit this token.
+// One list can so serve for thousands of grants.
+func (g Grant) appendUnmet(unmet []string, claims jwt.Claims) []string {
+	for _, c := range g.conditions {
+		if !slices.ContainsFunc(claims[c.claim], c.allows) {
+			unmet = append(unmet, c.claim)
 		}
 	}
-	if unmet == nil && g.RestsOnName {
+	if len(unmet) == 0 && g.RestsOnName {
 		return g.uncheckedID(claims)
 	}
 	return unmet
@@ -81,9 +83,11 @@ func (g Grant) unmet(claims jwt.Claims) (unmet []string) {
 
 // Allows reports whether the grant lets a claim have this value, as it does if it does not match that claim.
 func (g Grant) Allows(claim, value string) bool {
-	return g.Match[claim] == nil || slices.ContainsFunc(g.Match[claim], func(pattern string) bool {
-		return matches(pattern, value)
-	})
+	return g.Match[claim] == nil || condition{claim, g.Match[claim]}.allows(value)
+}
+
+func (c condition) allows(value string) bool {
+	return slices.ContainsFunc(c.patterns, func(pattern string) bool { return matches(pattern, value) })
 }
 
 func matches(pattern, value string) bool {
@@ -96,7 +100,7 @@ func isPrefix(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 // Explain is a sentence on what the grant makes of these claims. It is for the operator and never for the caller.
 func (g Grant) Explain(claims jwt.Claims) string {
 	var reasons []string
-	for _, claim := range g.unmet(claims) {
+	for _, claim := range g.appendUnmet(nil, claims) {
 		got := quoteAll(claims[claim], " and ")
 		reason := fmt.Sprintf("%s is %s, not %s", claim, got, quoteAll(g.Match[claim], " or "))
 		if g.Match[claim] == nil {

@@ -150,3 +150,19 @@ func BenchmarkDecideAmong4000Grants(b *testing.B) {
 		})
 	}
 }
+
+// Every request reads all grants, and so does each open stream once a second.
+func TestGrantsThatDoNotApplyCostNoMemory(t *testing.T) {
+	var list []grants.Grant
+	for i := range 1000 {
+		name := fmt.Sprint("root-", i)
+		list = append(list, podGrant(name, name, match{"namespace": {name}, "service_account": {name}}, "kubernetes"))
+	}
+	p := policyOf(t, list...)
+	for _, name := range []string{"root-999", "stranger"} {
+		claims := grants.PodClaims(name, name, "pod")
+		if n := testing.AllocsPerRun(3, func() { p.Decide("cluster", claims, "kubernetes") }); n > 50 {
+			t.Errorf("deciding on %s takes %.0f allocations", name, n)
+		}
+	}
+}

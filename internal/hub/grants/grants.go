@@ -40,8 +40,14 @@ type Grant struct {
 	// RestsOnName is set by Add if only a name, which can change hands, says whose token the grant admits.
 	RestsOnName bool
 
-	// claims are the keys of Match, sorted.
-	claims []string
+	// conditions are Match in the order of its claims. Each request reads those
+	// of every grant, which takes several times as long from maps.
+	conditions []condition
+}
+
+type condition struct {
+	claim    string
+	patterns []string
 }
 
 // A Pair is one target, used as one account. The hub keeps one token for each.
@@ -68,7 +74,9 @@ type Policy struct {
 // Add puts a grant in force, or says what is wrong with it. The error's message
 // lacks its subject, which is the grant.
 func (p *Policy) Add(grant Grant) error {
-	grant.claims = slices.Sorted(maps.Keys(grant.Match))
+	for _, claim := range slices.Sorted(maps.Keys(grant.Match)) {
+		grant.conditions = append(grant.conditions, condition{claim, grant.Match[claim]})
+	}
 	if err := p.check(grant); err != nil {
 		return err
 	}
