@@ -234,6 +234,29 @@ func TestAStartWithoutTheState(t *testing.T) {
 	})
 }
 
+func TestANewCAFromFilesIsPublishedAtOnce(t *testing.T) {
+	t.Parallel()
+	site := hubtest.NewSite(t, "127.0.0.1:0")
+	var patches testkit.Log
+	h, _ := startHub(t, site, &cluster.Cluster{
+		URL: "https://cluster.example.com", Namespace: "auth", TokenFile: site.Write("own.token", "token"),
+		Transport: testkit.InProcess(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(&patches, r.Body)
+			testkit.Reply(http.StatusOK, "{}")(w, r)
+		}),
+	})
+	for _, roots := range []string{"the first CA", "the second CA"} {
+		site.Write("ca.crt", roots)
+		site.RenewCertificate()
+		testkit.Check(t, h.Reload())
+		reloaded := time.Now()
+		testkit.Eventually(t, "a copy of "+roots, func() bool { return strings.Contains(patches.String(), roots) })
+		if waited := time.Since(reloaded); waited > 30*time.Second {
+			t.Fatalf("callers lacked %s for %s", roots, waited)
+		}
+	}
+}
+
 func TestTheCAGoesToEachGrantedNamespace(t *testing.T) {
 	t.Parallel()
 	for name, prepare := range map[string]func(*hubtest.Site){

@@ -33,9 +33,10 @@ func (h *Hub) Reload() error {
 	} else if !reflect.DeepEqual(was, next) {
 		h.Log.Info("applied the new settings",
 			"hint", "hub.listen, metrics_addr, log_level and log_format change only with a restart")
-		go h.publishCA(h.ctx) // A new root should not have to wait for it.
 	}
-	return h.report(cmp.Or(err, h.loadCertificate()))
+	err = cmp.Or(err, h.loadCertificate())
+	go h.publishCA(h.ctx) // Neither a new root nor a new CA should wait for the next minute.
+	return h.report(err)
 }
 
 // watchFiles reloads after each edit.
