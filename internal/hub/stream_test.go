@@ -2,6 +2,7 @@ package hub_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
@@ -41,4 +42,24 @@ func TestWhatEndsAPodsStream(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAJobsStreamOutlastsAnOutageOfItsIssuer(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(site *hubtest.Site) { site.Jobs.SetLifetime(2 * time.Hour) }, func(w *world) {
+		// This is past the hour for which the issuer's old keys serve.
+		ctx, cancel := context.WithTimeout(context.Background(), 65*time.Minute)
+		defer cancel()
+		stream := w.hub.Stream(ctx, w.JobToken(), "forgejo")
+		var outage mishap
+		outage = func(r *http.Request) (*http.Response, error) {
+			w.strike(wellKnown, outage)
+			return mishaps["500"](r)
+		}
+		w.strike(wellKnown, outage)
+		if <-stream.Done(); ctx.Err() == nil {
+			w.t.Errorf("it ended: %v", context.Cause(stream))
+		}
+		w.want(w.get("/v1/targets", w.JobToken()), http.StatusServiceUnavailable)
+	})
 }
