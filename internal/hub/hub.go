@@ -62,6 +62,8 @@ type Hub struct {
 	// reloading keeps reloads from overlapping, and loadFailure is what the last one failed with.
 	reloading   sync.Mutex
 	loadFailure atomic.Pointer[error]
+	// isCurrent means that the last load was of the files as watchFiles last saw them.
+	isCurrent   atomic.Bool
 	certificate atomic.Pointer[certificate]
 
 	draining atomic.Bool

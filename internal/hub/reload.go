@@ -23,6 +23,7 @@ const (
 func (h *Hub) Reload() error {
 	h.reloading.Lock()
 	defer h.reloading.Unlock()
+	h.isCurrent.Store(false) // The files may be put back before watchFiles sees them as they are now.
 	was := h.snapshot().config
 	next, err := h.Load()
 	if err == nil {
@@ -42,7 +43,7 @@ func (h *Hub) Reload() error {
 // watchFiles reloads after each edit.
 func (h *Hub) watchFiles() {
 	// Nothing counts as loaded at first, since the files may have changed during the start.
-	var seen, loaded string
+	var seen string
 	var tried time.Time
 	h.every(pollInterval, func() {
 		previous, current := seen, h.snapshot().config
@@ -53,9 +54,12 @@ func (h *Hub) watchFiles() {
 		}
 		isRetryDue := *h.loadFailure.Load() != nil && time.Since(tried) >= retryInterval
 		// A file must rest before it is read, since half a grant can admit more than the whole.
-		if seen == previous && (seen != loaded || isRetryDue) {
-			loaded, tried = seen, time.Now()
+		if seen != previous {
+			h.isCurrent.Store(false)
+		} else if !h.isCurrent.Load() || isRetryDue {
 			_ = h.Reload() // It logs a failure itself.
+			tried = time.Now()
+			h.isCurrent.Store(true)
 		}
 	})
 }

@@ -117,3 +117,17 @@ func TestABadEditDoesNotKeepARemovedGrantAlive(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEditThatIsRevertedAfterASignalDoesNotStay(t *testing.T) {
+	f := start(t)
+	pod := f.PodToken("a")
+	isGranted := func() bool { return f.exchange(pod, "argocd").status == 200 }
+	f.Edit("targets: [kubernetes]", "targets: [argocd]")
+	testkit.Eventually(t, "the first edit to be noticed", isGranted)
+	noticed := testkit.Read(f.File)
+
+	f.Write("hub.yaml", strings.ReplaceAll(noticed, "targets: [argocd]", "targets: [kubernetes]"))
+	testkit.Check(t, f.Server.Reload())
+	f.Write("hub.yaml", noticed)
+	testkit.Eventually(t, "the revert to be noticed", isGranted)
+}
