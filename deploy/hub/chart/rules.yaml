@@ -57,7 +57,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The signing keys do not rotate. The hub cannot save its state, or a fast clock dated the last key.
+          summary: The signing keys do not rotate. The hub cannot save its state, or a fast clock dated all its keys.
       - alert: TokenbrokerHubAuthorityExpiresSoon
         expr: min by (job) (tokenbroker_hub_authority_expiry_timestamp_seconds{job="tokenbroker/tokenbroker"} > 0) - time() < 90 * 86400
         labels: {severity: warning}
