@@ -173,7 +173,9 @@ func TestProxyHidesAndReplacesTheToken(t *testing.T) {
 	seen := cli(t, "token", "lookup").Under(run).Output(t) + cli(t, "token", "renew").Under(run).Output(t) + run.With("env").Output(t)
 	// The proxy masks the end of a long credential, which is where Vault keeps the random part.
 	echoes := regexp.MustCompile(`hvs\.\S+`).FindAllString(seen, -1)
-	if len(echoes) != 2 || slices.ContainsFunc(echoes, func(echo string) bool { return !strings.HasSuffix(echo, strings.Repeat("*", 64)) }) {
+	// Of its last 64 characters, any punctuation that they happen to begin with stays.
+	isOpen := func(echo string) bool { return !regexp.MustCompile(`^[-_]*\*+$`).MatchString(echo[len(echo)-64:]) }
+	if len(echoes) != 2 || slices.ContainsFunc(echoes, isOpen) {
 		t.Errorf("a tool sees:\n%s", seen)
 	}
 	run.With("env", "VAULT_TOKEN=wrong", harness.Tool(t, "vault"), "token", "lookup").Run(t).WantExit(t, 2, "* tokenbroker: the proxy's key is missing or wrong")
