@@ -42,7 +42,7 @@ func (a Arguments) Under(block string) Arguments {
 	return inner
 }
 
-// flatten returns the members of an object. Any other value is under the empty name.
+// flatten returns a value under the empty name, and the members of an object under theirs.
 func flatten(value cty.Value) Arguments {
 	a := Arguments{}
 	a.add("", value)
@@ -59,7 +59,7 @@ func (a Arguments) add(name string, value cty.Value) {
 	case kind == cty.Bool:
 		a[name] = strconv.FormatBool(value.True())
 	case kind.IsObjectType() || kind.IsMapType():
-		a[name] = "{}"
+		a[name] = name // So Has finds a nested block even if it is empty.
 		for key, member := range value.AsValueMap() {
 			a.add(strings.TrimPrefix(name+"."+key, "."), member)
 		}
@@ -72,14 +72,6 @@ func (a Arguments) add(name string, value cty.Value) {
 
 // values are evaluated arguments or variables, by name.
 type values map[string]cty.Value
-
-// arguments includes those of the block named _, which holds the ones whose names OpenTofu would take for its own.
-func (v values) arguments() Arguments {
-	a := flatten(cty.ObjectVal(v))
-	delete(a, "")
-	maps.Copy(a, a.Under("_"))
-	return a
-}
 
 // members evaluates the arguments and the nested blocks of a body.
 func members(body hcl.Body, evaluate func(hcl.Expression) cty.Value) values {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
 // backends returns the backend that the last init saved, and the one that the root and -backend-config describe.
@@ -18,15 +19,14 @@ func (r *reader) backends() (blocks []Block) {
 	var state struct {
 		Backend struct {
 			Type   string
-			Config json.RawMessage
+			Config ctyjson.SimpleJSONValue
 		}
 	}
 	savedIn := r.dataFile("terraform.tfstate")
 	_ = json.Unmarshal(r.read(disk{}, savedIn), &state) // Before the first init there is none.
-	saved := state.Backend
-	if slices.Contains(r.types, saved.Type) && r.value("reconfigure") != "true" {
+	if saved := state.Backend; slices.Contains(r.types, saved.Type) && r.value("reconfigure") != "true" {
 		place := savedIn + " (which the last init saved, and `init -reconfigure` replaces)"
-		blocks = []Block{{Backend, saved.Type, place, members(parse(saved.Config, ".json"), literal).arguments()}}
+		blocks = []Block{{Backend, saved.Type, place, flatten(saved.Config.Value)}}
 		if r.value("migrate-state")+r.value("force-copy")+r.value("backend-config") == "" {
 			return blocks
 		}
@@ -47,5 +47,5 @@ func (r *reader) backends() (blocks []Block) {
 			maps.Copy(given, members(parse(r.read(disk{}, r.path(f.value)), f.value), written.evaluate))
 		}
 	}
-	return append(blocks, Block{Backend, written.Labels[0], place, given.arguments()})
+	return append(blocks, Block{Backend, written.Labels[0], place, flatten(cty.ObjectVal(given))})
 }

@@ -1,6 +1,8 @@
 package root
 
 import (
+	"cmp"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
@@ -50,7 +52,7 @@ func (m *module) lookUp(kind, name string) cty.Value {
 		value = cty.StringVal(".") // It leads to a root's own kubeconfig, whose exact path does not matter.
 	case kind == "local" && local != nil:
 		value = m.evaluate(local)
-	case kind == "var" && m == m.top && m.Name != "test": // A module's caller, or a test, can give any value.
+	case kind == "var" && m.Name != "test": // A test can give any value.
 		value = m.variable(name)
 	}
 	if value.Type() != cty.String || len(flatten(value)[""]) <= maxText {
@@ -59,24 +61,37 @@ func (m *module) lookUp(kind, name string) cty.Value {
 	return m.known[key]
 }
 
-// variable is unknown wherever OpenTofu would do more than convert what it is given to the declared type: for the
-// types any and optional, for a list or an object given as text, and for a null that nullable may replace.
-func (m *module) variable(name string) cty.Value {
-	declared, value := m.byName["variable."+name], m.inputs()[name]
-	if declared == nil || value == cty.NilVal || value.IsNull() && declared.expression("nullable") != nil {
-		return cty.DynamicVal
-	}
+// variable is known in a called module only if every caller gives it the same value. That way each module
+// is evaluated once, however many paths lead to it.
+func (m *module) variable(name string) (value cty.Value) {
+	declared := m.byName["variable."+name]
 	// An ephemeral variable is given again at the apply, and the plan shows only its default.
-	if m.savedPlan != "" && declared.expression("ephemeral") != nil {
+	if declared == nil || m.savedPlan != "" && declared.expression("ephemeral") != nil {
 		return cty.DynamicVal
 	}
-	if declared.expression("type") == nil {
-		return value
+	fallback := cmp.Or(literal(declared.expression("default")), cty.DynamicVal)
+	if m == m.top {
+		inputs := m.inputs()
+		value = cmp.Or(inputs[name], inputs[allOthers], fallback)
 	}
-	wanted, problems := typeexpr.Type(declared.expression("type"))
-	value, err := convert.Convert(value, wanted)
-	if err != nil || problems.HasErrors() {
-		return cty.DynamicVal
+	for _, call := range m.callers {
+		given := fallback
+		if argument := call.expression(name); argument != nil {
+			given = call.evaluate(argument)
+		}
+		if value = cmp.Or(value, given); !value.RawEquals(given) {
+			return cty.DynamicVal
+		}
 	}
-	return value
+	if value.IsNull() && declared.constant("nullable")[""] == "false" {
+		value = fallback
+	}
+	if kind := declared.expression("type"); kind != nil {
+		wanted, defaults, _ := typeexpr.TypeConstraintWithDefaults(kind)
+		if defaults != nil {
+			value = defaults.Apply(value)
+		}
+		value, _ = convert.Convert(value, wanted) // It gives no value where OpenTofu would refuse to start.
+	}
+	return cmp.Or(value, cty.DynamicVal)
 }

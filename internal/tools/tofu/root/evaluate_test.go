@@ -17,9 +17,13 @@ func mainTF(content string) string {
 	return "-- main.tf --\n" + strings.ReplaceAll(content, ";", "\n") + "\n"
 }
 
-// installed is what init notes of a module.
-func installed(key, folder string) string {
-	return fmt.Sprintf("\n-- .terraform/modules/modules.json --\n"+`{"Modules": [{"Key": "", "Dir": "."}, {"Key": %q, "Dir": %q}]}`, key, folder)
+// installed is what init notes of modules, each of which has a key and a folder.
+func installed(pairs ...string) string {
+	list := `{"Key": "", "Dir": "."}`
+	for i := 0; i < len(pairs); i += 2 {
+		list += fmt.Sprintf(`, {"Key": %q, "Dir": %q}`, pairs[i], pairs[i+1])
+	}
+	return "\n-- .terraform/modules/modules.json --\n" + `{"Modules": [` + list + "]}\n"
 }
 
 func TestEachSourceOfAVariableBeatsThoseBeforeIt(t *testing.T) {
@@ -59,15 +63,30 @@ func TestEvaluation(t *testing.T) {
 		{mainTF(`provider "a" { at = "https://${lower("H")}" }`), "", "?"},
 		{mainTF(`provider "a" { at = data.b.c.d ? "x" : "y" }`), "", "?"},
 		{mainTF(fmt.Sprintf(typed, "string")) + "-- a.auto.tfvars --\n" + `v = {host = "h", on = "true"}`, "", "h"},
-		{mainTF(fmt.Sprintf(typed, "string")), `plan -var v={host="h",on=true}`, "?"},
-		{mainTF(fmt.Sprintf(typed, `optional(string, "h")`)) + "-- a.auto.tfvars --\nv = {host = null, on = true}", "", "?"},
-		{mainTF(`variable "v" { type = any };` + use), "plan -var v=null", "?"},
+		{mainTF(fmt.Sprintf(typed, "string")), `plan -var v={host="h",on=true}`, "h"},
+		{mainTF(fmt.Sprintf(typed, `optional(string, "h")`)) + "-- a.auto.tfvars --\nv = {host = null, on = true}", "", "h"},
+		{mainTF(`variable "v" { type = any };` + use), `plan -var v="h"`, "h"},
+		{mainTF(`variable "v" { type = any };`+use) + "-- a.auto.tfvars --\nv = \"h\"", "", "h"},
+		{mainTF(`variable "v" { type = any };` + use), "plan -var v=https://h", "?"},
+		{mainTF(`variable "v" { type = string };` + use), `plan -var v="h"`, `"h"`},
+		{mainTF(`variable "v" { type = string };`+use) + "-- a.auto.tfvars --\nv = []", "", "?"},
 		{mainTF(`variable "v" {;default = "d";nullable = false;};` + use), "", "d"},
-		{mainTF(`variable "v" {;default = "d";nullable = false;};`+use) + "-- a.auto.tfvars --\nv = null", "", "?"},
+		{mainTF(`variable "v" {;default = "d";nullable = false;};`+use) + "-- a.auto.tfvars --\nv = null", "", "d"},
 		{mainTF(`variable "v" { default = "old" };`+use) + "-- override.tf --\nvariable \"v\" { default = \"new\" }", "", "new"},
 		{mainTF(`locals { v = "old" };provider "a" { at = local.v }`) + "-- a_override.tf --\nlocals { v = \"new\" }", "", "new"},
 		{mainTF(`provider "a" {;at = "x";};`) + "-- override.tf.json --\n" + `{"provider": {"a": {"_": {"at": "escaped"}}}}`, "", "escaped"},
-		{mainTF(`variable "v" {};module "m" {;source = "./m";v = "given";}`) + called + installed("m", "m"), "plan -var v=root", "?"},
+		{mainTF(`variable "v" {};module "m" {;source = "./m";v = "given";}`) + called + installed("m", "m"), "plan -var v=root", "given"},
+		{mainTF(`module "m" { source = "./m" }`) + called + installed("m", "m"), "plan -var v=root", "default"},
+		{mainTF(`variable "w" {};module "m" { v = var.w }`) + called + installed("m", "m"), "plan -var w=given", "given"},
+		{mainTF(`module "m" { v = data.a.b.c }`) + called + installed("m", "m"), "", "?"},
+		{mainTF(`module "m" {;_ { v = "escaped" };}`) + called + installed("m", "m"), "", "escaped"},
+		{mainTF(`module "m" { v = "x" };module "n" { v = "x" }`) + called + installed("m", "m", "n", "m"), "", "x"},
+		{mainTF(`module "m" { v = "x" };module "n" {}`) + called + installed("m", "m", "n", "m"), "", "?"},
+		{mainTF(`module "m" { v = var.x };module "n" { v = "x" }`) + called + installed("m", "m", "n", "m"), "", "?"},
+		{mainTF(`module "o" { w = "deep" }`) + "-- o/main.tf --\nvariable \"w\" {}\nmodule \"m\" { v = var.w }\n" +
+			called + installed("o.m", "m", "o", "o"), "", "deep"},
+		{mainTF(`provider "a" {;_ { at = "old" };}`) + "-- override.tf --\nprovider \"a\" { at = \"new\" }", "", "new"},
+		{mainTF(`provider "a" {;_ { at = "kept" };}`) + "-- override.tf --\nprovider \"a\" {\n_ {}\n}", "", "kept"},
 		{called, "import -config m a.b c", "default"},
 		{mainTF(`variable "v" { default = "d" };` + use), "test", "?"},
 		{"-- tests/a.tftest.hcl --\nrun \"r\" {\nmodule { source = \"./m\" }\n}\n" + called + installed("test.tests.a.r", "m"), "test", "?"},
@@ -91,8 +110,8 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 	var plan strings.Builder
 	archive := zip.NewWriter(&plan)
 	for name, content := range map[string]string{
-		"tfconfig/m-/main.tf":  "variable \"v\" {}\nmodule \"m\" {\nsource = \"./m\"\n}\nprovider \"a\" { then = var.v }",
-		"tfconfig/m-m/main.tf": `provider "a" { in = "module" }`,
+		"tfconfig/m-/main.tf":  "variable \"v\" {}\nmodule \"m\" {\nsource = \"./m\"\nv = var.v\n}",
+		"tfconfig/m-m/main.tf": "variable \"v\" {}\nprovider \"a\" { then = var.v }",
 	} {
 		fmt.Fprint(testkit.Must(archive.Create(name)), content)
 	}
@@ -100,7 +119,7 @@ func TestSavedPlanHasItsOwnRootAndValues(t *testing.T) {
 	files := mainTF(`variable "v" { default = "default" };provider "a" { now = var.v }`)
 	shown := "-- plan.json --\n" + `{"variables": {"v": {"value": "planned"}}}` + "\n"
 	for more, want := range map[string]string{
-		shown + "-- plan --\n" + plan.String(): "then:planned]; provider a map[in:module",
+		shown + "-- plan --\n" + plan.String(): "then:planned",
 		shown + "-- plan --\nencrypted":        "now:planned",
 		"-- plan --\nunreadable":               "now:?",
 	} {
@@ -153,12 +172,16 @@ func TestParentOfARootBehindALink(t *testing.T) {
 	}
 }
 
+// With a visit for each path, this root would take 2^40 of them.
 func TestAModuleIsReadOnceHoweverOftenItIsCalled(t *testing.T) {
-	files := mainTF(`module "a" { source = "./m" };module "b" { source = "./m" }`) + `-- m/main.tf --
-provider "a" { at = "x" }
--- .terraform/modules/modules.json --
-{"Modules": [{"Key": "a", "Dir": "m"}, {"Key": "b", "Dir": "m"}]}`
-	if got := read(t, files, "", ""); got != "provider a map[at:x]" {
+	const calls = "variable \"v\" { default = \"x\" }\nmodule \"a\" { v = var.v }\nmodule \"b\" { v = var.v }\n"
+	files, modules := "-- main.tf --\n"+calls, []string(nil)
+	for i := range 40 {
+		parent, folder := strings.Repeat("a.", i), fmt.Sprint(i)
+		files += "-- " + folder + "/main.tf --\n" + calls
+		modules = append(modules, parent+"a", folder, parent+"b", folder)
+	}
+	if got := read(t, files+`provider "a" { at = var.v }`+installed(modules...), "", ""); got != "provider a map[at:x]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -6,9 +6,15 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
+
+// allOthers, as the name of an input, stands for each variable that has none of its own.
+const allOthers = ""
 
 // readInputs returns the values that a call gives the root's variables. Each source beats those before it.
 func (r *reader) readInputs() values {
@@ -16,20 +22,25 @@ func (r *reader) readInputs() values {
 		return r.showPlan()
 	}
 	given := values{}
-	for name, declared := range r.top.byName {
-		if fallback := declared.expression("default"); fallback != nil {
-			given[strings.TrimPrefix(name, "variable.")] = literal(fallback)
+	addText := func(name, text string) {
+		given[name] = cty.StringVal(text)
+		if declared := r.top.byName["variable."+name].expression("type"); declared != nil {
+			// OpenTofu reads the text as HCL for a list, an object and the type any.
+			if wanted, _ := typeexpr.Type(declared); !wanted.IsPrimitiveType() {
+				expression, _ := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+				given[name] = literal(expression)
+			}
 		}
 	}
 	for variable, text := range r.environment {
 		if name, found := strings.CutPrefix(variable, "TF_VAR_"); found {
-			given[name] = cty.StringVal(text)
+			addText(name, text)
 		}
 	}
 	addFile := func(path string) {
 		content := r.read(disk{}, path)
 		if content == nil {
-			clear(given) // A pipe may give any variable any value.
+			given = values{allOthers: cty.DynamicVal} // A pipe may give any variable any value.
 		}
 		maps.Copy(given, members(parse(content, path), literal))
 	}
@@ -42,7 +53,7 @@ func (r *reader) readInputs() values {
 		switch f.name {
 		case "var":
 			name, text, _ := strings.Cut(f.value, "=")
-			given[name] = cty.StringVal(text)
+			addText(name, text)
 		case "var-file":
 			addFile(r.path(f.value))
 		}
@@ -62,7 +73,7 @@ func (r *reader) showPlan() values {
 	}
 	output, _ := show.Output() // If it fails, no variable is known.
 	_ = json.Unmarshal(output, &plan)
-	planned := values{}
+	planned := values{allOthers: cty.DynamicVal}
 	for name, variable := range plan.Variables {
 		planned[name] = variable.Value.Value
 	}

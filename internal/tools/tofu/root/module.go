@@ -19,6 +19,10 @@ type module struct {
 	byName map[string]*block
 	// known remembers each variable and local that has been worked out.
 	known values
+	// key is empty for the root, and otherwise the first path of calls that led here, such as "a.b".
+	key string
+	// callers are the module blocks that call it.
+	callers []*block
 }
 
 // A block holds the expressions of a block and its overrides, none of them evaluated yet.
@@ -40,6 +44,7 @@ var containers = map[string]map[string]int{
 	"check":      {"data": 2},
 	"terraform":  {"backend": 1, "cloud": 0, "required_providers": 0, "encryption": 0},
 	"encryption": {"key_provider": 2},
+	"arguments":  {"_": 0},
 }
 
 var (
@@ -47,57 +52,83 @@ var (
 	overrideEnding = regexp.MustCompile(`(^|[/_])override\.\w+(\.json)?$`)
 )
 
-// readFolder follows OpenTofu: a.tofu hides a.tf, a.tofu.json hides a.tf.json, and overrides come last.
-func (r *reader) readFolder(folder string) {
-	var primary, overrides []string
-	files := list(r.files, folder, `^[^.].*\.(tf|tofu)`)
-	for _, file := range files {
-		twin := tfEnding.ReplaceAllString(file, ".tofu$1")
-		switch {
-		case twin != file && slices.Contains(files, twin):
-		case overrideEnding.MatchString(file):
-			overrides = append(overrides, file)
-		default:
-			primary = append(primary, file)
-		}
+// readFolder reads the module with a key, and those that it calls. A folder is read once, however often it is called.
+// As in OpenTofu, a.tofu hides a.tf, a.tofu.json hides a.tf.json, and overrides come last.
+func (r *reader) readFolder(key string) *module {
+	folder := r.folders[key]
+	if r.files != (disk{}) {
+		folder = "tfconfig/m-" + key
 	}
-	r.readModule(append(primary, overrides...)...)
+	if r.byFolder[folder] == nil {
+		var primary, overrides []string
+		files := list(r.files, folder, `^[^.].*\.(tf|tofu)`)
+		for _, file := range files {
+			twin := tfEnding.ReplaceAllString(file, ".tofu$1")
+			switch {
+			case twin != file && slices.Contains(files, twin):
+			case overrideEnding.MatchString(file):
+				overrides = append(overrides, file)
+			default:
+				primary = append(primary, file)
+			}
+		}
+		r.byFolder[folder] = r.readModule(key, append(primary, overrides...)...)
+	}
+	return r.byFolder[folder]
 }
 
-// readModule reads files as one module. The first module is the root's own.
-func (r *reader) readModule(files ...string) {
-	m := &module{r, map[string]*block{}, values{}}
-	r.top = cmp.Or(r.top, m)
+// readModule reads files as one module.
+func (r *reader) readModule(key string, files ...string) *module {
+	m := &module{r, map[string]*block{}, values{}, key, nil}
 	for _, file := range files {
 		m.add(parse(r.read(r.files, file), file), "")
 	}
+	return m
 }
 
-// add takes in the blocks of a body. A block overrides an earlier one of the same name.
-func (m *module) add(body hcl.Body, container string) {
+func blocksOf(body hcl.Body, container string) hcl.Blocks {
 	var schema hcl.BodySchema
 	for kind, labels := range containers[container] {
 		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: kind, LabelNames: make([]string, labels)})
 	}
 	content, _, _ := body.PartialContent(&schema)
-	for _, found := range content.Blocks {
+	return content.Blocks
+}
+
+// add takes in the blocks of a body. A block overrides an earlier one of the same name.
+func (m *module) add(body hcl.Body, container string) {
+	for _, found := range blocksOf(body, container) {
 		if containers[found.Type] != nil {
 			m.add(found.Body, found.Type)
 			continue
 		}
 		place := fmt.Sprintf("%s:%d", found.DefRange.Filename, found.DefRange.Start.Line)
-		attributes, _ := found.Body.JustAttributes() // It complains of nested blocks, and still returns the attributes.
-		b := &block{found, m, place, []hcl.Body{found.Body}, attributes}
+		b := &block{found, m, place, nil, hcl.Attributes{}}
+		b.override(found.Body)
 		name := strings.Join(append([]string{b.Type}, b.Labels...), ".") + b.constant("alias")[""]
 		switch earlier := m.byName[name]; {
 		case b.Type == Backend || b.Type == "cloud":
 			m.byName[Backend] = b
-		case earlier == nil || earlier.attributes == nil:
+		case earlier == nil:
 			m.byName[name], m.blocks = b, append(m.blocks, b)
+			if b.Type == "module" {
+				called := m.readFolder(strings.TrimPrefix(m.key+"."+b.Labels[0], "."))
+				called.callers = append(called.callers, b)
+			}
 		default:
-			earlier.bodies = append(earlier.bodies, found.Body)
-			maps.Copy(earlier.attributes, attributes)
+			earlier.override(found.Body)
 		}
+	}
+}
+
+// override puts a body on top of those that the block has. Its nested block named _ counts as part of it,
+// since that holds the arguments whose names OpenTofu would take for its own.
+func (b *block) override(body hcl.Body) {
+	attributes, _ := body.JustAttributes() // It complains of nested blocks, and still returns the attributes.
+	maps.Copy(b.attributes, attributes)
+	b.bodies = append(b.bodies, body)
+	for _, escaped := range blocksOf(body, "arguments") {
+		b.override(escaped.Body)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package root reads the blocks of an OpenTofu root that say how to reach a service. It resolves locals and the
-// root's plain variables as the call would, and takes all else for unknown. The work is linear in the root's size.
+// Package root reads the blocks of an OpenTofu root that say how to reach a service. It resolves locals and
+// variables as the call would, and takes all else for unknown. The work is linear in the root's size.
 package root
 
 import (
@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/zclconf/go-cty/cty"
 )
 
 // The kinds of Block.
@@ -44,6 +46,9 @@ type reader struct {
 	// top is the root's own module. blocks has those of all modules, in the order of the files.
 	top    *module
 	blocks []*block
+	// folders has the folder of each module under its key. byFolder has the modules that have been read.
+	folders  map[string]string
+	byFolder map[string]*module
 	// inputs reads the values of the root's variables, once, and only if one is needed.
 	inputs   func() values
 	deadline *time.Timer
@@ -54,20 +59,15 @@ type reader struct {
 // Read returns the blocks of the given types that a call may use, with an empty one for a provider that
 // is used and never configured. The error says which limit the root has passed.
 func Read(c Command, types []string) ([]Block, error) {
-	r := &reader{Command: c, types: types, files: disk{}}
+	r := &reader{Command: c, types: types, files: disk{}, folders: map[string]string{}, byFolder: map[string]*module{}}
 	r.inputs = sync.OnceValue(r.readInputs)
 	// A saved plan is applied with its own copy of the root. In an encrypted one that is out of reach.
 	if plan, err := zip.OpenReader(c.path(c.savedPlan)); err == nil {
 		defer plan.Close()
 		r.files = plan
-		folders, _ := fs.Glob(plan, "tfconfig/m-*") // The root's has the shortest name.
-		for _, folder := range folders {
-			r.readFolder(folder)
-		}
-	} else {
-		r.readFromDisk()
 	}
-	if r.top == nil || r.err != nil {
+	r.readModules()
+	if r.err != nil {
 		return nil, r.err
 	}
 	encryption := []byte(c.environment["TF_ENCRYPTION"]) // It is HCL or JSON.
@@ -85,25 +85,25 @@ func Read(c Command, types []string) ([]Block, error) {
 	}
 }
 
-// readFromDisk takes the called modules from the list that init keeps, since OpenTofu starts no provider
-// while one is missing there. A folder is read once, however often it is called.
-func (r *reader) readFromDisk() {
-	r.readFolder(r.path(r.value("config"))) // import can take its providers from another folder.
+// readModules takes the folders of called modules from the list that init keeps, since OpenTofu starts no provider
+// while one is missing there.
+func (r *reader) readModules() {
 	var installed struct{ Modules []struct{ Key, Dir string } }
 	_ = json.Unmarshal(r.read(disk{}, r.dataFile("modules/modules.json")), &installed)
-	isRead := map[string]bool{}
 	for _, m := range installed.Modules {
-		// The list keeps modules that the root no longer calls. Those of tests have keys that start with "test."
-		call, _, _ := strings.Cut(m.Key, ".")
-		if !isRead[m.Dir] && (r.top.byName["module."+call] != nil || call == r.Name) {
-			isRead[m.Dir] = true
-			r.readFolder(r.path(m.Dir))
-		}
+		r.folders[m.Key] = r.path(m.Dir)
 	}
+	r.folders[""] = r.path(r.value("config")) // import can take its providers from another folder.
+	r.top = r.readFolder("")
 	if r.Name == "test" {
+		for key := range r.folders {
+			if strings.HasPrefix(key, "test.") {
+				r.readFolder(key)
+			}
+		}
 		for _, folder := range []string{".", cmp.Or(r.value("test-directory"), "tests")} {
 			for _, file := range list(disk{}, r.path(folder), `\.(tf|tofu)test(\.hcl)?`) {
-				r.readModule(file)
+				r.readModule("", file)
 			}
 		}
 	}
@@ -131,7 +131,7 @@ func (r *reader) providers() (blocks []Block) {
 		if !slices.Contains(r.types, found.Type) {
 			continue
 		}
-		found.Arguments = b.values().arguments()
+		found.Arguments = flatten(cty.ObjectVal(b.values()))
 		if found.Kind == RemoteState {
 			if found.Arguments["config"] == Computed {
 				continue

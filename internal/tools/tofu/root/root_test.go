@@ -44,13 +44,13 @@ provider "a" {
   inner { host = "h" }
   object = { host = "h", "key" = file("k") }
   dynamic "exec" {}
-}`, want: "provider a map[exec:? flag:true inner:{} inner.host:h later:? list:q object:{} object.host:h object.key:? text:x]"},
+}`, want: "provider a map[exec:? flag:true inner:inner inner.host:h later:? list:q object:object object.host:h object.key:? text:x]"},
 
 		"JSON": {files: `
 -- main.tf.json --
 {"provider": {"helm": [{"kubernetes": [{"config_paths": ["a"], "host": "${var.x}"}]}]},
  "terraform": {"backend": {"kubernetes": {"in_cluster_config": true}}}}`,
-			want: "backend kubernetes map[in_cluster_config:true]; provider helm map[kubernetes:{} kubernetes.config_paths:a kubernetes.host:?]"},
+			want: "backend kubernetes map[in_cluster_config:true]; provider helm map[kubernetes:kubernetes kubernetes.config_paths:a kubernetes.host:?]"},
 
 		"as saved on Windows": {files: "-- main.tf --\n\ufeffprovider \"a\" {\r\n  host = \"h\"\r\n}\r\n", want: "provider a map[host:h]"},
 
@@ -84,7 +84,7 @@ provider "a" {
   kept = "x"
   inner { host = "old" }
 }
-provider "a" { alias = "b" }`, want: "backend kubernetes map[in_cluster_config:true]; provider a map[inner:{} inner.token:new kept:x]; provider a map[alias:b]"},
+provider "a" { alias = "b" }`, want: "backend kubernetes map[in_cluster_config:true]; provider a map[inner:inner inner.token:new kept:x]; provider a map[alias:b]"},
 
 		"another name for a provider, and one that is never configured": {files: `
 -- main.tf --
@@ -117,7 +117,7 @@ resource "terraform_data" "a" {
 }
 -- data/removed/main.tf --
 provider "removed" {}`, environment: "TF_DATA_DIR=data",
-			want: "terraform_remote_state with backend kubernetes map[config_paths:a]; provider far map[]"},
+			want: "provider far map[]; terraform_remote_state with backend kubernetes map[config_paths:a]"},
 
 		"what init saved": {files: saved, want: "backend kubernetes map[config_paths:old secret_suffix:a]"},
 		"-reconfigure":    {files: saved, command: "init -reconfigure", want: "backend kubernetes map[secret_suffix:a]"},
@@ -153,6 +153,7 @@ func read(t *testing.T, archive, command, environment string) string {
 	}
 	var parts []string
 	for _, b := range blocks {
+		delete(b.Arguments, "")
 		parts = append(parts, strings.ReplaceAll(fmt.Sprint(b.Kind, " ", b.Type, " ", b.Arguments), root.Computed, "?"))
 	}
 	return strings.Join(parts, "; ")
