@@ -37,14 +37,14 @@ func kubernetesVariables(a Access) map[string]string {
 func kubernetesOverrides(a Access, name, value string) bool {
 	switch name {
 	case "KUBE_TOKEN", "KUBE_USER", "KUBE_PASSWORD", "KUBE_CLIENT_CERT_DATA", "KUBE_CLIENT_KEY_DATA",
-		"KUBE_HOST", "KUBE_INSECURE", "KUBE_CLUSTER_CA_CERT_DATA", "KUBE_TLS_SERVER_NAME",
+		"KUBE_HOST", "KUBE_CLUSTER_CA_CERT_DATA", "KUBE_TLS_SERVER_NAME",
 		"KUBE_CONFIG_PATHS", "KUBE_CTX_AUTH_INFO", "KUBE_CTX_CLUSTER",
 		"KUBE_USERNAME", // This is kubernetes_manifest's spelling.
 		"KUBE_CONFIG",   // The kubectl providers prefer it to KUBECONFIG.
 		"HELM_KUBETOKEN", "HELM_KUBEASUSER", "HELM_KUBEASGROUPS",
 		"HELM_KUBEAPISERVER", "HELM_KUBECAFILE", "HELM_KUBETLS_SERVER_NAME":
 		return true
-	case "HELM_KUBEINSECURE_SKIP_TLS_VERIFY":
+	case "KUBE_INSECURE", "HELM_KUBEINSECURE_SKIP_TLS_VERIFY":
 		return isOn(value)
 	case "KUBE_LOAD_CONFIG_FILE": // Switched off, it has the kubectl providers ignore the kubeconfig.
 		return !isOn(value)

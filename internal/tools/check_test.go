@@ -157,6 +157,8 @@ func TestWhatIsOnTheMachine(t *testing.T) {
 		{cluster, "HELM_KUBEINSECURE_SKIP_TLS_VERIFY=true", "", "", "stop: the TLS check"},
 		{cluster, "KUBE_LOAD_CONFIG_FILE=false", "", "", "stop: KUBE_LOAD_CONFIG_FILE is set"},
 		{cluster, "KUBE_CTX=kubernetes;KUBECONFIG=x;HELM_KUBEINSECURE_SKIP_TLS_VERIFY=false;KUBE_PROXY_URL=x", "", "", ""},
+		{cluster, "KUBE_INSECURE=true", "", "", "stop: the TLS check"},
+		{cluster, "KUBE_INSECURE=false", "", "", ""},
 		{cluster, "KUBERC=~/mine", "", "kubectl", "KUBERC=off"},
 		{withCertificate, "", "", "", "stop: cannot read the client certificate"},
 
@@ -165,6 +167,9 @@ func TestWhatIsOnTheMachine(t *testing.T) {
 		{proxied(argocd), "SSL_CERT_DIR=/mine:/proxy-ca", "", "", "SSL_CERT_DIR=/mine:/proxy-ca"},
 		{withCA, "", "", "sh", "ARGOCD_AUTH_TOKEN=secret-of-argocd;ARGOCD_SERVER=argocd.example.com:443;SSL_CERT_DIR="},
 		{argocd, "ARGOCD_INSECURE=true", "", "", "stop: ARGOCD_INSECURE is set"},
+		{argocd, "ARGOCD_INSECURE=true", "", "argocd", "stop: ARGOCD_INSECURE is set"},
+		{argocd, "ARGOCD_INSECURE=true", "", "sh", "stop: ARGOCD_INSECURE is set"},
+		{argocd, "ARGOCD_INSECURE=true", "", "kubectl", ""},
 		{proxied(argocd), "ARGOCD_INSECURE=true", "", "", ""},
 		{proxied(argocd), "ARGOCD_AUTH_PASSWORD=x", "", "", "stop: ARGOCD_AUTH_PASSWORD is set"},
 		{own(proxied(argocd), "A={token} at {url}"), "", "", "", "A=secret-of-argocd at https://argocd.example.com;ARGOCD_AUTH_TOKEN=key-of-argocd"},
@@ -368,10 +373,15 @@ func TestPastALimitNoTokenIsGiven(t *testing.T) {
 
 func TestStateMayNameOurKubeconfig(t *testing.T) {
 	r := request(t, "", inPod, cluster)
-	content := "terraform {\nbackend \"kubernetes\" {\nconfig_path = \"" + r.Dir.Kubeconfig() + "\"\n}\n}"
-	testkit.Write(t, filepath.Join(r.Inherited["HOME"], "main.tf"), content)
-	if checks, err := Check(t.Context(), r, nil); err != nil || len(checks) > 0 {
-		t.Errorf("got %v, %v", checks, err)
+	for argument, stops := range map[string]bool{
+		`config_path = "%"`:            false,
+		`config_paths = ["mine", "%"]`: true, `config_paths = ["%", "mine"]`: true,
+	} {
+		content := "terraform {\nbackend \"kubernetes\" {\n" + strings.ReplaceAll(argument, "%", r.Dir.Kubeconfig()) + "\n}\n}"
+		testkit.Write(t, filepath.Join(r.Inherited["HOME"], "main.tf"), content)
+		if checks, err := Check(t.Context(), r, nil); err != nil || stops != (len(checks) > 0) {
+			t.Errorf("%s: got %v, %v", argument, checks, err)
+		}
 	}
 }
 

@@ -62,7 +62,6 @@ type SetUp struct {
 	dryRun bool
 	// inProcess has, in a dry run, the settings of targets that no running broker serves.
 	inProcess []target.Spec
-	record    tofu.Record
 	// marks are the variables by which the wrapper knows ours.
 	marks variables.Environment
 	// failure is why the targets, or the first credential, could not be had. The variables do without.
@@ -118,7 +117,9 @@ func (s *SetUp) build(ctx context.Context) {
 	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.
 	environment := s.Inherited.With(s.Variables)
 	for _, t := range s.Chosen {
-		variables.Refuse(s.Access(variables.ThroughProxy(t), "", environment), &s.Problems)
+		if s.mayRun(t.Provider) {
+			variables.Refuse(s.Access(variables.ThroughProxy(t), "", environment), &s.Problems)
+		}
 	}
 	s.addGit(chosen, forGit)
 	s.marks = s.Marks(environment)
@@ -126,7 +127,7 @@ func (s *SetUp) build(ctx context.Context) {
 }
 
 // choose starts the record with the chosen targets and their kubeconfig.
-func (s *SetUp) choose(ctx context.Context) (chosen []client.Target, err error) {
+func (s *SetUp) choose(ctx context.Context) ([]client.Target, error) {
 	all, err := s.Broker.Targets(ctx)
 	if err != nil {
 		return nil, err
@@ -134,7 +135,7 @@ func (s *SetUp) choose(ctx context.Context) (chosen []client.Target, err error) 
 	for i, spec := range s.inProcess {
 		all[i] = asUnderRun(all[i], spec)
 	}
-	chosen, err = target.Choose(all, s.Targets...)
+	chosen, err := target.Choose(all, s.Targets...)
 	s.Record = tofu.Record{BrokerDir: s.Dir, Chosen: demoteDuplicates(chosen), Kubeconfig: s.Dir.Kubeconfig()}
 	// The broker's own kubeconfig serves unless its current context could be one that was not chosen.
 	if s.Running && len(kubeconfig.Clusters(chosen)) == len(kubeconfig.Clusters(all)) || !s.has(providers.ForClusters) {

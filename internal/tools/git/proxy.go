@@ -65,7 +65,7 @@ func (b *builder) rewritingRules(service, proxy string) (file []byte) {
 	return file
 }
 
-func (b *builder) store(kind string, content []byte) (path string) {
+func (b *builder) store(kind string, content []byte) string {
 	path, err := b.Dir.Store(kind, content)
 	if err != nil {
 		b.stop("cannot write a file for git: "+err.Error(), "set TMPDIR to a writable folder")

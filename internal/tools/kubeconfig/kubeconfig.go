@@ -64,25 +64,26 @@ func Current(clusters []client.Target) string {
 	return current
 }
 
+// In these types, a field without a tag has its own name in lower case.
 type kubeconfig struct {
-	APIVersion     string      `yaml:"apiVersion"`
-	Kind           string      `yaml:"kind"`
-	CurrentContext string      `yaml:"current-context"`
-	Clusters       []kubeEntry `yaml:"clusters"`
-	Users          []kubeEntry `yaml:"users"`
-	Contexts       []kubeEntry `yaml:"contexts"`
+	APIVersion     string `yaml:"apiVersion"`
+	Kind           string
+	CurrentContext string `yaml:"current-context"`
+	Clusters       []kubeEntry
+	Users          []kubeEntry
+	Contexts       []kubeEntry
 }
 
 // A kubeEntry is an item of one of the three lists, and has that list's field set.
 type kubeEntry struct {
-	Name    string              `yaml:"name"`
+	Name    string
 	Cluster kubeCluster         `yaml:"cluster,omitempty"`
 	User    map[string]kubeExec `yaml:"user,omitempty"`
 	Context map[string]string   `yaml:"context,omitempty"`
 }
 
 type kubeCluster struct {
-	Server     string `yaml:"server"`
+	Server     string
 	CA         string `yaml:"certificate-authority-data,omitempty"`
 	CAFile     string `yaml:"certificate-authority,omitempty"`
 	ServerName string `yaml:"tls-server-name,omitempty"`
@@ -90,9 +91,9 @@ type kubeCluster struct {
 }
 
 type kubeExec struct {
-	APIVersion      string         `yaml:"apiVersion"`
-	Command         string         `yaml:"command"`
-	Args            []string       `yaml:"args"`
+	APIVersion      string `yaml:"apiVersion"`
+	Command         string
+	Args            []string
 	Env             []kubeVariable `yaml:"env,omitempty"`
 	InteractiveMode string         `yaml:"interactiveMode"`
 	// ProvideClusterInfo tells the plugin where its answer would go.
@@ -108,8 +109,8 @@ func Build(targets []client.Target, plugin Plugin, readCA func(path string) ([]b
 	targets = Clusters(targets)
 	current := Current(targets)
 	if current == DeadEnd {
-		nowhere := client.Service{URL: "https://" + DeadEnd + ".invalid"}
-		targets = append(targets, client.Target{Name: DeadEnd, Service: nowhere})
+		targets = append(targets,
+			client.Target{Name: DeadEnd, Service: client.Service{URL: "https://" + DeadEnd + ".invalid"}})
 	}
 	var settings []kubeVariable
 	for name, value := range plugin.Variables.Sorted {

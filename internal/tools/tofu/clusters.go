@@ -2,7 +2,6 @@ package tofu
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/tools/kubeconfig"
@@ -14,6 +13,7 @@ import (
 // which beats config_paths, and whatever a block leaves unsaid about its own cluster is then taken from our file.
 func (c *Call) checkClusters() {
 	var blocks []root.Block
+	var isInTheWay bool
 	for _, b := range c.blocks {
 		if (b.Type == "helm" || b.Type == "flux") && b.Arguments["kubernetes"] != root.Computed {
 			b.Arguments = b.Under("kubernetes")
@@ -23,13 +23,12 @@ func (c *Call) checkClusters() {
 		inCluster := cmp.Or(b.Arguments["in_cluster_config"], c.environment["KUBE_IN_CLUSTER_CONFIG"], "false")
 		if (b.Kind == root.Provider || inCluster == "false") && b.Arguments["load_config_file"] != "false" {
 			blocks = append(blocks, b)
+			isInTheWay = isInTheWay ||
+				(b.Kind != root.Provider && !b.Has("host") || b.Has("config_paths")) && !b.Has("config_path")
 		}
 	}
 	// Without a cluster, our file only keeps providers from acting as the person or the pod.
 	// A root whose state or config_paths it would lead astray goes without it.
-	isInTheWay := slices.ContainsFunc(blocks, func(b root.Block) bool {
-		return (b.Kind != root.Provider && !b.Has("host") || b.Has("config_paths")) && !b.Has("config_path")
-	})
 	if isInTheWay && len(kubeconfig.Clusters(c.Chosen)) == 0 && c.environment["KUBE_CONFIG_PATH"] == c.Kubeconfig {
 		delete(c.environment, "KUBE_CONFIG_PATH")
 	}

@@ -37,10 +37,9 @@ func (e Environment) List() (list []string) {
 	return list
 }
 
-// With is a copy that has more variables.
+// With is a copy of e, which must not be nil, that has more variables.
 func (e Environment) With(more Environment) Environment {
-	both := Environment{}
-	maps.Copy(both, e)
+	both := maps.Clone(e)
 	maps.Copy(both, more)
 	return both
 }
