@@ -219,6 +219,7 @@ func TestRootsThatNameAService(t *testing.T) {
 		password = `provider "argocd" {;server_addr = "other:443";username = "a";password = file("b");}`
 		openbao  = `terraform {;encryption {;key_provider "openbao" "a" { address = "https://other" };};}`
 	)
+	withCA := func(t client.Target) client.Target { return changed(t, func(t *client.Target) { t.CAFile = "/ca" }) }
 	role, below := proxied(vaultLogin), direct("argocd", "https://example.com/cd")
 	for _, c := range []checkCase{
 		{role, "", mainTF(`provider "vault" {}`), "", key},
@@ -259,6 +260,11 @@ func TestRootsThatNameAService(t *testing.T) {
 		{proxied(argocd), "", mainTF(`provider "argocd" { use_local_config = true }`), "", "ARGOCD_AUTH_TOKEN=;ARGOCD_SERVER="},
 		{argocd, "", mainTF(`provider "argocd" { port_forward = true }`), "", "stop: only OpenTofu can work out"},
 		{below, "", mainTF(`provider "argocd" { server_addr = "example.com:443" }`), "", `stop: grpc_web_root_path = "cd"`},
+		{withCA(argocd), "", mainTF(`provider "argocd" {}`), "", "warn: name the CA in cert_file"},
+		{withCA(argocd), "", mainTF(`provider "argocd" { cert_file = "/ca" }`), "", ""},
+		{proxied(withCA(argocd)), "", mainTF(`provider "argocd" { plain_text = true }`), "", ""},
+		{proxied(withCA(forge)), "", mainTF(`provider "forgejo" { host = "https://git.example.com" }`), "", "warn: uses no proxy"},
+		{withCA(vaultLogin), "", mainTF(`provider "vault" {}`), "", "VAULT_CACERT=/ca"},
 		{direct("argocd", ""), "", mainTF(`provider "argocd" { server_addr = "any:443" }`), "", "ARGOCD_AUTH_TOKEN=secret-of-argocd"},
 
 		{onlyKey(forge), "", mainTF(`provider "forgejo" {}`), "", "FORGEJO_API_TOKEN=key-of-forgejo"},

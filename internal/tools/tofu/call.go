@@ -75,12 +75,14 @@ func (c *Call) stop(b root.Block, cause, cure string) {
 	c.Problems.Stop(c.target.Name, describe(b)+cause, cure)
 }
 
+func (c *Call) warn(b root.Block, cause, cure string) {
+	c.Problems.Warn(c.target.Name, describe(b)+cause, cure)
+}
+
 // warnIfUnverified is for a block that uses our token and does not verify the server. The root has the last word.
 func (c *Call) warnIfUnverified(b root.Block) {
 	if b.First("insecure", "skip_tls_verify") == "true" && c.target.Upstream == "" {
-		c.Problems.Warn(c.target.Name,
-			describe(b)+"turns off the TLS check, "+
-				"so the token of target {target} goes to a server that is not verified",
+		c.warn(b, "turns off the TLS check, so the token of target {target} goes to a server that is not verified",
 			"remove insecure or skip_tls_verify; for a private CA, set ca_file on the target")
 	}
 }

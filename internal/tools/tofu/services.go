@@ -145,15 +145,21 @@ func names(address, service string) bool {
 
 // checkOurs is for a block that gets the target, and still might not be able to use it.
 func (c *Call) checkOurs(b root.Block) {
-	if check := providers.Get(c.target.Provider).CheckBlock; check != nil {
-		if cause, cure := check(c.target, b.Arguments); cause != "" {
+	t, provider := c.target, providers.Get(c.target.Provider)
+	if provider.CheckBlock != nil {
+		if cause, cure := provider.CheckBlock(t, b.Arguments); cause != "" {
 			c.stop(b, cause, cure)
 		}
 	}
 	c.warnIfUnverified(b)
-	if b.Arguments[c.ruleFor(b).Address] == root.Computed && c.target.Upstream != "" {
-		c.Problems.Warn(c.target.Name,
-			describe(b)+"has an address that only OpenTofu can work out, so it gets only the key of target {target}",
+	if b.Arguments[c.ruleFor(b).Address] == root.Computed && t.Upstream != "" {
+		c.warn(b, "has an address that only OpenTofu can work out, so it gets only the key of target {target}",
 			"remove the address to use the target, or write it with text, variables and locals alone")
+	}
+	hasSettings := t.CAFile+t.TLSServerName+t.HTTPSProxy+t.ClientCertFile != ""
+	if provider.SystemRootsOnly && hasSettings && !b.Has("cert_file", "insecure") {
+		c.warn(b, "uses no proxy, and no variable can give it the ca_file or other settings of target {target}",
+			"with a broker running, remove its address and proxy_addr: none; "+
+				"or name the CA in cert_file or SSL_CERT_FILE")
 	}
 }
