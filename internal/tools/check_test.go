@@ -302,7 +302,7 @@ func TestRootsThatNameACluster(t *testing.T) {
 		{cluster, inPod, mainTF(`variable "a" { default = "" };provider "kubernetes" { config_path = var.a }`), "", "stop: pod's ServiceAccount"},
 		{cluster, inPod, mainTF(`provider "kubernetes" { config_path = data.a.b.c }`), "", "stop: pod's ServiceAccount"},
 		{cluster, inPod, mainTF(`provider "kubernetes" { config_path = "${path.module}/config" }`), "", ""},
-		{cluster, "", mainTF(`provider "kubernetes" { config_path = pathexpand("~/.kube/config") }`), "", ""},
+		{cluster, inPod, mainTF(`provider "kubernetes" { config_path = pathexpand("~/.kube/config") }`), "", ""},
 		{own(cluster, "KUBE_CONFIG_PATH=none"), inPod, mainTF(`resource "helm_release" "a" {}`), "", "stop: pod's ServiceAccount"},
 		{cluster, "KUBE_CONFIG_PATH=~/mine", mainTF(`provider "kubernetes" { config_context = "nas" }`), "", `stop: context "nas", which is no target`},
 		{noURL, "KUBE_CONFIG_PATH=~/mine", mainTF(`provider "kubernetes" {}`), "", "stop: chooses no cluster"},

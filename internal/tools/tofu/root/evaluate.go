@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
 // maxText keeps locals that double each other from filling the memory.
@@ -35,7 +37,9 @@ func (m *module) evaluate(expression hcl.Expression) cty.Value {
 	for kind, members := range used {
 		scope[kind] = cty.ObjectVal(members)
 	}
-	value, _ := expression.Value(&hcl.EvalContext{Variables: scope})
+	// pathexpand is how roots name a kubeconfig. It only matters that such a path is not empty, so the ~ can stay.
+	functions := map[string]function.Function{"pathexpand": stdlib.MakeToFunc(cty.String)}
+	value, _ := expression.Value(&hcl.EvalContext{Variables: scope, Functions: functions})
 	return value
 }
 
