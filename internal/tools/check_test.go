@@ -353,6 +353,7 @@ func TestAToolWithNoChosenTargetLeadsNowhere(t *testing.T) {
 	const persons = "ARGOCD_SERVER=mine;ARGOCD_AUTH_TOKEN=mine"
 	want := "ARGOCD_SERVER=choose-one-argocd-target.invalid:443;ARGOCD_AUTH_TOKEN=;ARGOCD_OPTS=--config '';A_TOKEN=secret-of-a"
 	checkCase{named("a", "argocd", "https://a"), persons, "", "argocd", want}.try(t, named("b", "argocd", "https://b"))
+	checkCase{named("a", "argocd", "https://a"), "ARGOCD_INSECURE=true", "", "kubectl", ""}.try(t, named("b", "argocd", "https://b"))
 	checkCase{named("a", "vault", "https://a"), "", "", "vault", "VAULT_TOKEN=" + providers.NoToken}.try(t, named("b", "vault", "https://b"))
 }
 

@@ -214,7 +214,9 @@ func (s *SetUp) addDeadEnds(chosen []client.Target) {
 		nowhere := providers.Access{Environment: s.Inherited}
 		nowhere.Name, nowhere.Provider = t.Provider, t.Provider
 		nowhere.URL = "https://choose-one-" + t.Provider + "-target.invalid"
-		variables.Refuse(nowhere, &s.Problems)
+		if s.mayRun(t.Provider) {
+			variables.Refuse(nowhere, &s.Problems)
+		}
 		// They beat generic variables, such as VAULT_TOKEN of a target named vault, but not a target's own.
 		for name, value := range provider.Variables(nowhere) {
 			if !slices.ContainsFunc(chosen, func(t client.Target) bool { return t.Variables[name] != "" }) {
