@@ -144,6 +144,7 @@ func (c checkCase) try(t *testing.T, others ...client.Target) {
 
 func TestWhatIsOnTheMachine(t *testing.T) {
 	withCertificate := changed(cluster, func(t *client.Target) { t.ClientCertFile, t.ClientKeyFile = os.DevNull, "/absent" })
+	forgeWithCertificate := changed(forge, func(t *client.Target) { t.ClientCertFile, t.ClientKeyFile = os.DevNull, os.DevNull })
 	api := named("api", "generic", "https://api")
 	withCA := changed(argocd, func(t *client.Target) { t.CAFile = "/ca.pem" })
 	inNamespace := changed(vaultLogin, func(t *client.Target) { t.VaultNamespace = "team" })
@@ -196,6 +197,10 @@ func TestWhatIsOnTheMachine(t *testing.T) {
 		{forge, "GIT_CONFIG_COUNT=many", "", "tofu init", "stop: GIT_CONFIG_COUNT"},
 		{forge, "GIT_CONFIG_COUNT=many", "", "", "warn: GIT_CONFIG_COUNT"},
 		{forge, "GIT_CONFIG_COUNT=many", "", "kubectl", ""},
+		{forgeWithCertificate, "GIT_SSL_CERT=mine", "", "git", "stop: GIT_SSL_CERT is set"},
+		{forgeWithCertificate, "GIT_SSL_CERT=" + os.DevNull, "", "git", ""},
+		{proxied(forgeWithCertificate), "GIT_SSL_CERT=mine", "", "git", ""},
+		{forge, "GIT_SSL_CERT=mine", "", "git", ""},
 		{onlyKey(api), "http_proxy=http://company;NO_PROXY=a", "", "curl", "no_proxy=a,127.0.0.1;NO_PROXY=a,127.0.0.1"},
 		{onlyKey(api), "http_proxy=http://company;no_proxy=127.0.0.1", "", "curl", "no_proxy=127.0.0.1"},
 		{api, "http_proxy=http://company", "", "curl", "no_proxy="},

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"os/exec"
 	"slices"
@@ -119,6 +120,9 @@ func (b *builder) findRivals(t client.Target) {
 	// It beats every setting, whatever its value.
 	if _, isSet := b.Inherited["GIT_SSL_NO_VERIFY"]; isSet && needsTLS {
 		stop("GIT_SSL_NO_VERIFY is set", "unset GIT_SSL_NO_VERIFY; for a private CA, set ca_file on the target")
+	}
+	if ours := t.ClientCertFile; needsTLS && ours != "" && cmp.Or(b.Inherited["GIT_SSL_CERT"], ours) != ours {
+		stop("GIT_SSL_CERT is set", "unset GIT_SSL_CERT and GIT_SSL_KEY, and name your files in git's settings instead")
 	}
 }
 
