@@ -386,7 +386,7 @@ func TestPastALimitNoTokenIsGiven(t *testing.T) {
 func TestStateMayNameOurKubeconfig(t *testing.T) {
 	r := request(t, "", inPod, cluster)
 	for argument, stops := range map[string]bool{
-		`config_path = "%"`:            false,
+		`config_path = "%"`: false, `config_paths = ["%"]`: false,
 		`config_paths = ["mine", "%"]`: true, `config_paths = ["%", "mine"]`: true,
 	} {
 		content := "terraform {\nbackend \"kubernetes\" {\n" + strings.ReplaceAll(argument, "%", r.Dir.Kubeconfig()) + "\n}\n}"

@@ -62,7 +62,7 @@ func (c *Call) checkCluster(b root.Block) {
 				"set its config_path to "+c.Kubeconfig+" for a Kubernetes target, or give it a host and a login")
 		}
 	case path != c.Kubeconfig:
-	case !hasPath && b.Has("config_paths"):
+	case !hasPath && cmp.Or(b.Arguments["config_paths"], path) != path:
 		c.stop(b, "sets config_paths, but "+variable+" would win and lead it to a target's cluster",
 			"name the file in config_path instead, or give the target `variables: {"+variable+": none}`")
 	case context == root.Computed, strings.HasPrefix(host, "http://"): // client-go sends no credential there.
@@ -86,7 +86,7 @@ func (c *Call) checkCluster(b root.Block) {
 		}
 	case isElsewhere && host != root.Computed: // The plugin refuses a computed one.
 		c.stopElsewhere(b, "host", "token or exec")
-	case !isState || b.Has("host", "config_context"):
+	case !isState || b.Has("host", "config_context", "config_paths"):
 		if !hasLogin {
 			c.warnIfUnverified(b)
 		}

@@ -11,8 +11,8 @@ import (
 )
 
 // Arguments are those of a block that are not null, as text. A nested one has a name like "kubernetes.host",
-// and a list reads as its last item. A nested block and an object read alike, since JSON cannot tell them
-// apart and providers have changed from one to the other.
+// and a list reads as its item, or as Computed if it has several. A nested block and an object read alike,
+// since JSON cannot tell them apart and providers have changed from one to the other.
 type Arguments map[string]string
 
 // Computed is the value of an argument that only OpenTofu can work out.
@@ -66,6 +66,9 @@ func (a Arguments) add(name string, value cty.Value) {
 	default:
 		for _, item := range value.AsValueSlice() {
 			a.add(name, item)
+		}
+		if value.LengthInt() > 1 {
+			a[name] = Computed
 		}
 	}
 }

@@ -44,7 +44,7 @@ provider "a" {
   inner { host = "h" }
   object = { host = "h", "key" = file("k") }
   dynamic "exec" {}
-}`, want: "provider a map[exec:? flag:true inner:inner inner.host:h later:? list:q object:object object.host:h object.key:? text:x]"},
+}`, want: "provider a map[exec:? flag:true inner:inner inner.host:h later:? list:? object:object object.host:h object.key:? text:x]"},
 
 		"JSON": {files: `
 -- main.tf.json --
