@@ -92,7 +92,7 @@ func (q *request) authorize(s *snapshot, name string) *refusal {
 	if isStatic != (q.route == routeProxy) {
 		return deny("the proxy is for static targets alone, and their credential never leaves the hub")
 	}
-	q.credential = s.credentials[q.Pair.ID()]
+	q.credential = s.credentials[q.ID()]
 	return q.takeShare()
 }
 
