@@ -81,7 +81,7 @@ func (t *Target) update(change func()) {
 
 // plan begins an attempt if one is due, and sets the timer for the next one or for the token's end. It needs t.mu.
 func (t *Target) plan() {
-	pause, untilDue := clockCheck, renewal.Until(t.state.NextAttempt)
+	pause, untilDue := clockCheck, budget.Until(t.state.NextAttempt)
 	if t.isStale || t.state.InBackground && untilDue <= 0 {
 		t.begin()
 	}

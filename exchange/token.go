@@ -3,6 +3,7 @@ package exchange
 import (
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/jwt"
 )
 
@@ -39,8 +40,5 @@ func (t Token) Remaining() time.Duration {
 	if t.ExpiresAt.IsZero() {
 		return unlimited
 	}
-	// The monotonic clock stops while a laptop sleeps, and the wall clock can be
-	// set back. Believe whichever says that more time has passed.
-	now := time.Now()
-	return min(t.ExpiresAt.Sub(now), t.ExpiresAt.Round(0).Sub(now))
+	return budget.Until(t.ExpiresAt)
 }

@@ -39,3 +39,9 @@ func Sleep(ctx context.Context, pause time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Until is time.Until by whichever clock says that more time has passed. The monotonic
+// clock stops while a laptop sleeps, and the wall clock can be set back.
+func Until(deadline time.Time) time.Duration {
+	return min(time.Until(deadline), time.Until(deadline.Round(0)))
+}

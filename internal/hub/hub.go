@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
@@ -145,19 +146,10 @@ func (h *Hub) run(task func(context.Context)) {
 func (h *Hub) every(interval time.Duration, work func()) {
 	h.run(func(ctx context.Context) {
 		work()
-		for sleep(ctx, interval) {
+		for budget.Sleep(ctx, interval) {
 			work()
 		}
 	})
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, interval time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(interval):
-	}
-	return ctx.Err() == nil
 }
 
 // listen serves the callers until ctx ends, and the metrics until the last of those has its answer.

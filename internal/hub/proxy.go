@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/callers"
@@ -84,7 +85,7 @@ func (q *request) setDeadline(deadline time.Time) {
 // awaitWithdrawal keeps a watch or a tunnel from outlasting its grant or its pod. Neither an outage
 // nor the expiry of the caller's token ends it. It returns nil if the call ends first.
 func (q *request) awaitWithdrawal(ctx context.Context) error {
-	for sleep(ctx, recheckInterval) {
+	for budget.Sleep(ctx, recheckInterval) {
 		s := q.hub.snapshot()
 		if !s.decide(q.Identity, q.Target).IsGranted() {
 			return errors.New("a reload took the grant away")

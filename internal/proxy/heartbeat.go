@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 )
 
 // An HTTP/2 connection that has been silent for pingAfter gets a ping, and is
@@ -25,16 +27,11 @@ func (p *Proxy) beatDuring(call context.Context) {
 		// Should this be a connection's first request, Argo CD routes the connection by its type.
 		Header: http.Header{"User-Agent": {"tokenbroker"}, "Content-Type": {"application/grpc"}},
 	}
-	for {
-		select {
-		case <-call.Done():
-			return
-		case now := <-time.After(beatEvery):
-			// Of all open calls, only the first in each period sends it.
-			if period := now.UnixNano() / int64(beatEvery); p.lastBeat.Swap(period) != period {
-				if reply, err := p.http2.RoundTrip(request.WithContext(call)); err == nil {
-					_ = reply.Body.Close()
-				}
+	for budget.Sleep(call, beatEvery) {
+		// Of all open calls, only the first in each period sends it.
+		if period := time.Now().UnixNano() / int64(beatEvery); p.lastBeat.Swap(period) != period {
+			if reply, err := p.http2.RoundTrip(request.WithContext(call)); err == nil {
+				_ = reply.Body.Close()
 			}
 		}
 	}

@@ -42,7 +42,7 @@ func (s *State) ServableFor() time.Duration {
 	case s.Token.Value == exchange.Secret{}:
 		return 0
 	case s.Token.ExpiresAt.IsZero() && s.Err != nil:
-		return Until(s.FailingSince.Add(endlessGrace))
+		return budget.Until(s.FailingSince.Add(endlessGrace))
 	}
 	return s.Token.Remaining() - min(30*time.Second, s.Token.Lifetime()/10)
 }
@@ -56,7 +56,7 @@ func (s *State) decide(
 	longest := s.Token.Lifetime() - min(CallerGap, s.Token.Lifetime()/10)
 	switch servable := s.ServableFor() > 0; {
 	case servable && s.Token.Remaining() >= minTTL:
-		return s.Token, attempts == 0 && !s.InBackground && Until(s.NextAttempt) <= 0, nil
+		return s.Token, attempts == 0 && !s.InBackground && budget.Until(s.NextAttempt) <= 0, nil
 	case minTTL > longest, servable && attempts > 1 && s.Err == nil:
 		return token, false, fmt.Errorf("%w: they last %s, and less the time to renew one, that leaves %s at most",
 			ErrTTLTooLong, s.Token.Lifetime().Round(time.Second), min(longest, minTTL-1).Truncate(time.Second))
@@ -64,10 +64,10 @@ func (s *State) decide(
 		// An attempt that was under way already did not know of this caller's Need.
 		return token, attempts == 0 || servable, cmp.Or(s.Err, ErrLate)
 	case !fault.IsOutage(s.Err):
-		return token, attempts == 0 && Until(s.Earliest) <= 0, s.Err
+		return token, attempts == 0 && budget.Until(s.Earliest) <= 0, s.Err
 	}
 	// One passing fault is no cause, so a caller sits through the first failure of an outage.
-	return token, (attempts == 0 || s.Failures == 1) && waited+Until(s.Earliest) <= budget.Retry, s.Err
+	return token, (attempts == 0 || s.Failures == 1) && waited+budget.Until(s.Earliest) <= budget.Retry, s.Err
 }
 
 // A Holder holds one target's State and makes its attempts.
@@ -93,7 +93,7 @@ func Token(ctx context.Context, holder Holder, minTTL time.Duration) (exchange.T
 		limited, cancel := context.WithDeadline(ctx, arrived.Add(patience))
 		state.Need.MinTTL = minTTL
 		interruption := context.DeadlineExceeded
-		if state.UnderWay || budget.Sleep(limited, Until(state.Earliest)) {
+		if state.UnderWay || budget.Sleep(limited, budget.Until(state.Earliest)) {
 			interruption = holder.Attempt(limited, state)
 		}
 		cancel()

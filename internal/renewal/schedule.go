@@ -85,8 +85,3 @@ func (s *State) Record(token exchange.Token, err error) {
 	asked := min(jitter(s.LastErr.RetryAfter, 1, 1.25), longestRetryAfter)
 	s.NextAttempt, s.Earliest = now.Add(max(pause, asked)), now.Add(max(hurried, asked))
 }
-
-// Until believes the wall clock when that is further on, as it is after a sleep.
-func Until(deadline time.Time) time.Duration {
-	return min(time.Until(deadline), time.Until(deadline.Round(0)))
-}

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
@@ -83,10 +84,8 @@ func (k *Keeper) Run(ctx context.Context) {
 		}
 		// The random part keeps replicas that started together from rotating together.
 		pause := min(cmp.Or(k.settings.Load().RotateEvery/8, time.Minute), 5*time.Minute)
-		select {
-		case <-ctx.Done():
+		if !budget.Sleep(ctx, pause+mathrand.N(pause)) {
 			return
-		case <-time.After(pause + mathrand.N(pause)):
 		}
 	}
 }
