@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"path/filepath"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
-	"github.com/tokenbroker/tokenbroker/internal/text"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // noCertificate fails each handshake. A hub has it until it first reaches its state.
@@ -51,16 +50,14 @@ func (h *Hub) loadCertificate() error {
 	if settings.CertFile == "" {
 		return h.renewCertificate()
 	}
-	certPEM, certErr := files.ReadLimited(settings.CertFile, config.MaxFileSize)
-	keyPEM, keyErr := files.ReadLimited(settings.KeyFile, config.MaxFileSize)
-	pair, pairErr := tls.X509KeyPair([]byte(text.Decode(certPEM)), []byte(text.Decode(keyPEM)))
-	if err := cmp.Or(certErr, keyErr, pairErr); err != nil {
+	pair, err := transport.ReadKeyPair(settings.CertFile, settings.KeyFile)
+	if err != nil {
 		return fault.Usage("cannot read the hub's certificate and its key: "+err.Error(),
 			"tls_cert_file must hold the hub's certificate in PEM, and tls_key_file its key, without a passphrase")
 	}
 	// cert-manager puts its CA beside the certificate. Without that file, the end of the chain will do.
 	beside, _ := files.ReadLimited(filepath.Join(filepath.Dir(settings.CertFile), "ca.crt"), config.MaxFileSize)
-	last := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[len(pair.Certificate)-1]})
+	last := transport.EncodeCertificate(pair.Certificate[len(pair.Certificate)-1])
 	h.certificate.Store(&certificate{Certificate: pair, roots: cmp.Or(string(beside), string(last))})
 	return nil
 }

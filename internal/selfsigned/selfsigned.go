@@ -11,6 +11,8 @@ import (
 	"encoding/pem"
 	"net"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
 // Loopback is the names under which a machine reaches itself.
@@ -56,6 +58,6 @@ func Issue(template *x509.Certificate, issuer *tls.Certificate) (certPEM, keyPEM
 		return nil, nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
+	return transport.EncodeCertificate(certDER),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
-	"encoding/pem"
 	"net"
 	"net/url"
 	"regexp"
@@ -15,6 +14,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/selfsigned"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
@@ -87,5 +87,5 @@ func (s *Sidecar) certify(path, host string, aliases ...string) (*tls.Config, er
 
 // certificateOf is what a client must trust, in PEM.
 func certificateOf(server *tls.Config) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificates[0].Leaf.Raw}))
+	return string(transport.EncodeCertificate(server.Certificates[0].Leaf.Raw))
 }

@@ -117,7 +117,7 @@ func (p *Pool) dial(ctx context.Context, network, address string) (net.Conn, err
 }
 
 func (p *Pool) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	pair, err := p.route.ClientCertificate()
+	pair, err := ReadKeyPair(p.route.ClientCertFile, p.route.ClientKeyFile)
 	if err == nil {
 		p.lastGood.Store(&pair)
 	} else if p.lastGood.Load() == nil {

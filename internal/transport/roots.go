@@ -14,9 +14,6 @@ import (
 
 const maxPEMSize = 1 << 20
 
-// ErrNoCertificate means that a CA file can be read, and holds no certificate.
-var ErrNoCertificate = errors.New("holds no certificate")
-
 // What has been parsed is kept, since hundreds of targets may share one CA file.
 var (
 	parsing sync.Mutex
@@ -45,7 +42,7 @@ func ReadRoots(path string) (string, error) {
 	content, err := files.ReadLimited(path, maxPEMSize)
 	roots := Certificates(content)
 	if err != nil || roots == "" {
-		return last.roots, cmp.Or(err, ErrNoCertificate)
+		return last.roots, cmp.Or(err, errors.New("holds no certificate"))
 	}
 	delete(certPools, last.roots)
 	caFiles[path] = caFile{info, roots}
@@ -57,11 +54,15 @@ func Certificates(content []byte) string {
 	var certificates []byte
 	for block, rest := pem.Decode([]byte(text.Decode(content))); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
-			bare := &pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes}
-			certificates = append(certificates, pem.EncodeToMemory(bare)...)
+			certificates = append(certificates, EncodeCertificate(block.Bytes)...)
 		}
 	}
 	return string(certificates)
+}
+
+// EncodeCertificate turns one certificate from DER into PEM.
+func EncodeCertificate(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
 // Roots is the system's roots plus those in extraPEM. Nil means the system's alone.

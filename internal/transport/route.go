@@ -34,10 +34,10 @@ func (r Route) Roots() string {
 	return roots
 }
 
-// ClientCertificate reads the route's client certificate and its key.
-func (r Route) ClientCertificate() (tls.Certificate, error) {
-	certificate, certErr := files.ReadLimited(r.ClientCertFile, maxPEMSize)
-	key, keyErr := files.ReadLimited(r.ClientKeyFile, maxPEMSize)
+// ReadKeyPair reads a certificate and its key from PEM files.
+func ReadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	certificate, certErr := files.ReadLimited(certFile, maxPEMSize)
+	key, keyErr := files.ReadLimited(keyFile, maxPEMSize)
 	if err := cmp.Or(certErr, keyErr); err != nil {
 		return tls.Certificate{}, err
 	}
