@@ -2,14 +2,13 @@ package connect
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // HubDir is the folder of a hub's socket, or empty if there can be none. Its name follows from the settings file,
@@ -24,8 +23,7 @@ func (f *Flags) HubDir() files.Dir {
 	if err != nil {
 		return ""
 	}
-	digest := sha256.Sum256([]byte(file))
-	return files.Dir(fmt.Sprintf("%s/hub-%x", dir, digest[:4]))
+	return files.Dir(dir + "/hub-" + text.Digest(file)[:8])
 }
 
 // RunningHub finds the hub that runs here with these settings. It answers only Status and Doctor.

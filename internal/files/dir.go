@@ -1,10 +1,11 @@
 package files
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // WrapperNames are the names under which the binary stands in for OpenTofu.
@@ -40,8 +41,7 @@ func (d Dir) Cached(name string) string { return d.Join("cache/" + name) }
 // Store keeps content in the cache under a name made from its digest, so that
 // two sets of settings never overwrite each other's file.
 func (d Dir) Store(kind string, content []byte) (path string, err error) {
-	digest := sha256.Sum256(content)
-	name := fmt.Sprintf("%s-%x", kind, digest[:12])
+	name := kind + "-" + text.Digest(string(content))[:24]
 	// A runner's mount of the folder is read-only.
 	fallback := fmt.Sprintf("%s/tokenbroker-cache-%d/%s", os.TempDir(), os.Geteuid(), name)
 	for _, path = range []string{d.Cached(name), fallback} {

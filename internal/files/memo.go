@@ -3,13 +3,14 @@ package files
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // A Memo is a value that one command leaves for the next, in a private file. The file has a digest of
@@ -20,8 +21,7 @@ type Memo[T any] struct {
 }
 
 func (m Memo[T]) seal(content []byte) []byte {
-	digest := sha256.Sum256(append([]byte(m.Key), content...))
-	return fmt.Appendf(nil, "%x\n%s", digest, content)
+	return fmt.Appendf(nil, "%s\n%s", text.Digest(m.Key+string(content)), content)
 }
 
 func (m Memo[T]) hasFolder() bool { return m.Path != "" && MakePrivateDir(filepath.Dir(m.Path)) == nil }

@@ -11,9 +11,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
-	"github.com/tokenbroker/tokenbroker/internal/hubwire"
 	"github.com/tokenbroker/tokenbroker/internal/proxy"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // A service that refuses every token must not wear out the issuer. So callers can have
@@ -60,7 +60,7 @@ func (q *request) tokenOf(c *credential) (exchange.Token, error) {
 	if errors.Is(err, broker.ErrTTLTooLong) { // The reply's lifetime tells the caller so.
 		token, err = q.hub.engine.Token(q.ctx, id, 0)
 	}
-	if err == nil && q.replaces == hubwire.Digest(token.Value) && c.mayReplace(q.replaces) {
+	if err == nil && q.replaces == text.Digest(token.Value.Reveal()) && c.mayReplace(q.replaces) {
 		token, err = q.hub.engine.Replacement(q.ctx, id, token)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {

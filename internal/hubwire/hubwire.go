@@ -3,11 +3,7 @@
 package hubwire
 
 import (
-	"crypto/sha256"
-	"fmt"
-
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/exchange"
 )
 
 // The paths of a hub.
@@ -28,14 +24,9 @@ const (
 const (
 	// MinTTLField is how many seconds the token should have left.
 	MinTTLField = "min_ttl"
-	// ReplacesField is the Digest of a token that the service has refused.
+	// ReplacesField is the text.Digest of a token that the service has refused.
 	ReplacesField = "replaces"
 )
-
-// Digest names a token without revealing it.
-func Digest(token exchange.Secret) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(token.Reveal())))
-}
 
 // Targets is the reply from TargetsPath.
 type Targets struct {

@@ -47,7 +47,7 @@ func (h hubExchanger) Fetch(ctx context.Context, secrets exchange.Credentials) (
 		form.Set(hubwire.MinTTLField, fmt.Sprint(int32(min(need.MinTTL.Seconds()+2, math.MaxInt32))))
 	}
 	if need.Refused.Reveal() != "" {
-		form.Set(hubwire.ReplacesField, hubwire.Digest(need.Refused))
+		form.Set(hubwire.ReplacesField, text.Digest(need.Refused.Reveal()))
 	}
 	var granted hubwire.Token
 	sent := time.Now()

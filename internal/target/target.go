@@ -2,14 +2,13 @@
 package target
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"net/http"
 	"os"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/hubwire"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -55,8 +54,7 @@ func (s Spec) Fingerprint() string {
 
 func digest(parts ...string) string {
 	encoded, _ := json.Marshal(parts)
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:12])
+	return text.Digest(string(encoded))[:24]
 }
 
 // saltWithCIJob tells apart the brokers of CI jobs that have the same settings. It is no

@@ -2,7 +2,9 @@
 package text
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -112,3 +114,6 @@ func Decode(content []byte) string {
 	decoded, _, _ := transform.Bytes(xunicode.BOMOverride(transform.Nop), content)
 	return strings.TrimLeft(string(decoded), "\ufeff")
 }
+
+// Digest is the SHA-256 of s in hex. It names something without revealing it.
+func Digest(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }

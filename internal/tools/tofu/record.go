@@ -1,11 +1,9 @@
 package tofu
 
 import (
-	"crypto/sha256"
-	"fmt"
-
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/files"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -43,7 +41,7 @@ func (rec Record) Marks(environment variables.Environment) variables.Environment
 	return marks
 }
 
-func digest(value string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(value))) }
+func digest(value string) string { return text.Digest(value)[:16] }
 
 func (c *Call) isChangedByScript(name string) bool {
 	mark := c.environment[markPrefix+name]
