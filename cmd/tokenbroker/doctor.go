@@ -52,7 +52,7 @@ func (in *invocation) examine(ctx context.Context) (client.Report, error) {
 	// A running broker has examined its own side. What follows concerns the caller's.
 	var here source.Diagnosis
 	if c.Config != nil && c.Config.Hub != nil {
-		here.Add("hub", client.Warn, "no hub runs here with these settings, so only its targets are checked",
+		here.Warn("hub", "no hub runs here with these settings, so only its targets are checked",
 			"for its accounts, keys and wall, run doctor where the hub runs, as its user and with its dir")
 	}
 	var inProcess []target.Spec
@@ -61,7 +61,7 @@ func (in *invocation) examine(ctx context.Context) (client.Report, error) {
 		glance, cancel := context.WithTimeout(ctx, budget.Glance)
 		defer cancel()
 		if _, err := (client.Client{Dir: c.Dir}).Targets(glance); err == nil {
-			here.Add("broker", client.Warn, "the broker that runs in "+c.Dir+" has other settings than these, "+
+			here.Warn("broker", "the broker that runs in "+c.Dir+" has other settings than these, "+
 				"and it serves the wrapper, the kubeconfig and the token files there",
 				"restart it with these settings, or examine it with `tokenbroker doctor --socket-only`")
 		}

@@ -106,7 +106,7 @@ func (h *Hub) checkOwn(ctx context.Context, parts []client.TargetStatus) []clien
 		d.Pass("expires-next", next.Name+" on "+next.ExpiresAt.Format(time.DateOnly))
 	}
 	if lacking := h.publishCA(ctx); lacking != nil {
-		d.Add("authority", client.Warn,
+		d.Warn("authority",
 			"the hub cannot write its CA to ConfigMap "+signing.ConfigMap+" in "+text.Brief(lacking),
 			"give the namespace an entry in the chart's roots, or copy the CA there yourself")
 	}

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"io"
 	"net/http"
 	"strings"
 
@@ -36,7 +35,7 @@ func (h *Hub) metricsRoutes() *http.ServeMux {
 
 func (h *Hub) probes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", serveHealth)
+	mux.HandleFunc("GET /healthz", listen.ServeHealth)
 	mux.HandleFunc("GET /readyz", h.serveReadiness)
 	return mux
 }
@@ -59,14 +58,12 @@ func (h *Hub) isReady() bool {
 	return !h.draining.Load() && !h.LogOutput.IsStalled() && h.certificate.Load() != noCertificate
 }
 
-func serveHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
-
 func (h *Hub) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	if !h.isReady() {
 		http.Error(w, "stopping, without a certificate, or the log is not being written", http.StatusServiceUnavailable)
 		return
 	}
-	serveHealth(w, r)
+	listen.ServeHealth(w, r)
 }
 
 // metadata follows RFC 8414.

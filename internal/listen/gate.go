@@ -36,7 +36,7 @@ const (
 	streamCost = 12 << 10
 )
 
-// FullHint is the cure for an error of Prove or Hold.
+// FullHint is the cure for an error of Hold.
 const FullHint = "find the client that leaves connections open"
 
 // A Gate decides which connections stay. Listeners that share one share its limits.

@@ -34,7 +34,7 @@ func handle(w http.ResponseWriter, r *http.Request) {
 		release()
 	} else if !strings.HasPrefix(r.URL.Path, "/key") {
 		w.WriteHeader(http.StatusUnauthorized)
-	} else if err := listen.Prove(r); err != nil {
+	} else if _, err := listen.Hold(r); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	} else if r.URL.Path == "/key/slow" {
 		time.Sleep(limits.StopGrace - time.Second)

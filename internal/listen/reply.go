@@ -2,6 +2,7 @@ package listen
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 )
 
@@ -12,3 +13,6 @@ func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 }
+
+// ServeHealth answers a probe that has passed.
+func ServeHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

@@ -60,7 +60,7 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 
 type connKey struct{}
 
-// watchUnproven lets Prove and PeerUID find a request's connection, and keeps account of
+// watchUnproven lets Hold and PeerUID find a request's connection, and keeps account of
 // what the server holds for the connections that are not proven.
 func (g *Gate) watchUnproven(server *http.Server) {
 	handler := server.Handler
@@ -91,12 +91,6 @@ func Hold(r *http.Request) (release func(), err error) {
 		return func() {}, nil
 	}
 	return func() { c.gate.release(c) }, c.gate.hold(c)
-}
-
-// Prove is a Hold that lasts, for clients that cannot dial again.
-func Prove(r *http.Request) error {
-	_, err := Hold(r)
-	return err
 }
 
 // DebugLog takes the lines of net/http, which are mostly about clients that hung up.

@@ -42,7 +42,7 @@ type call struct {
 // prepare does all that comes before anything is sent.
 func (c *call) prepare() (err error) {
 	r := c.request
-	if refusal := c.Check(r); refusal != nil {
+	if refusal := c.check(r); refusal != nil {
 		return refusal
 	}
 	isForm := c.provider.ServesGit(c.spec.URL) && hasType(r.Header, "x-www-form-urlencoded")

@@ -10,8 +10,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 )
 
-// Check refuses a request that the proxy sends on for no caller. Forward calls it too.
-func (p *Proxy) Check(r *http.Request) *fault.Error {
+// check refuses a request that the proxy sends on for no caller.
+func (p *Proxy) check(r *http.Request) *fault.Error {
 	switch {
 	// TRACE echoes the credential, and CONNECT would make this an open tunnel.
 	case slices.Contains([]string{http.MethodConnect, http.MethodTrace, "TRACK"}, strings.ToUpper(r.Method)):

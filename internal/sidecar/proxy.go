@@ -115,7 +115,7 @@ func (p *loopbackProxy) forward(w http.ResponseWriter, r *http.Request, base str
 
 // prove counts the connection among those that have shown the key. At their limit it refuses the request.
 func (p *loopbackProxy) prove(w http.ResponseWriter, r *http.Request) bool {
-	err := listen.Prove(r)
+	_, err := listen.Hold(r) // It is never released, since Argo CD's client cannot dial again.
 	if err != nil {
 		p.refuse(w, r, fault.New(proxy.Busy, err.Error(), listen.FullHint))
 	}

@@ -26,7 +26,7 @@ func (s *Sidecar) routes() map[string]http.HandlerFunc {
 		"GET /v1/targets":                  s.serveTargets,
 		"GET /v1/status":                   s.serveStatus,
 		"GET /v1/doctor":                   s.serveDoctor,
-		"GET /healthz":                     serveHealth,
+		"GET /healthz":                     listen.ServeHealth,
 		"GET /readyz":                      s.serveReady,
 		"GET /metrics":                     s.serveMetrics,
 	}
@@ -102,10 +102,6 @@ func (s *Sidecar) serveDoctor(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func serveHealth(w http.ResponseWriter, _ *http.Request) {
-	writeText(w, "text/plain; charset=utf-8", "ok\n")
-}
-
 func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) {
 	var wait time.Duration
 	if r.FormValue("wait") == "true" {
@@ -117,7 +113,7 @@ func (s *Sidecar) serveReady(w http.ResponseWriter, r *http.Request) {
 		listen.WriteJSON(w, http.StatusServiceUnavailable, fault.From(err))
 		return
 	}
-	serveHealth(w, r)
+	listen.ServeHealth(w, r)
 }
 
 func (s *Sidecar) serveMetrics(w http.ResponseWriter, r *http.Request) {
