@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 )
@@ -15,7 +14,10 @@ func (o *Owner) Install(source string) {
 
 func (o *Owner) install(source string) error {
 	binary, folder := o.Binary(), o.Join("bin")
-	if err := cmp.Or(makeDir(folder, -1), os.Chmod(folder, 0o755)); err != nil {
+	if err := makeDir(folder, -1); err != nil {
+		return err
+	}
+	if err := os.Chmod(folder, 0o755); err != nil {
 		return err
 	}
 	program, err := os.Open(source)

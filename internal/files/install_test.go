@@ -38,3 +38,23 @@ func TestAFolderNamedTmpIsNeitherRemovedNorInTheWay(t *testing.T) {
 		t.Fatal("the user's file is gone")
 	}
 }
+
+func TestALinkInPlaceOfAFolderIsNotFollowed(t *testing.T) {
+	owner := testkit.Must(files.Own(files.Dir(testkit.Dir(t)), -1, slog.New(slog.DiscardHandler)))
+	defer owner.Release()
+	private := testkit.Dir(t)
+	notes := testkit.Write(t, private+"/notes", "mine")
+	testkit.Check(t, os.Chmod(private, 0o700))
+	testkit.Check(t, os.Symlink(private, owner.Join("tokens")))
+	testkit.Check(t, os.Symlink(private, owner.Join("bin")))
+
+	owner.WriteSecret(owner.Token("notes"), "token")
+	owner.RemoveTokensExcept(func(string) bool { return false })
+	owner.Install("/bin/sh")
+	if content, err := os.ReadFile(notes); string(content) != "mine" {
+		t.Errorf("the file behind the link holds %q: %v", content, err)
+	}
+	if mode := testkit.Must(os.Stat(private)).Mode().Perm(); mode != 0o700 {
+		t.Errorf("the folder behind the link has mode %o", mode)
+	}
+}

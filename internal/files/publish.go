@@ -17,13 +17,11 @@ func (o *Owner) WritePublic(name, content string) string {
 
 // WriteSecret writes a file for this user alone, or removes it if the secret is empty.
 func (o *Owner) WriteSecret(path, secret string) {
-	o.keep(path, func() (err error) {
-		if secret != "" {
-			err = o.write(path, secret, -1)
-		}
+	o.keep(path, func() error {
+		err := o.write(path, secret, -1)
 		// After a failed write no file is better than the old one, which nothing would remove when its secret died.
-		if secret == "" || err != nil {
-			err = cmp.Or(err, os.RemoveAll(path))
+		if err != nil {
+			_ = o.write(path, "", -1)
 		}
 		return err
 	})
@@ -39,11 +37,16 @@ func (o *Owner) RemoveTokensExcept(isKept func(target string) bool) {
 	}
 }
 
+// write removes the file if content is empty. Either way it checks the file's folder first,
+// since a link in that place would lead to files that are not the broker's.
 func (o *Owner) write(path, content string, gid int) error {
 	if folder := filepath.Dir(path); folder != string(o.Dir) {
 		if err := makeDir(folder, gid); err != nil {
 			return err
 		}
+	}
+	if content == "" {
+		return os.RemoveAll(path)
 	}
 	// On a full volume, a restart must not fail over a file that is already right.
 	if string(ReadPrivate(path)) == content {
