@@ -123,7 +123,10 @@ func (c *checker) route(ca, certificate, key value) transport.Route {
 	route := transport.Route{CAFile: c.caFile(ca), ClientCertFile: c.path(certificate), ClientKeyFile: c.path(key)}
 	if certificate.isSet() || key.isSet() {
 		c.require("a certificate and its key go together; one file may hold both", certificate, key)
-		if _, err := transport.ReadKeyPair(route.ClientCertFile, route.ClientKeyFile); err != nil && !c.offline {
+		if c.offline {
+			return route
+		}
+		if _, err := transport.ReadKeyPair(route.ClientCertFile, route.ClientKeyFile); err != nil {
 			c.wrong(certificate, "cannot be used with "+key.name+": "+err.Error(),
 				"give the paths of a PEM certificate and its unencrypted key")
 		}
