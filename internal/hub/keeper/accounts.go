@@ -50,7 +50,7 @@ func (k *Keeper) Token(ctx context.Context, name string) (exchange.Secret, error
 
 // prepare makes sure that the account holds a token that Kanidm takes.
 func (k *Keeper) prepare(ctx context.Context, name string, a *account) error {
-	isFresh := k.now().Sub(a.Created).Abs() < accountUse && a.Origin == k.settings.Load().origin()
+	isFresh := k.now().Sub(a.Created).Abs() < accountUse && a.Origin == k.settings.Load().IssuerURL
 	// A token that passes needs neither the keeper's token nor the state, so it serves on while those fail.
 	if isFresh && (a.refusal != nil || k.refuseAdministrator(ctx, name, a.Minted) == nil) {
 		return a.refusal

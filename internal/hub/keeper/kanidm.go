@@ -63,7 +63,7 @@ func (k *Keeper) send(ctx context.Context, bearer state.Minted, method, path str
 func (k *Keeper) manage(ctx context.Context, method, account, id string, body, reply any) error {
 	call := func() error {
 		bearer := cmp.Or(k.given, k.saved().Minted)
-		if bearer.Origin != k.settings.Load().origin() {
+		if bearer.Origin != k.settings.Load().IssuerURL {
 			return fault.New(fault.CredentialRejected, "it has none for this issuer_url", "")
 		}
 		return k.send(ctx, bearer, method, path.Join("/v1/service_account", account, "_api_token", id), body, reply)
@@ -119,7 +119,7 @@ func (k *Keeper) mint(
 	k.results.WithLabelValues(account, "minted").Inc()
 	k.log.Info("minted an API token", "account", account, "token_id", info.ID)
 	return state.Minted{
-		Origin: settings.origin(), Token: state.NewSecret(token), TokenID: info.ID, Created: k.now(),
+		Origin: settings.IssuerURL, Token: state.NewSecret(token), TokenID: info.ID, Created: k.now(),
 	}, nil
 }
 

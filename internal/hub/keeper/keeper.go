@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	mathrand "math/rand/v2"
 	"net/http"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,14 +25,9 @@ import (
 // Settings say who the keeper is, and how to reach Kanidm. With no account, the keeper does nothing.
 type Settings struct {
 	config.Keeper
-	// IssuerURL is any address on Kanidm, such as https://idm.example.com.
+	// IssuerURL is Kanidm's origin as package config spells it, such as https://idm.example.com.
 	IssuerURL string
 	Transport http.RoundTripper
-}
-
-func (s *Settings) origin() string {
-	issuer, _ := url.Parse(s.IssuerURL) // The settings have been checked.
-	return "https://" + issuer.Host
 }
 
 // A Keeper is one replica's use of the keeper's account.

@@ -104,7 +104,7 @@ func (k *Keeper) Adopt(ctx context.Context, given exchange.Secret, trusted []str
 	if !ok || !info.ReadWrite && !info.Compact {
 		return k.lockedOut("the given text is not a read-write API token of Kanidm")
 	}
-	k.given = state.Minted{Origin: k.settings.Load().origin(), Token: state.Secret{Secret: given}, TokenID: info.ID}
+	k.given = state.Minted{Origin: k.settings.Load().IssuerURL, Token: state.Secret{Secret: given}, TokenID: info.ID}
 	if err := k.examine(ctx, k.given); err != nil {
 		return err
 	}
