@@ -2,7 +2,6 @@ package connect
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
@@ -62,7 +61,7 @@ func FetchHubTargets(ctx context.Context, own *config.Config) (*config.Config, e
 	hub := new(source.Factory).Hub(own.Shared)
 	listing := files.Memo[hubwire.Targets]{
 		Path: files.Dir(own.Dir).Cached("hub-" + target.Spec{Credential: own.Shared}.Fingerprint()),
-		Key:  fmt.Sprint(source.Digest(hub.Secrets())),
+		Key:  source.Digest(hub.Secrets()),
 	}
 	stored, isStored := listing.Load()
 	asStored, err := own.WithHubTargets(stored)

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"log/slog"
 	"sync"
@@ -35,7 +34,7 @@ type entry struct {
 
 	// reading guards secrets, which is a digest of what the files held when they were last read.
 	reading sync.Mutex
-	secrets [sha256.Size]byte
+	secrets string
 
 	auditing sync.Mutex
 	served   map[caller][2]string

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"sync"
 	"time"
@@ -68,7 +67,7 @@ func (t *entry) readSecrets() (secrets exchange.Credentials, hasChanged bool, er
 	secrets, err = t.source.Secrets()
 	previous := t.secrets
 	t.secrets = source.Digest(secrets, err)
-	return secrets, previous != t.secrets && previous != [sha256.Size]byte{}, err
+	return secrets, previous != t.secrets && previous != "", err
 }
 
 // apiToken describes the target's API token as it is now, and reports whether there is one.

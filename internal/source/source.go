@@ -5,7 +5,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/target"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
 
@@ -114,6 +114,6 @@ func Deliver(token exchange.Token) client.Token {
 }
 
 // Digest identifies the result of Secrets without revealing it.
-func Digest(secrets exchange.Credentials, err error) [sha256.Size]byte {
-	return sha256.Sum256(fmt.Appendln(nil, secrets.SubjectToken.Reveal(), secrets.ClientSecret.Reveal(), err))
+func Digest(secrets exchange.Credentials, err error) string {
+	return text.Digest(fmt.Sprintln(secrets.SubjectToken.Reveal(), secrets.ClientSecret.Reveal(), err))
 }

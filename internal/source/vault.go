@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -32,7 +31,7 @@ type vaultLogin struct {
 	leases []*vaultLease
 	// account is the one to which the secrets with this digest last led.
 	account string
-	digest  [sha256.Size]byte
+	digest  string
 	// spare is a JWT of that account which Vault has not judged yet. While Vault is down,
 	// it saves the issuer an exchange for each retry.
 	spare exchange.Token

@@ -6,7 +6,6 @@ package callers
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -64,7 +63,7 @@ type platform struct {
 	strangers           *rate.Limiter
 
 	mu       sync.Mutex
-	verdicts map[[sha256.Size]byte]*verdict
+	verdicts map[string]*verdict
 }
 
 // A Verifier checks callers' tokens. It is safe for concurrent use, and makes no
@@ -97,7 +96,7 @@ func (v Verifier) platformFor(config Config) *platform {
 	p := &platform{
 		Config: config, web: cmp.Or[http.RoundTripper](config.Transport, pool),
 		fetching: semaphore.NewWeighted(1), reviewing: semaphore.NewWeighted(maxConcurrent),
-		strangers: rate.NewLimiter(strangerRate, strangerBurst), verdicts: map[[sha256.Size]byte]*verdict{},
+		strangers: rate.NewLimiter(strangerRate, strangerBurst), verdicts: map[string]*verdict{},
 	}
 	p.keys.Store(new(fetchedKeys))
 	return p

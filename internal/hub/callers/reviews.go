@@ -2,7 +2,6 @@ package callers
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,9 +42,9 @@ type verdict struct {
 func (p *platform) verdictOn(t *token, isSigned, hasGrant bool) *verdict {
 	// A signed token has many spellings, and they share one review. Without the
 	// keys, only the whole token says that it is the one which was reviewed.
-	key := sha256.Sum256(t.payload)
+	key := text.Digest(string(t.payload))
 	if !isSigned {
-		key = sha256.Sum256([]byte(t.raw))
+		key = text.Digest(t.raw)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
