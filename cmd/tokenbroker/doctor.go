@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
-	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
+	"github.com/tokenbroker/tokenbroker/internal/connect"
 	"github.com/tokenbroker/tokenbroker/internal/doctor"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
@@ -58,9 +58,7 @@ func (in *invocation) examine(ctx context.Context) (client.Report, error) {
 	var inProcess []target.Spec
 	if !c.Running {
 		inProcess = c.Config.Targets
-		glance, cancel := context.WithTimeout(ctx, budget.Glance)
-		defer cancel()
-		if _, err := (client.Client{Dir: c.Dir}).Targets(glance); err == nil {
+		if _, err := connect.Glance(ctx, client.Client{Dir: c.Dir}); err == nil {
 			here.Warn("broker", "the broker that runs in "+c.Dir+" has other settings than these, "+
 				"and it serves the wrapper, the kubeconfig and the token files there",
 				"restart it with these settings, or examine it with `tokenbroker doctor --socket-only`")

@@ -47,11 +47,16 @@ func (f *Flags) Settings() (*config.Settings, error) {
 	return config.Read(config.Sources{FileFlag: config.UserFile(), Inherit: true})
 }
 
+// Glance asks for the targets of a broker that may not be there, and does not wait long.
+func Glance(ctx context.Context, socket client.Client) ([]client.Target, error) {
+	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
+	defer cancel()
+	return socket.Targets(ctx)
+}
+
 // answers also takes a broker that is slow, or that cannot serve, for one that runs.
 func answers(socket client.Client) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), budget.Glance)
-	defer cancel()
-	_, err := socket.Targets(ctx)
+	_, err := Glance(context.Background(), socket)
 	return !fault.Is(err, client.NoBroker)
 }
 
@@ -116,9 +121,7 @@ func (f *Flags) Connect(ctx context.Context, via string) (Connection, error) {
 
 // running returns the broker at socket if that serves exactly the caller's targets, and otherwise nil.
 func running(ctx context.Context, socket client.Client, own *config.Config) Broker {
-	ctx, cancel := context.WithTimeout(ctx, budget.Glance)
-	defer cancel()
-	served, err := socket.Targets(ctx)
+	served, err := Glance(ctx, socket)
 	if err != nil {
 		return nil
 	}

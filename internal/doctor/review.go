@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/internal/cluster"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 // A right is the resourceAttributes of an access review.
@@ -59,7 +60,7 @@ type reviewer struct {
 // It returns "" if there are none.
 func (r reviewer) findReadable(ctx context.Context, guarded, others []string) (string, error) {
 	var found []string
-	for _, namespace := range unique(slices.Concat([]string{""}, guarded, others)) {
+	for _, namespace := range text.Unique(slices.Concat([]string{""}, guarded, others)) {
 		ways := allWays
 		if namespace != "" && !slices.Contains(guarded, namespace) {
 			ways = directWays

@@ -21,7 +21,7 @@ import (
 func StateReaders(ctx context.Context, own *cluster.Cluster, hub *config.Hub) ([]string, error) {
 	readers, err := findReaders(ctx, own, hub, nil)
 	_, patterns := hub.GrantedPods()
-	return append(slices.Sorted(maps.Keys(readers)), unique(patterns)...), err
+	return append(slices.Sorted(maps.Keys(readers)), text.Unique(patterns)...), err
 }
 
 // ExamineWall checks the wall between the roots and around the hub. It fails for each runner that could read
@@ -53,7 +53,7 @@ func ExamineWall(ctx context.Context, own *cluster.Cluster, hub *config.Hub, tru
 			"; what a root's account may do is under its targets")
 	}
 	if patterns != nil {
-		d.Warn(name, "the runners "+text.Brief(unique(patterns))+" were not checked",
+		d.Warn(name, "the runners "+text.Brief(text.Unique(patterns))+" were not checked",
 			"name each namespace and service_account in the grant")
 	}
 	return d.Checks
@@ -72,7 +72,7 @@ func findReaders(
 	reviews.SetLimit(16)
 	for namespace, accounts := range pods {
 		guarded, others := []string{own.Namespace, hub.ControllerNamespace}, without(roots, namespace)
-		for _, name := range unique(accounts) {
+		for _, name := range text.Unique(accounts) {
 			reviews.Go(func() error {
 				account := namespace + "/" + name
 				where, err := reviewer{own, account, hub.State.Secret}.findReadable(ctx, guarded, others)
@@ -87,5 +87,3 @@ func findReaders(
 	}
 	return readers, reviews.Wait()
 }
-
-func unique(all []string) []string { return slices.Compact(slices.Sorted(slices.Values(all))) }

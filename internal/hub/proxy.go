@@ -106,7 +106,7 @@ type obtained struct {
 	*request
 }
 
-func (o obtained) Token(context.Context, string, time.Duration) (exchange.Token, error) {
+func (o obtained) Token(context.Context, string) (exchange.Token, error) {
 	return o.token, nil
 }
 

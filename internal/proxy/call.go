@@ -60,7 +60,7 @@ func (c *call) prepare() (err error) {
 
 // takeToken gets the current credential. Replies are searched for it, and for any that the call has used before.
 func (c *call) takeToken() (err error) {
-	c.token, err = c.caller.Tokens.Token(c.request.Context(), c.caller.ID, 0)
+	c.token, err = c.caller.Tokens.Token(c.request.Context(), c.caller.ID)
 	c.secrets = append(c.secrets, secretsOf(c.token.Value.Reveal())...)
 	return err
 }

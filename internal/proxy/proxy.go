@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
@@ -22,9 +21,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// Tokens is where a proxy gets its credentials. An engine is one.
+// Tokens is where a proxy gets its credentials. Each host wraps its engine in one.
 type Tokens interface {
-	Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error)
+	Token(ctx context.Context, id string) (exchange.Token, error)
 	// Rejected hears of each credential that the service has refused.
 	Rejected(id string, token exchange.Token)
 	// Replacement waits until Token has the credential that follows a refused one. It

@@ -45,7 +45,7 @@ type rig struct {
 	onReply func(int, *fault.Error)
 }
 
-func (r *rig) Token(context.Context, string, time.Duration) (exchange.Token, error) {
+func (r *rig) Token(context.Context, string) (exchange.Token, error) {
 	if failure := r.failure.Load(); failure != nil {
 		return exchange.Token{}, failure
 	}
@@ -56,7 +56,7 @@ func (r *rig) Rejected(string, exchange.Token) { r.rejections.Add(1) }
 
 func (r *rig) Replacement(ctx context.Context, id string, _ exchange.Token) (exchange.Token, error) {
 	r.current.Store(r.next.Load())
-	return r.Token(ctx, id, 0)
+	return r.Token(ctx, id)
 }
 
 // Close drops the idle connections, whose goroutines would outlast a test.

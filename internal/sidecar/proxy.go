@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/engine"
@@ -129,8 +128,8 @@ func (p *loopbackProxy) refuse(w http.ResponseWriter, r *http.Request, err error
 // auditedTokens writes the audit line for each token that a proxy uses.
 type auditedTokens struct{ *engine.Engine }
 
-func (a auditedTokens) Token(ctx context.Context, id string, minTTL time.Duration) (exchange.Token, error) {
-	token, err := a.Engine.Token(ctx, id, minTTL)
+func (a auditedTokens) Token(ctx context.Context, id string) (exchange.Token, error) {
+	token, err := a.Engine.Token(ctx, id, 0)
 	if err == nil {
 		a.Audit(id, token, "proxy", -1)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/exchange"
@@ -106,5 +105,5 @@ func Reveal(credentials []target.Secret) []string {
 			secrets = append(secrets, content, clean(content))
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(secrets)))
+	return text.Unique(secrets)
 }

@@ -24,3 +24,6 @@ func Groups(groups []string) string {
 	named := slices.DeleteFunc(slices.Clone(groups), endsInUUID.MatchString)
 	return cmp.Or(Brief(named), Brief(groups), "none")
 }
+
+// Unique returns the words in order, each once.
+func Unique(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }

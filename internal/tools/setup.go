@@ -111,7 +111,7 @@ func (s *SetUp) build(ctx context.Context) {
 	}
 	// Clusters share their variables, so one of them drops a variable for all.
 	for _, t := range kubeconfig.Clusters(chosen) {
-		maps.DeleteFunc(s.Variables, func(name, _ string) bool { return t.Variables[name] == variables.None })
+		maps.DeleteFunc(s.Variables, func(name, _ string) bool { return t.Variables[name] == target.None })
 	}
 	s.addDeadEnds(chosen)
 	// Another target may set a rival too, as a generic target named kube sets KUBE_TOKEN.

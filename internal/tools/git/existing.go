@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/internal/tools/variables"
 	"github.com/tokenbroker/tokenbroker/internal/transport"
 )
@@ -55,8 +56,7 @@ func (b *builder) scopes(service string) []string {
 			scopes = append(scopes, service+"/"+owner)
 		}
 	}
-	slices.Sort(scopes)
-	return slices.Compact(scopes)
+	return text.Unique(scopes)
 }
 
 // isLogin reports whether a setting is a header that says who the caller is.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/target"
 	"github.com/tokenbroker/tokenbroker/internal/text"
 	"github.com/tokenbroker/tokenbroker/providers"
 )
@@ -46,12 +47,9 @@ func ThroughProxy(t client.Target) client.Target {
 	return t
 }
 
-// None is the template that drops one of a provider's variables.
-const None = "none"
-
 // Of returns the variables of a target's provider, with the target's own on top. The provider's get
 // the address and the token of access. The others get those of plain, which is what `token` gives.
-// A variable that needs a token is empty if there is none.
+// A variable that needs a token is empty if there is none. The template "none" drops a variable.
 func Of(access, plain providers.Access, problems *Problems) Environment {
 	own := Environment(providers.Get(access.Provider).Variables(access))
 	for name, template := range access.Variables {
@@ -59,7 +57,7 @@ func Of(access, plain providers.Access, problems *Problems) Environment {
 		if _, provided := own[name]; provided {
 			from = access
 		}
-		if own[name] = fill(name, template, from, problems); template == None {
+		if own[name] = fill(name, template, from, problems); template == target.None {
 			delete(own, name)
 		}
 	}
