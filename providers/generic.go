@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tokenbroker/tokenbroker/broker/client"
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 func init() {
@@ -31,7 +32,7 @@ func FeedsAWS(t client.Target) bool {
 
 // genericVariables gives a target named my-api MY_API_TOKEN, MY_API_URL and MY_API_CA_FILE.
 func genericVariables(a Access) map[string]string {
-	prefix := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(a.Name))
+	prefix := text.VariablePart(a.Name)
 	if strings.IndexAny(prefix, "0123456789") == 0 {
 		prefix = "_" + prefix
 	}

@@ -19,7 +19,6 @@ func releaseVersion() string {
 }
 
 func printVersion(context.Context) error {
-	_, err := fmt.Printf("tokenbroker %s (%s, %s/%s)\n",
-		releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-	return err
+	return result(fmt.Sprintf("tokenbroker %s (%s, %s/%s)\n",
+		releaseVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH))
 }

@@ -52,11 +52,6 @@ func isServiceLink(name string) bool {
 		!strings.HasPrefix(name, Prefix+targetPrefix) && strings.Contains(name, "_PORT_")
 }
 
-// variablePart spells a key or a target's name as it stands in a variable.
-func variablePart(name string) string {
-	return strings.ToUpper(strings.ReplaceAll(strings.ReplaceAll(name, "-", "_"), ".", "_"))
-}
-
 // An environment is a set of variables that envconfig can see.
 type environment struct {
 	variables map[string]string
@@ -83,7 +78,7 @@ func (c *checker) readVariables(variables map[string]string) {
 		c.setTargets(c.top.Targets, c.top.Targets.list())
 	}
 	for name, keys := range c.targets {
-		fill(e, targetPrefix+variablePart(name)+"_", keys)
+		fill(e, targetPrefix+text.VariablePart(name)+"_", keys)
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		variable := value{name: Prefix + name}
@@ -102,7 +97,7 @@ func (c *checker) readVariables(variables map[string]string) {
 func fill[Keys keySet](e environment, prefix string, keys *Keys) {
 	_ = envconfig.Process(strings.TrimSuffix(e.prefix+prefix, "_"), keys) // Only Decode could fail.
 	for key, f := range fieldsOf(keys) {
-		name := prefix + variablePart(key)
+		name := prefix + text.VariablePart(key)
 		e.uses[name]++
 		if e.variables[name] != "" {
 			f.name = Prefix + name

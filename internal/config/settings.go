@@ -84,11 +84,11 @@ func (c *checker) setTargets(list value, names []string) {
 				nameCure+"; set audience if the client has another name")
 			return
 		}
-		if twin, isTaken := seen[variablePart(name)]; isTaken {
+		if twin, isTaken := seen[text.VariablePart(name)]; isTaken {
 			c.wrong(list, "has "+twin+" and "+name+", which would share their variables", "rename or remove one")
 			return
 		}
-		seen[variablePart(name)] = name
+		seen[text.VariablePart(name)] = name
 		if c.targets[name] == nil {
 			c.targets[name] = read[targetKeys](c, value{list.Get(name), "target " + name})
 		}

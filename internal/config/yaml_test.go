@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/tokenbroker/tokenbroker/internal/text"
 )
 
 func TestMergesAreResolvedAsTheLibraryDoes(t *testing.T) {
@@ -28,12 +30,12 @@ func TestEveryKeyIsAVariable(t *testing.T) {
 		return s
 	}
 	for key, f := range fieldsOf(new(topKeys)) {
-		if f.form != "nested" && fieldsOf(settings(Prefix + variablePart(key)).top)[key].Text != "chosen" {
+		if f.form != "nested" && fieldsOf(settings(Prefix + text.VariablePart(key)).top)[key].Text != "chosen" {
 			t.Errorf("%s was not read", key)
 		}
 	}
 	for key := range fieldsOf(new(targetKeys)) {
-		if fieldsOf(settings(Prefix + "TARGET_MY_API_" + variablePart(key)).targets["my-api"])[key].Text != "chosen" {
+		if fieldsOf(settings(Prefix + "TARGET_MY_API_" + text.VariablePart(key)).targets["my-api"])[key].Text != "chosen" {
 			t.Errorf("%s of a target was not read", key)
 		}
 	}

@@ -70,7 +70,7 @@ func (f *Flags) Socket() (client.Client, error) {
 
 // A Broker is a running broker's client, or an engine that answers as one would.
 type Broker interface {
-	tools.Broker
+	kubeconfig.Broker
 	Doctor(ctx context.Context, targets ...string) (client.Report, error)
 }
 

@@ -22,9 +22,7 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 	if server.TLSConfig != nil {
 		// Each conn does the TLS, so the server gets both protocols in the clear.
 		server.TLSConfig.NextProtos = []string{"h2", "http/1.1"}
-		server.Protocols = new(http.Protocols)
-		server.Protocols.SetHTTP1(true)
-		server.Protocols.SetUnencryptedHTTP2(true)
+		server.Protocols = PlainProtocols()
 	}
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
@@ -58,7 +56,21 @@ func (g *Gate) Serve(ctx context.Context, server *http.Server, listener net.List
 	return nil
 }
 
+// PlainProtocols are HTTP/1.1 and HTTP/2 in the clear, for a server whose listener does any TLS.
+func PlainProtocols() *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return protocols
+}
+
 type connKey struct{}
+
+// connOf is the connection of a request, or nil if no Gate serves it.
+func connOf(r *http.Request) *conn {
+	c, _ := r.Context().Value(connKey{}).(*conn)
+	return c
+}
 
 // watchUnproven lets Hold and PeerUID find a request's connection, and keeps account of
 // what the server holds for the connections that are not proven.
@@ -68,7 +80,7 @@ func (g *Gate) watchUnproven(server *http.Server) {
 		return context.WithValue(ctx, connKey{}, c)
 	}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if c := r.Context().Value(connKey{}).(*conn); r.ProtoMajor > 1 && !c.proven.Load() {
+		if c := connOf(r); r.ProtoMajor > 1 && !c.proven.Load() {
 			g.charge(c, streamCost)
 		}
 		handler.ServeHTTP(w, r)
@@ -86,8 +98,8 @@ func (g *Gate) watchUnproven(server *http.Server) {
 // closed for a stranger's, and not for another caller's until release is called.
 // Hold fails if every place is held.
 func Hold(r *http.Request) (release func(), err error) {
-	c, isGated := r.Context().Value(connKey{}).(*conn)
-	if !isGated {
+	c := connOf(r)
+	if c == nil {
 		return func() {}, nil
 	}
 	return func() { c.gate.release(c) }, c.gate.hold(c)

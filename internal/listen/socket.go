@@ -58,7 +58,7 @@ func TCP(setting, address string) (net.Listener, error) {
 // PeerUID is the user who sent a request over a unix connection that a Gate serves, or -1.
 func PeerUID(r *http.Request) int {
 	uid := -1
-	if unixConn, ok := r.Context().Value(connKey{}).(*conn).socket.(*net.UnixConn); ok {
+	if unixConn, ok := connOf(r).socket.(*net.UnixConn); ok {
 		if raw, err := unixConn.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { uid = peerUID(int(fd)) })
 		}

@@ -46,10 +46,7 @@ func (p *loopbackProxy) url() string {
 
 // newServer has no idle timeout, because Argo CD's client dials only once. The listener does the TLS.
 func (p *loopbackProxy) newServer() *http.Server {
-	server := &http.Server{Handler: p, Protocols: new(http.Protocols)}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
-	return server
+	return &http.Server{Handler: p, Protocols: listen.PlainProtocols()}
 }
 
 func (p *loopbackProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {

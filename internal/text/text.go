@@ -117,3 +117,8 @@ func Decode(content []byte) string {
 
 // Digest is the SHA-256 of s in hex. It names something without revealing it.
 func Digest(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
+
+// VariablePart spells a key or a target's name as it stands in a variable.
+func VariablePart(name string) string {
+	return strings.ToUpper(strings.ReplaceAll(strings.ReplaceAll(name, "-", "_"), ".", "_"))
+}

@@ -26,12 +26,9 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-// A Broker is where the targets and their tokens come from.
-type Broker = kubeconfig.Broker
-
 // A Request says what to build.
 type Request struct {
-	Broker Broker
+	Broker kubeconfig.Broker
 	Dir    files.Dir
 	// Running means that a broker keeps the kubeconfig in Dir.
 	Running bool
