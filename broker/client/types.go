@@ -1,6 +1,8 @@
 package client
 
-import "time"
+import (
+	"time"
+)
 
 // A Token is what a tool presents at a Target's URL. If that is a proxy, it is the proxy's key.
 type Token struct {
@@ -52,7 +54,7 @@ type TargetStatus struct {
 	Name     string `json:"name"`
 	Provider string `json:"provider"`
 	// State is "starting", "ok", "degraded" (renewal fails, but a good token
-	// remains) or "failing".
+	// remains), "failing" or, at a hub that has not been asked for the token, "idle".
 	State    string   `json:"state"`
 	Identity string   `json:"identity,omitempty"`
 	Groups   []string `json:"groups,omitempty"`
