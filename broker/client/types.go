@@ -1,8 +1,6 @@
 package client
 
-import (
-	"time"
-)
+import "time"
 
 // A Token is what a tool presents at a Target's URL. If that is a proxy, it is the proxy's key.
 type Token struct {

@@ -23,7 +23,7 @@ var auditedClaims = []string{
 var logTooSlow = logUnavailable.saying(logStalled.message)
 
 // answer sends a reply once its audit line is out.
-func answer[T any](q *request, reply T) *refusal {
+func answer(q *request, reply any) *refusal {
 	if !q.log("granted", granted, "") {
 		return logTooSlow
 	}

@@ -2,9 +2,7 @@
 // beyond RFC 8693.
 package hubwire
 
-import (
-	"github.com/tokenbroker/tokenbroker/broker/client"
-)
+import "github.com/tokenbroker/tokenbroker/broker/client"
 
 // The paths of a hub.
 const (

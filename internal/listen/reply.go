@@ -7,7 +7,7 @@ import (
 )
 
 // WriteJSON answers with a body that no cache may keep, since it may hold a token.
-func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
+func WriteJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
