@@ -31,6 +31,10 @@ const (
 	Doctor = 110 * time.Second
 )
 
+// Poll is how often token files and a hub's settings are read again. Kubernetes replaces
+// a file by swapping a link above it, which a watch on the file would miss.
+const Poll = time.Second
+
 // Sleep waits for pause or for the end of ctx, and reports whether ctx is still good.
 func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {

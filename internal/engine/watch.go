@@ -14,10 +14,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
-// Token files are polled: Kubernetes replaces one by swapping a link above it,
-// which a watch on the file would miss.
-const pollInterval = time.Second
-
 // Run renews the tokens and follows the token files, and blocks until ctx ends. It then closes the sources.
 func (e *Engine) Run(ctx context.Context) {
 	go e.poll(ctx)
@@ -48,7 +44,7 @@ func (e *Engine) poll(ctx context.Context) {
 				t.warnAhead()
 			}
 		}
-		budget.Sleep(ctx, pollInterval)
+		budget.Sleep(ctx, budget.Poll)
 	}
 }
 

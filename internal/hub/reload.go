@@ -5,18 +5,14 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/config"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
 )
 
-const (
-	// Files are polled: Kubernetes replaces one by swapping a link above it, which a
-	// watch on the file would miss.
-	pollInterval = time.Second
-	// A reload that failed is tried again, since the cause may lie in a file that is not watched.
-	retryInterval = 30 * time.Second
-)
+// A reload that failed is tried again, since the cause may lie in a file that is not watched.
+const retryInterval = 30 * time.Second
 
 // Reload reads the settings and the certificate now. Whichever is bad stays as it was, and the error says why.
 // So a mistake in the settings cannot let a certificate expire. Nor does one keep a removed grant alive.
@@ -45,7 +41,7 @@ func (h *Hub) watchFiles() {
 	// Nothing counts as loaded at first, since the files may have changed during the start.
 	var seen string
 	var tried time.Time
-	h.every(pollInterval, func() {
+	h.every(budget.Poll, func() {
 		previous, current := seen, h.snapshot().config
 		seen = ""
 		for _, path := range []string{current.File, current.Hub.CertFile, current.Hub.KeyFile} {
