@@ -6,7 +6,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 )
 
@@ -41,7 +40,7 @@ func (h *Hub) measureState() {
 		"0 while the hub cannot read its state or save its next keys, and serves from memory.", h.missesState.Load)
 	h.metrics.showTime("tokenbroker_keeper_token_expiry_timestamp_seconds",
 		"When the keeper's saved API token expires, or 0 if there is none.",
-		func() time.Time { return h.saved().Keeper.Created.Add(keeper.Life) })
+		h.keeperExpiry)
 	h.metrics.showTime("tokenbroker_hub_next_signing_key_timestamp_seconds",
 		"When a new signing key is due, or 0 if there is no key yet.",
 		func() time.Time { return signing.NextRotation(h.saved()) })

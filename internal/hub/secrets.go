@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 
@@ -30,6 +31,9 @@ func (h *Hub) openState(place config.HubState) (err error) {
 	h.measureState()
 	return nil
 }
+
+// keeperExpiry is when the keeper's saved API token ends. Without one it is long past.
+func (h *Hub) keeperExpiry() time.Time { return h.saved().Keeper.Created.Add(keeper.Life) }
 
 func keeperSettings(c *config.Config, sources *source.Factory) keeper.Settings {
 	return keeper.Settings{

@@ -13,7 +13,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/budget"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/files"
-	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/listen"
 )
@@ -73,7 +72,7 @@ func (h *Hub) describeOwn(ctx context.Context) (parts []client.TargetStatus) {
 	}
 	if account := settings.Keeper.Account; account != "" {
 		err := h.keeper.Diagnose(ctx)
-		add("keeper", account, h.saved().Keeper.Created.Add(keeper.Life), err)
+		add("keeper", account, h.keeperExpiry(), err)
 	}
 	served := h.certificate.Load()
 	add("certificate", cmp.Or(settings.CertFile, settings.Host()), served.Leaf.NotAfter, served.check(settings.Host()))
