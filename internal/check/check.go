@@ -58,7 +58,7 @@ func (s *Subject) report(isWarning bool, place node, message, hint string) {
 	if s.Exists() {
 		message = fmt.Sprintf("%s:%d: %s: %s", s.input, max(place.Line, s.Line), s.Name, message)
 	}
-	finding := Finding{*fault.From(fault.Usage(message, hint)), isWarning}
+	finding := Finding{*fault.Usage(message, hint).Without(), isWarning}
 	if !slices.Contains(s.Findings, finding) {
 		s.Findings = append(s.Findings, finding)
 	}
