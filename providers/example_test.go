@@ -6,8 +6,8 @@ import (
 	"github.com/tokenbroker/tokenbroker/providers"
 )
 
-func ExampleGet() {
-	forgejo := providers.Get("forgejo")
+func ExampleLookup() {
+	forgejo, _ := providers.Lookup("forgejo")
 	access := providers.Access{Token: "short-lived"}
 	access.URL = "https://git.example.com"
 	variables := forgejo.Variables(access)

@@ -106,6 +106,12 @@ var registry = map[string]Provider{}
 
 func register(p Provider) { registry[p.Name] = p }
 
+// Lookup returns the provider with a name.
+func Lookup(name string) (Provider, bool) {
+	p, ok := registry[name]
+	return p, ok
+}
+
 // Names lists the providers in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 

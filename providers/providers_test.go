@@ -31,7 +31,7 @@ func TestVariables(t *testing.T) {
 	} {
 		access := providers.Access{Token: "t", KubeconfigFile: "/k", Environment: map[string]string{"ARGOCD_OPTS": c.options}}
 		access.Name, access.URL, access.CAFile = "1.my-api", c.url, c.caFile
-		provider := providers.Get(c.provider)
+		provider, _ := providers.Lookup(c.provider)
 		if got := fmt.Sprint(provider.Variables(access)); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
@@ -57,7 +57,7 @@ func TestIdentify(t *testing.T) {
 		{"forgejo", 200, "null", "not what this kind of service sends"},
 	} {
 		server := httptest.NewServer(testkit.Reply(c.status, c.body))
-		provider := providers.Get(c.provider)
+		provider, _ := providers.Lookup(c.provider)
 		identity, err := provider.Identify(t.Context(), providers.Probe{Transport: server.Client().Transport, URL: server.URL, Token: "t"})
 		server.Close()
 		got := fmt.Sprint(identity)

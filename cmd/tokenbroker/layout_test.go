@@ -54,7 +54,7 @@ func TestImportsGoOneWay(t *testing.T) {
 
 func TestOnlyProvidersKnowsAProvider(t *testing.T) {
 	names := strings.Join(providers.Names(), "|")
-	knowledge := regexp.MustCompile(`(?i)provider(\.Name|\)\.Name)?\s*([!=]?=|:)\s*"(` + names + `)"|providers\.Get\("\w|provider(\([^()]*\))?\.(Git|Kubeconfig)\b|Get\([^()]*\)\.(Git|Kubeconfig)\b`)
+	knowledge := regexp.MustCompile(`(?i)provider(\.Name|\)\.Name)?\s*([!=]?=|:)\s*"(` + names + `)"|providers\.(Lookup|Get)\("\w|provider(\([^()]*\))?\.(Git|Kubeconfig)\b|Get\([^()]*\)\.(Git|Kubeconfig)\b`)
 	for _, root := range []string{"../../cmd", "../../internal", "../../broker", "../../exchange"} {
 		testkit.Check(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
