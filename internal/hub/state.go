@@ -4,18 +4,27 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/http"
 	"slices"
 
-	"github.com/tokenbroker/tokenbroker/exchange"
-	"github.com/tokenbroker/tokenbroker/internal/fault"
+	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/hub/keeper"
 	"github.com/tokenbroker/tokenbroker/internal/hub/signing"
 	"github.com/tokenbroker/tokenbroker/internal/hub/state"
-	"github.com/tokenbroker/tokenbroker/internal/listen"
-	"github.com/tokenbroker/tokenbroker/internal/target"
 )
 
-const keysPath = "/jwks.json"
+// openState opens the state, if the settings name one, and makes the keeper. It does not read the state.
+func (h *Hub) openState(place config.HubState) (err error) {
+	if place == (config.HubState{}) {
+		return nil
+	}
+	if h.state, err = state.Open(place, h.Cluster); err != nil {
+		return err
+	}
+	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
+	h.engine.Sources.Keeper = h.keeper
+	h.measureState()
+	return nil
+}
 
 // saved is the state as it was last read. A hub without one has an empty Document.
 func (h *Hub) saved() state.Document {
@@ -23,28 +32,6 @@ func (h *Hub) saved() state.Document {
 		return state.Document{}
 	}
 	return h.state.Current()
-}
-
-func (h *Hub) sign(audience, subject string) (exchange.Token, error) {
-	return signing.Sign(h.saved(), h.settings().URL, audience, subject)
-}
-
-// signedToken names the grant's account, or else the caller, who must not pass for an account.
-func (q *request) signedToken(spec target.Spec) (exchange.Token, error) {
-	isAccount := q.hub.snapshot().credentials[spec.Name+"/"+q.Subject] != nil
-	if q.Account == "" && (q.Subject == "" || isAccount) {
-		return exchange.Token{}, fault.New(fault.AccessDenied, "the caller's subject is empty, or is an account's name",
-			"give its grant an account")
-	}
-	return q.hub.sign(spec.Credential.Exchange.Audience, cmp.Or(q.Account, q.Subject))
-}
-
-func (h *Hub) serveKeys(w http.ResponseWriter, _ *http.Request) {
-	if keys, err := signing.PublicKeys(h.saved()); err != nil {
-		http.Error(w, "the hub has no signing key", http.StatusServiceUnavailable)
-	} else {
-		listen.WriteJSON(w, http.StatusOK, keys)
-	}
 }
 
 // refreshState reads the state, adds to it whichever key is due, and renews the hub's own certificate.

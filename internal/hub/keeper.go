@@ -18,20 +18,6 @@ import (
 	"github.com/tokenbroker/tokenbroker/internal/source"
 )
 
-// openState opens the state, if the settings name one, and makes the keeper. It does not read the state.
-func (h *Hub) openState(place config.HubState) (err error) {
-	if place == (config.HubState{}) {
-		return nil
-	}
-	if h.state, err = state.Open(place, h.Cluster); err != nil {
-		return err
-	}
-	h.keeper = keeper.New(h.state, h.Log, h.engine.Metrics.Registry)
-	h.engine.Sources.Keeper = h.keeper
-	h.measureState()
-	return nil
-}
-
 // keeperExpiry is when the keeper's saved API token ends. Without one it is long past.
 func (h *Hub) keeperExpiry() time.Time { return h.saved().Keeper.Created.Add(keeper.Life) }
 
