@@ -196,6 +196,7 @@ func TestLargeSettingsKeepLittleMemory(t *testing.T) {
 	testkit.WantIn(t, fmt.Sprint(err), "more than the limit of 2000 pairs")
 }
 
+// A refusal allocates 2 MiB, or 6 under the race detector. A message for each pair of repeats would take far more.
 func TestARepeatedKeyIsRefusedInLittleMemory(t *testing.T) {
 	for _, line := range []string{"issuer_url: https://idm.example.com\n", "  url: https://hub.example.com\n",
 		"      account: minted\n"} {
@@ -203,7 +204,7 @@ func TestARepeatedKeyIsRefusedInLittleMemory(t *testing.T) {
 		if err == nil {
 			err = cmp.Or(c.Hub.BadGrants...)
 		}
-		if testkit.WantIn(t, fmt.Sprint(err), "is already set on line"); allocated > 5 {
+		if testkit.WantIn(t, fmt.Sprint(err), "is already set on line"); allocated > 12 {
 			t.Errorf("%q took %.1f MiB", line, allocated)
 		}
 	}

@@ -129,6 +129,7 @@ func slowDown(_ *testing.T, r running) {
 		case <-time.After(2 * time.Second):
 			issuer.ServeHTTP(w, request)
 		case <-request.Context().Done():
+			testkit.Hang(w, request)
 		}
 	})
 }

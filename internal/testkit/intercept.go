@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 )
@@ -36,9 +37,11 @@ func Reply(status int, body string) http.HandlerFunc {
 }
 
 // Hang answers nothing until the client gives up.
-func Hang(_ http.ResponseWriter, r *http.Request) {
+func Hang(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	<-r.Context().Done()
+	// The server would now send an empty 200, which a client that is closing its TLS can still read.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
 }
 
 // Echo is an error page that quotes the whole request.
