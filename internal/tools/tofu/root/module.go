@@ -81,7 +81,7 @@ func (r *reader) readFolder(key string) *module {
 func (r *reader) readModule(key string, files ...string) *module {
 	m := &module{r, map[string]*block{}, values{}, key, nil}
 	for _, file := range files {
-		m.add(parse(r.read(r.files, file), file), "")
+		m.add(parse(withoutResourceBodies(r.read(r.files, file)), file), "")
 	}
 	return m
 }
