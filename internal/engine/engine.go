@@ -79,7 +79,7 @@ func (e *Engine) Apply(specs []target.Spec) error {
 			}
 			t = &entry{
 				Spec: spec, engine: e, source: from, log: e.Log.With("target", spec.ID()),
-				served: map[caller][2]string{},
+				served: map[caller][2]string{}, polls: rate.Sometimes{Interval: budget.Poll},
 			}
 		}
 		entries[i], byID[spec.ID()] = t, t

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tokenbroker/tokenbroker/broker"
 	"github.com/tokenbroker/tokenbroker/exchange"
 	"github.com/tokenbroker/tokenbroker/internal/budget"
@@ -35,6 +37,7 @@ type entry struct {
 	// reading guards secrets, which is a digest of what the files held when they were last read.
 	reading sync.Mutex
 	secrets string
+	polls   rate.Sometimes
 
 	auditing sync.Mutex
 	served   map[caller][2]string
@@ -53,9 +56,12 @@ func (t *entry) holder(ctx context.Context) (renewal.Holder, error) {
 	if t.engine.OnDisk {
 		return &t.cache, t.openCache()
 	}
-	// On demand nothing polls, so a file that is replaced while nobody calls costs no exchange. Otherwise this
-	// spares a caller the wait for the next poll, if the file is the credential or may just have been mended.
-	mustRead := t.engine.OnDemand || !t.IsIssued() || t.renewer.State().Err != nil
+	// This spares a caller the wait for the next poll, if the file is the credential or may just have been mended.
+	mustRead := !t.IsIssued() || t.renewer.State().Err != nil
+	// On demand the callers poll, so a file that is replaced while nobody calls costs no exchange.
+	if t.engine.OnDemand {
+		t.polls.Do(func() { mustRead = true })
+	}
 	if mustRead && t.renewIfChanged() {
 		ctx, cancel := context.WithTimeout(ctx, budget.Glance)
 		defer cancel()

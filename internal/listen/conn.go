@@ -28,7 +28,7 @@ func (l gatedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{Conn: socket, socket: socket, gate: l.gate}
+		c := &conn{Conn: socket, socket: socket, gate: l.gate, uid: userOf(socket)}
 		if l.tls != nil {
 			c.Conn = tls.Server(socket, l.tls)
 		}
@@ -56,6 +56,7 @@ type conn struct {
 	net.Conn
 	socket       net.Conn
 	gate         *Gate
+	uid          int
 	proven, gone atomic.Bool
 
 	// The gate's lock guards the rest. load is what c has cost since it was last idle.

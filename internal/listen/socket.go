@@ -56,12 +56,13 @@ func TCP(setting, address string) (net.Listener, error) {
 }
 
 // PeerUID is the user who sent a request over a unix connection that a Gate serves, or -1.
-func PeerUID(r *http.Request) int {
+func PeerUID(r *http.Request) int { return connOf(r).uid }
+
+func userOf(socket net.Conn) int {
 	uid := -1
-	if unixConn, ok := connOf(r).socket.(*net.UnixConn); ok {
-		if raw, err := unixConn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { uid = peerUID(int(fd)) })
-		}
+	if unixConn, ok := socket.(*net.UnixConn); ok {
+		raw, _ := unixConn.SyscallConn() // It fails only for a connection that was never opened.
+		_ = raw.Control(func(fd uintptr) { uid = peerUID(int(fd)) })
 	}
 	return uid
 }
