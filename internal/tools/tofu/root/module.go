@@ -81,7 +81,7 @@ func (r *reader) readFolder(key string) *module {
 func (r *reader) readModule(key string, files ...string) *module {
 	m := &module{r, map[string]*block{}, values{}, key, nil}
 	for _, file := range files {
-		m.add(parse(withoutResourceBodies(r.read(r.files, file)), file), "")
+		m.add(parseOutline(r.read(r.files, file), file), "")
 	}
 	return m
 }
@@ -105,7 +105,10 @@ func (m *module) add(body hcl.Body, container string) {
 		place := fmt.Sprintf("%s:%d", found.DefRange.Filename, found.DefRange.Start.Line)
 		b := &block{found, m, place, nil, hcl.Attributes{}}
 		b.override(found.Body)
-		name := strings.Join(append([]string{b.Type}, b.Labels...), ".") + b.constant("alias")[""]
+		name := strings.Join(append([]string{b.Type}, b.Labels...), ".")
+		if b.Type == Provider {
+			name += b.constant("alias")[""]
+		}
 		switch earlier := m.byName[name]; {
 		case b.Type == Backend || b.Type == "cloud":
 			m.byName[Backend] = b

@@ -1,40 +1,42 @@
 package root
 
-import "strings"
+import (
+	"regexp"
+	"strings"
 
-// withoutResourceBodies empties each resource whose end is plain to see, and keeps the numbers of the lines.
-// Only a resource's type and provider matter, and the parser would spend most of its time on the rest.
-func withoutResourceBodies(content []byte) []byte {
-	const start = "\nresource "
-	parts := strings.Split(string(content), start)
-	for i, part := range parts {
-		head, rest, _ := strings.Cut(part, "\n")
-		body, tail, hasEnd := strings.Cut(rest, "\n}")
-		if i > 0 && hasEnd && strings.HasSuffix(strings.TrimSpace(head), `" {`) && isPlain(body) {
-			parts[i] = head + strings.Repeat("\n", strings.Count(body, "\n")+2) + "}" + tail
-		}
-	}
-	return []byte(strings.Join(parts, start))
-}
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
 
-// isPlain reports whether text has paired braces, and no provider, heredoc or long comment.
-func isPlain(text string) bool {
-	depth := 0
-	for _, character := range text {
-		switch character {
-		case '{':
-			depth++
-		case '}':
-			depth--
-		}
-		if depth < 0 {
-			return false
+const resourceStart = "\nresource"
+
+// neededLine sets the provider, opens a heredoc, or opens the next block after a closing brace that is indented.
+var neededLine = regexp.MustCompile(
+	`\n\s*\b(provider|\w+ *= *<<|(terraform|locals|variable|module|resource|data|ephemeral|check)\b[^=\n]*\{)`)
+
+// parseOutline is parse, but leaves out the bodies of resources where it can. Only a resource's
+// type and provider matter, and the parser would spend most of its time on the rest.
+func parseOutline(content []byte, path string) hcl.Body {
+	parts := strings.Split(string(content), resourceStart)
+	for i, part := range parts[1:] {
+		lines, tail, hasEnd := strings.Cut(part, "\n}")
+		if hasEnd && !neededLine.MatchString(lines) {
+			// A comment of the same height takes the body's place, so that other lines keep their numbers.
+			head, _, _ := strings.Cut(lines, "\n")
+			parts[i+1] = head + "\n/*" + strings.Repeat("\n", strings.Count(lines, "\n")) + "*/}" + tail
 		}
 	}
-	for _, mark := range []string{"provider", "<<", "/*", "*/"} {
-		if strings.Contains(text, mark) {
-			return false
+	outline := strings.Join(parts, resourceStart)
+	file, problems := hclsyntax.ParseConfig([]byte(outline), path, hcl.InitialPos)
+	unconfirmed := len(parts) - 1
+	for _, b := range file.Body.(*hclsyntax.Body).Blocks {
+		if strings.HasSuffix(outline[:b.TypeRange.End.Byte], resourceStart) {
+			unconfirmed--
 		}
 	}
-	return depth == 0
+	// What looked like the start or the end of a resource was not one, as in a heredoc, or the file is JSON.
+	if unconfirmed > 0 || problems.HasErrors() {
+		return parse(content, path)
+	}
+	return file.Body
 }

@@ -52,6 +52,15 @@ provider "a" {
  "terraform": {"backend": {"kubernetes": {"in_cluster_config": true}}}}`,
 			want: "backend kubernetes map[in_cluster_config:true]; provider helm map[kubernetes:kubernetes kubernetes.config_paths:a kubernetes.host:?]"},
 
+		"a resource's alias is no part of its name": {files: `
+-- main.tf --
+resource "a_b" "c" {
+  provider = a.other
+  alias    = "x"
+}
+-- override.tf --
+resource "a_b" "c" { alias = "y" }`},
+
 		"as saved on Windows": {files: "-- main.tf --\n\ufeffprovider \"a\" {\r\n  host = \"h\"\r\n}\r\n", want: "provider a map[host:h]"},
 
 		"files that OpenTofu ignores or refuses": {files: `
