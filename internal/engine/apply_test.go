@@ -13,7 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tokenbroker/tokenbroker/internal/config"
+	"github.com/tokenbroker/tokenbroker/internal/devissuer"
 	"github.com/tokenbroker/tokenbroker/internal/fault"
 	"github.com/tokenbroker/tokenbroker/internal/testkit"
 )
@@ -71,6 +74,18 @@ func TestOnDemandAReplacedFileIsReadForTheNextCaller(t *testing.T) {
 			t.Errorf("got %q", token.Value.Reveal())
 		}
 	})
+}
+
+func TestOnDemandCallersPollAnAPITokensFile(t *testing.T) {
+	w := testkit.NewWorld(t)
+	e := runOnDemand(t, w.Config())
+	first := testkit.Must(e.Token(t.Context(), "kubernetes", 0))
+	testkit.Write(t, w.TokenFile, w.NewAPIToken("tofu", devissuer.APITokenOptions{Label: "second"}))
+	// This stands for the second that passes between two polls.
+	e.byID["kubernetes"].polls = rate.Sometimes{}
+	if second := testkit.Must(e.Token(t.Context(), "kubernetes", 0)); second.Claims.ID == first.Claims.ID {
+		t.Error("the token is still the one for the old file")
+	}
 }
 
 func TestAnAPITokenIsNeverHandedOut(t *testing.T) {
