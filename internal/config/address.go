@@ -142,7 +142,7 @@ func (c *checker) caFile(v value) string {
 	cure := "give the path of a PEM file that holds the CA's certificate"
 	if c.asksHub() {
 		cure += "; a root gets the hub's from the ConfigMap tokenbroker-hub-ca, " +
-			"which an entry in the chart's roots adds"
+			"which the hub fills a minute or two after the root is added to the chart"
 	}
 	if _, err := transport.ReadRoots(file); err != nil {
 		c.wrong(v, "cannot be read: "+err.Error(), files.Cure(err, cure))
