@@ -22,8 +22,8 @@ func (in *invocation) callersClaims() (jwt.Claims, error) {
 		if err != nil {
 			return nil, err
 		}
-		if claims, err = jwt.ParseClaims([]byte(text.Decode(input.Content))); err != nil {
-			return nil, fault.Usage(input.Name+": "+err.Error(),
+		if claims = jwt.ParseClaims([]byte(text.Decode(input.Content))); claims == nil {
+			return nil, fault.Usage(input.Name+": the claims are not a JSON object",
 				"give --claims the decoded payload of a token, not the token itself")
 		}
 	}

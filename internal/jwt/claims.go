@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -77,11 +76,11 @@ func Values(claim any) (values []string) {
 	return values
 }
 
-// ParseClaims reads a token's payload. A claim without Values is left out.
-func ParseClaims(payload []byte) (Claims, error) {
+// ParseClaims reads a token's payload, and returns nil unless that is one JSON object. A claim without Values is left out.
+func ParseClaims(payload []byte) Claims {
 	object := ParseObject(payload)
 	if object == nil {
-		return nil, errors.New("the claims are not a JSON object")
+		return nil
 	}
 	claims := Claims{}
 	for name, claim := range object {
@@ -89,7 +88,7 @@ func ParseClaims(payload []byte) (Claims, error) {
 			claims[name] = values
 		}
 	}
-	return claims, nil
+	return claims
 }
 
 // One returns the value of a claim that has exactly one, or "".
@@ -113,7 +112,7 @@ type Summary struct {
 // Summarize keeps the secrets out of the result. It is empty for an opaque token.
 func Summarize(token string, secrets ...string) Summary {
 	algorithm, payload, _ := Split(token)
-	claims, _ := ParseClaims(payload)
+	claims := ParseClaims(payload)
 	for _, values := range claims {
 		for i, value := range values {
 			values[i] = text.Safe(value, secrets...)

@@ -120,8 +120,7 @@ func (v Verifier) Verify(ctx context.Context, raw string, hasGrant func(Identity
 		if err := issuer.checkSignature(ctx, t); err != nil {
 			return Identity{Caller: issuer.Name}, err
 		}
-		claims, _ := jwt.ParseClaims(t.payload) // It has been read as an object already.
-		return issuer.identity(t, claims), t.check(issuer.Audience)
+		return issuer.identity(t, jwt.ParseClaims(t.payload)), t.check(issuer.Audience)
 	}
 	if len(v.clusters) > 0 && strings.HasPrefix(t.Subject, accountPrefix) {
 		return v.verifyPod(ctx, t, hasGrant)

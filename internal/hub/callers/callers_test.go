@@ -255,7 +255,7 @@ func FuzzVerify(f *testing.F) {
 			t.Fatalf("an unsigned token got %+v, %v", identity, err)
 		}
 		identity, err := verifier.Verify(t.Context(), cluster.Sign(input), granted)
-		claims, _ := jwt.ParseClaims([]byte(input))
+		claims := jwt.ParseClaims([]byte(input))
 		switch {
 		case err != nil && (input == pod || !errors.Is(err, callers.ErrRefused)):
 			t.Fatal(err)

@@ -108,8 +108,10 @@ func TestANameAdmitsNoTokenThatHasAnID(t *testing.T) {
 }
 
 func parseClaims(t testing.TB, payload string) jwt.Claims {
-	claims, err := jwt.ParseClaims([]byte(payload))
-	testkit.Check(t, err)
+	claims := jwt.ParseClaims([]byte(payload))
+	if claims == nil {
+		t.Fatal("the claims are not an object")
+	}
 	return claims
 }
 

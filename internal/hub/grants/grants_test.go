@@ -1,6 +1,7 @@
 package grants_test
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -85,9 +86,9 @@ func TestWhoGetsWhat(t *testing.T) {
 		{"no claims", "other", `{}`, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			claims, err := jwt.ParseClaims([]byte(c.claims))
-			if err != nil {
-				t.Fatal(err)
+			claims := jwt.ParseClaims([]byte(c.claims))
+			if claims == nil {
+				t.Fatal("the claims are not an object")
 			}
 			if got := strings.Join(targetsOf(p, c.caller, claims), " "); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
@@ -232,9 +233,9 @@ func FuzzClaims(f *testing.F) {
 	}
 	p := policy(f)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		claims, err := jwt.ParseClaims(payload)
-		if (err == nil) != (claims != nil) {
-			t.Fatalf("got %v and %v", claims, err)
+		claims := jwt.ParseClaims(payload)
+		if claims != nil && !json.Valid(payload) {
+			t.Fatalf("got %v from what is not JSON", claims)
 		}
 		wantAgreement(t, p, "other", claims)
 	})
