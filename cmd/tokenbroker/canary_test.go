@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -49,6 +50,9 @@ func traces(secret string) []string {
 	return found
 }
 
+// jwtPart needs the dot, since a certificate's random text sometimes has the three letters too.
+var jwtPart = regexp.MustCompile(`eyJ[\w-]+\.`)
+
 func (c *canary) search(where, content string, tokenAskedFor bool) {
 	c.t.Helper()
 	for name, secret := range map[string]string{"the API token": c.APIToken, "the static token": staticToken} {
@@ -56,7 +60,7 @@ func (c *canary) search(where, content string, tokenAskedFor bool) {
 			c.alarm("%s holds %s:\n%s", where, name, content)
 		}
 	}
-	if strings.Contains(content, "refresh-") || !tokenAskedFor && strings.Contains(content, "eyJ") {
+	if strings.Contains(content, "refresh-") || !tokenAskedFor && jwtPart.MatchString(content) {
 		c.alarm("%s holds a token:\n%s", where, content)
 	}
 }
