@@ -10,8 +10,9 @@ SHA256SUM = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 test:
 	go test ./...
 
+# With more than one processor, Go 1.26's detector can crash when two timers of a synctest bubble fire at once.
 race:
-	go test -race ./...
+	go test -race -cpu 1 ./...
 
 lint: tools
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
