@@ -37,7 +37,8 @@ type entry struct {
 	// reading guards secrets, which is a digest of what the files held when they were last read.
 	reading sync.Mutex
 	secrets string
-	polls   rate.Sometimes
+	// polls picks the callers who read the files again, where nothing else does.
+	polls rate.Sometimes
 
 	auditing sync.Mutex
 	served   map[caller][2]string
